@@ -1,0 +1,40 @@
+// Conversions between Python objects and the core's types. All need the GIL.
+#pragma once
+
+#include <pybind11/eigen.h>
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include "runtime/descent.hpp"
+#include "source/source.hpp"
+
+namespace lsfast {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+// `data` is a tuple (array, [(mask, value that hides), ...]), or an object that does the passes.
+// It must outlive the source.
+std::unique_ptr<Source> open_source(const py::handle& data, Team& team);
+std::unique_ptr<Source> python_source(const py::handle& object);
+
+// A copy of the stack as an array: its axes in ascending order, then one for the width.
+py::array to_numpy(const Stack& stack);
+// The inverse, for an array over the sorted `axes`. The stack has them in the order given.
+Stack to_stack(const py::handle& array, const Axes& axes, Index width);
+
+// Arrays with a length of 1 along their centred axis, or None.
+py::list to_python(const Offsets& offsets);
+Offsets to_offsets(const py::handle& list);
+
+// A team that answers Ctrl-C.
+std::unique_ptr<Team> make_team(int n_threads);
+// `callback`, which may be None, must outlive the result.
+Race::Callback to_callback(const py::handle& callback);
+py::dict to_python(const Report& report);
+
+void bind_parafac(py::module_& module);
+void bind_tucker(py::module_& module);
+void bind_passes(py::module_& module);
+
+}  // namespace lsfast

@@ -1,0 +1,44 @@
+#include "bindings/arrays.hpp"
+
+namespace lsfast {
+namespace {
+
+// The levels that this CPU and its operating system can run, lowest first.
+std::vector<std::string> supported_levels() {
+  std::vector<std::string> levels{"baseline"};
+#if defined(__x86_64__)
+#define HAS(feature) __builtin_cpu_supports(feature)
+  if (HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2")) {
+    levels.push_back("x86-64-v3");
+    if (HAS("avx512f") && HAS("avx512vl") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512cd")) {
+      levels.push_back("x86-64-v4");
+    }
+  }
+#undef HAS
+#endif
+  return levels;
+}
+
+std::string eigen_version() {
+  using std::to_string;
+#if defined(EIGEN_PATCH_VERSION)  // From version 5 on, the numbers have moved up one place.
+  return to_string(EIGEN_MAJOR_VERSION) + "." + to_string(EIGEN_MINOR_VERSION) + "." +
+         to_string(EIGEN_PATCH_VERSION);
+#else
+  return to_string(EIGEN_WORLD_VERSION) + "." + to_string(EIGEN_MAJOR_VERSION) + "." +
+         to_string(EIGEN_MINOR_VERSION);
+#endif
+}
+
+}  // namespace
+}  // namespace lsfast
+
+PYBIND11_MODULE(_core, module) {
+  using namespace lsfast;
+  module.attr("eigen_version") = eigen_version();
+  module.def("supported_levels", &supported_levels);
+  module.def("use_kernels", [](const py::capsule& table) { kernels = table.get_pointer<Kernels>(); });
+  bind_passes(module);
+  bind_parafac(module);
+  bind_tucker(module);
+}

@@ -1,0 +1,146 @@
+// A source whose passes are the methods of a Python object, and the compiled passes as Python
+// functions of the same form, from which such an object can sum its own over blocks.
+#include "bindings/arrays.hpp"
+
+namespace lsfast {
+namespace {
+
+// In the order of Reading.
+const std::vector<std::string> readings{"values", "observed", "residuals", "imputed"};
+
+py::dict to_python(const Cells& cells) {
+  return py::dict("reading"_a = readings[static_cast<int>(cells.reading)], "unit"_a = cells.unit,
+                  "offsets"_a = cells.offsets ? lsfast::to_python(*cells.offsets) : py::list(),
+                  "scales"_a = cells.scales ? *cells.scales : Scales(),
+                  "model"_a = cells.model ? *cells.model : Factors(), "gain"_a = cells.gain,
+                  "squared"_a = cells.squared, "complete"_a = cells.complete,
+                  "single_precision"_a = cells.single_precision);
+}
+
+// Owns what the Cells of a Python dictionary point to.
+struct OwnedCells {
+  explicit OwnedCells(const py::dict& from)
+      : offsets(to_offsets(from["offsets"])),
+        scales(from["scales"].cast<Scales>()),
+        model(from["model"].cast<Factors>()) {
+    const auto reading = std::ranges::find(readings, from["reading"].cast<std::string>());
+    if (reading == readings.end()) throw py::value_error("unknown reading");
+    cells = {Reading(reading - readings.begin()),
+             from["unit"].cast<double>(),
+             offsets.empty() ? nullptr : &offsets,
+             scales.empty() ? nullptr : &scales,
+             model.empty() ? nullptr : &model,
+             from["gain"].cast<double>(),
+             from["squared"].cast<bool>(),
+             from["complete"].cast<bool>(),
+             from["single_precision"].cast<bool>()};
+  }
+
+  Offsets offsets;
+  Scales scales;
+  Factors model;
+  Cells cells;
+};
+
+class PythonSource final : public Source {
+ public:
+  PythonSource(const py::handle& object, const Shape& shape)
+      : Source(shape, c_layout(static_cast<int>(shape.size())), sizeof(double)), object_(object) {}
+
+  Scan scan(const Cells& cells) const override {
+    const py::gil_scoped_acquire gil;
+    const auto [sum_squares, max_abs, n_missing] =
+        object_.attr("scan")(to_python(cells)).cast<std::tuple<double, double, Index>>();
+    return {sum_squares, max_abs, n_missing};
+  }
+
+  void contract(const Cells& cells, const Stack& weights, Stack& out) const override {
+    const py::gil_scoped_acquire gil;
+    out = checked(object_.attr("contract")(to_python(cells), to_numpy(weights), sorted(weights.axes)),
+                  except(layout, weights.axes), weights.width());
+  }
+
+  void contract(const Cells& cells, const Factors& factors, const Axes& axes,
+                Stack& out) const override {
+    const py::gil_scoped_acquire gil;
+    out = checked(object_.attr("contract_factors")(to_python(cells), factors, sorted(axes)),
+                  except(layout, axes), factors[0].cols());
+  }
+
+  AxisProducts axis_products(const Cells& cells, const Factors& factors) const override {
+    const py::gil_scoped_acquire gil;
+    const auto [products, sum_squares] =
+        object_.attr("axis_products")(to_python(cells), factors).cast<std::pair<py::sequence, double>>();
+    AxisProducts result{{}, sum_squares};
+    for (int axis = 0; axis < n_axes(); ++axis) {
+      result.products.push_back(checked(products[axis], {axis}, factors[0].cols()).values);
+    }
+    return result;
+  }
+
+ private:
+  static Axes sorted(Axes axes) {
+    std::ranges::sort(axes);
+    return axes;
+  }
+
+  Stack checked(const py::object& array, const Axes& axes, Index width) const {
+    Stack stack = to_stack(array, axes, width);
+    if (stack.lengths != lengths_of(shape, axes)) {
+      throw py::value_error("a pass gave an array of the wrong shape");
+    }
+    return stack;
+  }
+
+  const py::handle object_;
+};
+
+// Runs pass(source, cells) without the GIL.
+template <class Pass>
+auto run_pass(const py::handle& data, const py::dict& cells, int n_threads, Pass pass) {
+  const auto team = make_team(n_threads);
+  const auto source = open_source(data, *team);
+  const OwnedCells owned(cells);
+  const py::gil_scoped_release release;
+  return pass(*source, owned.cells);
+}
+
+}  // namespace
+
+std::unique_ptr<Source> python_source(const py::handle& object) {
+  return std::make_unique<PythonSource>(object, object.attr("shape").cast<Shape>());
+}
+
+void bind_passes(py::module_& module) {
+  module.def("scan", [](py::handle data, py::dict cells, int n_threads) {
+    const Scan scan = run_pass(data, cells, n_threads,
+                               [](const Source& source, const Cells& as) { return source.scan(as); });
+    return std::tuple(scan.sum_squares, scan.max_abs, scan.n_missing);
+  });
+  module.def("contract", [](py::handle data, py::dict cells, py::array weights, Axes axes,
+                            int n_threads) {
+    const Stack stack = to_stack(weights, axes, weights.shape(weights.ndim() - 1));
+    return to_numpy(run_pass(data, cells, n_threads, [&](const Source& source, const Cells& as) {
+      Stack out;
+      source.contract(as, permute(stack, among(source.layout, axes)), out);
+      return out;
+    }));
+  });
+  module.def("contract_factors", [](py::handle data, py::dict cells, const Factors& factors,
+                                    Axes axes, int n_threads) {
+    return to_numpy(run_pass(data, cells, n_threads, [&](const Source& source, const Cells& as) {
+      Stack out;
+      source.contract(as, factors, axes, out);
+      return out;
+    }));
+  });
+  module.def("axis_products", [](py::handle data, py::dict cells, const Factors& factors,
+                                 int n_threads) {
+    AxisProducts result = run_pass(data, cells, n_threads, [&](const Source& source, const Cells& as) {
+      return source.axis_products(as, factors);
+    });
+    return std::pair(std::move(result.products), result.sum_squares);
+  });
+}
+
+}  // namespace lsfast

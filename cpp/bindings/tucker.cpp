@@ -1,0 +1,30 @@
+#include "tucker/tucker.hpp"
+
+#include "bindings/arrays.hpp"
+
+namespace lsfast {
+namespace {
+
+py::dict fit(py::handle data, Shape ranks, Factors init, Index n_starts, double tol, Index max_iter,
+             std::uint64_t seed, int n_threads, py::handle callback) {
+  const auto team = make_team(n_threads);
+  const auto source = open_source(data, *team);
+  const TuckerOptions options{std::move(ranks), std::move(init), n_starts, {tol, max_iter}, seed};
+  Race race(*team, to_callback(callback));
+  TuckerFit fit = [&] {
+    const py::gil_scoped_release release;
+    return fit_tucker(*source, options, race);
+  }();
+  return py::dict("factors"_a = std::move(fit.model.bases),
+                  "core"_a = to_numpy(fit.model.core).attr("squeeze")(-1),
+                  "report"_a = to_python(fit.report));
+}
+
+}  // namespace
+
+void bind_tucker(py::module_& module) {
+  module.def("fit_tucker", &fit, "data"_a, "ranks"_a, py::kw_only(), "init"_a, "n_starts"_a, "tol"_a,
+             "max_iter"_a, "seed"_a, "n_threads"_a, "callback"_a);
+}
+
+}  // namespace lsfast

@@ -1,0 +1,74 @@
+#include "constraints/constraint.hpp"
+
+#include <functional>
+#include <map>
+
+#include "dense/decompositions.hpp"
+
+namespace lsfast {
+namespace {
+
+const std::map<std::string, std::function<std::shared_ptr<const Constraint>()>> by_name{
+    {"nonnegative", nonnegative}, {"orthogonal", orthogonal}, {"unimodal", unimodal}};
+
+}  // namespace
+
+std::vector<std::string> constraint_names() {
+  std::vector<std::string> names;
+  for (const auto& entry : by_name) names.push_back(entry.first);
+  return names;
+}
+
+std::shared_ptr<const Constraint> constraint_named(const std::string& name) {
+  return by_name.at(name)();
+}
+
+Index NormalEquations::entry(Index r, Index s) const {
+  if (r < s) std::swap(r, s);
+  return s * gram.rows() - s * (s + 1) / 2 + r;
+}
+
+void NormalEquations::gram_of_row(Index i, Matrix& out) const {
+  out.resize(gram.rows(), gram.rows());
+  for (Index s = 0, column = 0; s < gram.rows(); ++s) {
+    for (Index r = s; r < gram.rows(); ++r) out(r, s) = out(s, r) = row_grams(i, column++);
+  }
+}
+
+Matrix NormalEquations::apply(const Matrix& rows) const {
+  if (shared()) return product(rows, gram);
+  Matrix result = Matrix::Zero(rows.rows(), rows.cols());
+  for (Index r = 0; r < rows.cols(); ++r) {
+    for (Index s = 0; s < rows.cols(); ++s) {
+      result.col(r) += row_grams.col(entry(r, s)).cwiseProduct(rows.col(s));
+    }
+  }
+  return result;
+}
+
+void split_weights(Matrix rows, Matrix& factor, Vector& weights) {
+  weights = column_dots(rows, rows).cwiseSqrt();
+  scale_columns(rows, weights.unaryExpr([](double w) { return w > 0 ? 1 / w : 0.0; }));
+  for (Index r = 0; r < rows.cols(); ++r) {
+    if (weights(r) == 0) rows.col(r) = factor.col(r);
+  }
+  factor = std::move(rows);
+}
+
+void ConeConstraint::update(const NormalEquations& equations, Matrix& factor,
+                            Vector& weights) const {
+  split_weights(solve(equations, factor * weights.asDiagonal()), factor, weights);
+}
+
+Vector best_weights(const NormalEquations& equations, const Matrix& factor) {
+  Matrix system = gram(factor).cwiseProduct(equations.gram);
+  for (Index r = 0; r < factor.cols() && !equations.shared(); ++r) {
+    for (Index s = 0; s < factor.cols(); ++s) {
+      system(r, s) = equations.row_grams.col(equations.entry(r, s))
+                         .dot(factor.col(r).cwiseProduct(factor.col(s)));
+    }
+  }
+  return solve_gramian(system, column_dots(factor, equations.right).transpose()).transpose();
+}
+
+}  // namespace lsfast

@@ -1,0 +1,101 @@
+#include "constraints/constraint.hpp"
+#include "dense/decompositions.hpp"
+
+namespace lsfast {
+namespace {
+
+// Minimises x'Gx - 2 m'x over x >= 0 by active sets (Lawson & Hanson), from a feasible x.
+class ActiveSet {
+ public:
+  explicit ActiveSet(Index rank) : system_(rank, rank), target_(rank) {}
+
+  void solve(const Matrix& gram, const Vector& right, Vector& x) {
+    const Index rank = x.size();
+    free_.clear();
+    for (Index r = 0; r < rank; ++r) {
+      if (x(r) > 0) free_.push_back(r);
+    }
+    if (!descend(gram, right, x)) x.setZero(), free_.clear();
+    barred_.assign(rank, false);
+    for (Index round = 0; round < 10 * rank; ++round) {
+      Index entering = -1;
+      double steepest = 0;
+      for (Index r = 0; r < rank; ++r) {
+        if (x(r) > 0 || barred_[r]) continue;
+        const double fitted = gram.col(r).dot(x), slope = right(r) - fitted;
+        if (slope > steepest && slope > 1e-14 * std::abs(fitted)) entering = r, steepest = slope;
+      }
+      if (entering < 0) return;
+      free_.push_back(entering);
+      // A variable that depends on the free ones, or falls straight back, has nothing to add.
+      if (!descend(gram, right, x)) std::erase(free_, entering);
+      if (x(entering) == 0) barred_[entering] = true;
+    }
+  }
+
+ private:
+  // Moves to the minimum over the free variables, dropping each that reaches zero on the way.
+  bool descend(const Matrix& gram, const Vector& right, Vector& x) {
+    while (!free_.empty()) {
+      const Index n = std::ssize(free_);
+      for (Index j = 0; j < n; ++j) {
+        target_(j) = right(free_[j]);
+        for (Index i = j; i < n; ++i) system_(i, j) = gram(free_[i], free_[j]);
+      }
+      if (!cholesky(system_, n, 1e-14)) return false;
+      cholesky_solve(system_, n, target_.data());
+      double step = 1;
+      Index blocking = -1;
+      for (Index j = 0; j < n; ++j) {
+        const double from = x(free_[j]);
+        if (target_(j) > 0) continue;
+        const double reach = from > 0 ? from / (from - target_(j)) : 0;
+        if (reach <= step) step = reach, blocking = j;
+      }
+      for (Index j = 0; j < n; ++j) {
+        double& value = x(free_[j]);
+        value = j == blocking ? 0 : std::max((1 - step) * value + step * target_(j), 0.0);
+      }
+      if (blocking < 0) break;
+      std::erase_if(free_, [&](Index r) { return x(r) == 0; });
+    }
+    return true;
+  }
+
+  Matrix system_;
+  Vector target_;
+  std::vector<Index> free_;
+  std::vector<bool> barred_;
+};
+
+class Nonnegative final : public ConeConstraint {
+ public:
+  bool frees_signs() const override { return false; }
+  Region region() const override { return Region::orthant; }
+
+  Matrix solve(const NormalEquations& equations, Matrix rows) const override {
+    // A row whose free solution is feasible needs no more, and those are all solved at once.
+    const Matrix free = equations.shared() ? solve_gramian(equations.gram, equations.right) : Matrix();
+    ActiveSet solver(rows.cols());
+    Matrix own_gram;
+    Vector right, x;
+    for (Index i = 0; i < rows.rows(); ++i) {
+      if (equations.shared() && free.row(i).minCoeff() >= 0) {
+        rows.row(i) = free.row(i);
+        continue;
+      }
+      if (!equations.shared()) equations.gram_of_row(i, own_gram);
+      right = equations.right.row(i);
+      x = rows.row(i).cwiseMax(0.0);
+      solver.solve(equations.shared() ? equations.gram : own_gram, right, x);
+      rows.row(i) = x;
+    }
+    return rows;
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const ConeConstraint> nonnegative() { return std::make_shared<Nonnegative>(); }
+
+}  // namespace lsfast

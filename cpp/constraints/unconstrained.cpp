@@ -1,0 +1,35 @@
+#include "constraints/constraint.hpp"
+#include "dense/decompositions.hpp"
+
+namespace lsfast {
+namespace {
+
+// Multiple regression (ten Berge, equations 122 and 123), by minimum norm where it is singular.
+class Unconstrained final : public ConeConstraint {
+ public:
+  Region region() const override { return Region::everywhere; }
+
+  Matrix solve(const NormalEquations& equations, Matrix) const override {
+    if (equations.shared()) return solve_gramian(equations.gram, equations.right);
+    Matrix rows(equations.right.rows(), equations.right.cols()), system;
+    Vector row;
+    for (Index i = 0; i < rows.rows(); ++i) {
+      equations.gram_of_row(i, system);
+      if (cholesky(system, system.rows(), 1e-10)) {
+        row = equations.right.row(i);
+        cholesky_solve(system, system.rows(), row.data());
+        rows.row(i) = row;
+      } else {
+        equations.gram_of_row(i, system);
+        rows.row(i) = solve_gramian(system, equations.right.row(i));
+      }
+    }
+    return rows;
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const ConeConstraint> unconstrained() { return std::make_shared<Unconstrained>(); }
+
+}  // namespace lsfast

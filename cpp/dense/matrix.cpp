@@ -1,0 +1,72 @@
+#include "dense/matrix.hpp"
+
+#include <algorithm>
+
+namespace lsfast {
+
+// Both products cut the inner dimension so that a tile's operands stay in the first-level cache.
+void multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accumulate) {
+  constexpr Index depth = 64;
+  if (a.cols() == 0 && !accumulate) c.setZero();
+  for (Index l = 0; l < a.cols(); l += depth) {
+    kernels->f64.a_b({c.rows(), c.cols(), std::min(depth, a.cols() - l),
+                      a.data() + l * a.outerStride(), a.outerStride(), b.data() + l,
+                      b.outerStride(), c.data(), c.outerStride(), accumulate || l > 0});
+  }
+}
+
+void cross_multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accumulate) {
+  constexpr Index depth = 512;
+  if (a.rows() == 0 && !accumulate) c.setZero();
+  for (Index l = 0; l < a.rows(); l += depth) {
+    kernels->f64.at_b({c.rows(), c.cols(), std::min(depth, a.rows() - l), a.data() + l,
+                       a.outerStride(), b.data() + l, b.outerStride(), c.data(), c.outerStride(),
+                       accumulate || l > 0});
+  }
+}
+
+Matrix product(const MatrixView& a, const MatrixView& b) {
+  Matrix c(a.rows(), b.cols());
+  multiply(a, b, c);
+  return c;
+}
+
+Matrix cross_product(const MatrixView& a, const MatrixView& b) {
+  Matrix c(a.cols(), b.cols());
+  cross_multiply(a, b, c);
+  return c;
+}
+
+Vector column_dots(const MatrixView& a, const MatrixView& b) {
+  Vector dots(a.cols());
+  kernels->column_dots(a.rows(), a.cols(), a.data(), a.outerStride(), b.data(), b.outerStride(),
+                       dots.data());
+  return dots;
+}
+
+double inner(const Matrix& a, const Matrix& b) {
+  double sum;
+  kernels->column_dots(a.size(), 1, a.data(), 0, b.data(), 0, &sum);
+  return sum;
+}
+
+double inner(const Factors& a, const Factors& b) {
+  double sum = 0;
+  for (std::size_t axis = 0; axis < a.size(); ++axis) sum += inner(a[axis], b[axis]);
+  return sum;
+}
+
+void scale_columns(Matrix& a, const Vector& scales) {
+  kernels->f64.scale_columns(a.rows(), a.cols(), a.data(), a.rows(), scales.data(), a.data(),
+                             a.rows(), false);
+}
+
+void add_scaled(Matrix& to, double scale, const Matrix& from) {
+  kernels->f64.scale_columns(to.size(), 1, from.data(), 0, &scale, to.data(), 0, true);
+}
+
+void add_scaled(Factors& to, double scale, const Factors& from) {
+  for (std::size_t axis = 0; axis < to.size(); ++axis) add_scaled(to[axis], scale, from[axis]);
+}
+
+}  // namespace lsfast

@@ -1,0 +1,43 @@
+// Eigen's matrices, with their products routed to the kernels of the chosen CPU level.
+#pragma once
+
+#include <Eigen/Core>
+#include <utility>
+#include <vector>
+
+#include "kernels/table.hpp"
+
+namespace lsfast {
+
+using Matrix = Eigen::MatrixXd;
+using Vector = Eigen::VectorXd;
+using MatrixView = Eigen::Ref<const Matrix>;
+using MatrixSpan = Eigen::Ref<Matrix>;
+using Factors = std::vector<Matrix>;
+
+inline constexpr double epsilon = 0x1p-52;
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+// c = a b, or c += a b
+void multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accumulate = false);
+// c = a' b, or c += a' b
+void cross_multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c,
+                    bool accumulate = false);
+
+Matrix product(const MatrixView& a, const MatrixView& b);
+Matrix cross_product(const MatrixView& a, const MatrixView& b);
+inline Matrix gram(const MatrixView& a) { return cross_product(a, a); }
+
+Vector column_dots(const MatrixView& a, const MatrixView& b);
+// tr a'b
+double inner(const Matrix& a, const Matrix& b);
+double inner(const Factors& a, const Factors& b);
+
+// a = a diag(scales)
+void scale_columns(Matrix& a, const Vector& scales);
+// to += scale * from
+void add_scaled(Matrix& to, double scale, const Matrix& from);
+void add_scaled(Factors& to, double scale, const Factors& from);
+
+}  // namespace lsfast

@@ -1,0 +1,83 @@
+// One SIMD register of T at the level being compiled: Eigen's packet, plus partial access.
+#pragma once
+
+#include <Eigen/Core>
+#include <cstring>
+
+#include "kernels/table.hpp"
+
+namespace lsfast::simd {
+
+using namespace Eigen::internal;
+
+#if defined(EIGEN_VECTORIZE_AVX512) || defined(__aarch64__)
+inline constexpr int n_registers = 32;
+#else
+inline constexpr int n_registers = 16;
+#endif
+
+template <class T>
+using Packet = typename packet_traits<T>::type;
+
+template <class T>
+inline constexpr int width = packet_traits<T>::size;
+
+// Reads and writes the first `count` lanes only; the others read as zero.
+template <class T>
+class FirstLanes {
+ public:
+#if defined(EIGEN_VECTORIZE_AVX512)
+  explicit FirstLanes(Index count) : mask_(static_cast<__mmask16>((1u << count) - 1)) {}
+  __m512 load(const float* from) const { return _mm512_maskz_loadu_ps(mask_, from); }
+  __m512d load(const double* from) const { return _mm512_maskz_loadu_pd(mask_, from); }
+  void store(float* to, __m512 value) const { _mm512_mask_storeu_ps(to, mask_, value); }
+  void store(double* to, __m512d value) const { _mm512_mask_storeu_pd(to, mask_, value); }
+
+ private:
+  __mmask16 mask_;
+#elif defined(EIGEN_VECTORIZE_AVX2)
+  explicit FirstLanes(Index count)
+      : mask_(_mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count * sizeof(T) / 4)),
+                                 _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))) {}
+  __m256 load(const float* from) const { return _mm256_maskload_ps(from, mask_); }
+  __m256d load(const double* from) const { return _mm256_maskload_pd(from, mask_); }
+  void store(float* to, __m256 value) const { _mm256_maskstore_ps(to, mask_, value); }
+  void store(double* to, __m256d value) const { _mm256_maskstore_pd(to, mask_, value); }
+
+ private:
+  __m256i mask_;
+#else
+  explicit FirstLanes(Index count) : count_(count) {}
+  Packet<T> load(const T* from) const {
+    T lanes[width<T>];
+    for (int i = 0; i < width<T>; ++i) lanes[i] = i < count_ ? from[i] : T(0);
+    return ploadu<Packet<T>>(lanes);
+  }
+  void store(T* to, Packet<T> value) const {
+    T lanes[width<T>];
+    pstoreu(lanes, value);
+    for (int i = 0; i < width<T>; ++i) {
+      if (i < count_) to[i] = lanes[i];
+    }
+  }
+
+ private:
+  Index count_;
+#endif
+};
+
+template <class T>
+struct AllLanes {
+  Packet<T> load(const T* from) const { return ploadu<Packet<T>>(from); }
+  void store(T* to, Packet<T> value) const { pstoreu(to, value); }
+};
+
+// Calls body(i, lanes) for each register's worth of n elements.
+template <class T, class Body>
+EIGEN_ALWAYS_INLINE void for_each_packet(Index n, Body body) {
+  Index i = 0;
+  for (; i + width<T> <= n; i += width<T>) body(i, AllLanes<T>{});
+  if (i < n) body(i, FirstLanes<T>(n - i));
+}
+
+}  // namespace lsfast::simd

@@ -1,0 +1,106 @@
+// The inner loops as a table of plain functions. Each CPU level compiles its own table; the
+// solvers compile once and call through the one chosen at import. Matrices are column-major.
+#pragma once
+
+#include <cstddef>
+
+namespace lsfast {
+
+using Index = std::ptrdiff_t;
+
+// Memory that the caller reads next: `runs` stretches of `bytes`, `stride` bytes apart.
+// A product prefetches it at an even pace, so that loading overlaps arithmetic.
+struct Ahead {
+  const char* start = nullptr;
+  Index bytes = 0;
+  Index runs = 0;
+  Index stride = 0;
+
+  // The first (0) or second (1) half, for two products to share the work.
+  Ahead half(int which) const {
+    if (runs > 1) return {start + which * (runs / 2) * stride, bytes, (runs + which) / 2, stride};
+    return {start + which * (bytes / 2), bytes / 2, runs, stride};
+  }
+};
+
+// Arguments of a product whose result c is m x n, with inner dimension k.
+template <class T>
+struct Product {
+  Index m, n, k;
+  const T* a;
+  Index lda;
+  const T* b;
+  Index ldb;
+  T* c;
+  Index ldc;
+  bool accumulate = false;
+  Ahead ahead = {};
+};
+
+template <class T>
+struct ProductKernels {
+  void (*a_b)(const Product<T>&);   // c = a b,  in vectors along m
+  void (*a_bt)(const Product<T>&);  // c = a b', in vectors along m
+  void (*at_b)(const Product<T>&);  // c = a' b, in vectors along k
+  // to = from, or to += from
+  void (*widen)(Index m, Index n, const T* from, Index ld_from, double* to, Index ld_to,
+                bool accumulate);
+  // to = from diag(scales), or to += that; null scales are ones.
+  void (*scale_columns)(Index m, Index n, const double* from, Index ld_from, const double* scales,
+                        T* to, Index ld_to, bool accumulate);
+};
+
+enum class Scalar { b1, i1, u1, i2, u2, i4, u4, i8, u8, f2, f4, f8, long_double };
+
+// A stretch of a block's rows whose cells lie at one stride in the array.
+struct Run {
+  Index offset, row, length;
+};
+
+// Where a block lies in a strided array, in bytes: row `run.row + i` of column j is at
+// base + columns[j] + run.offset + i * stride.
+struct Gather {
+  const char* base;
+  const Index* columns;
+  Index n_columns;
+  const Run* runs;
+  Index n_runs;
+  Index stride;
+};
+
+// What a pass sees in a cell with value z and model value m.
+enum class Reading {
+  values,     // z, or 0 if missing
+  observed,   // 1, or 0 if missing
+  residuals,  // z - m, or 0 if missing
+  imputed,    // m + gain (z - m), or m if missing
+};
+
+struct Scan {
+  double sum_squares = 0;
+  double max_abs = 0;
+  Index n_missing = 0;
+};
+
+struct Kernels {
+  ProductKernels<float> f32;
+  ProductKernels<double> f64;
+  // out[j] = a_j' b_j
+  void (*column_dots)(Index m, Index n, const double* a, Index lda, const double* b, Index ldb,
+                      double* out);
+
+  // Blocks of doubles, in which NaN marks a missing cell.
+  void (*load)(const Gather&, Scalar, bool byte_swapped, double unit, double* block, Index ld);
+  void (*subtract)(const Gather&, double* block, Index ld);
+  void (*multiply)(const Gather&, double* block, Index ld);
+  void (*hide)(const Gather&, bool where, double* block, Index ld);
+  void (*scan)(Index m, Index n, const double* block, Index ld, Scan&);
+  // Writes the reading of `block` over `model`, and returns the sum of its squares.
+  double (*read_as)(Reading, double gain, Index m, Index n, const double* block, Index ld,
+                    double* model, Index ld_model);
+};
+
+// The table in use. Set once, at import.
+inline const Kernels* kernels = nullptr;
+
+}  // namespace lsfast

@@ -1,0 +1,43 @@
+#include "parafac/fit.hpp"
+
+namespace lsfast {
+
+double Fit::iterate() {
+  const double criterion = step();
+  const bool last = ending != Ending::running || std::ssize(history) + 1 >= stopping.max_iter;
+  if (problem_.ridge == 0 && (history.size() % 4 == 0 || last) && diverges(criterion, last)) {
+    ending = Ending::diverging;
+  }
+  return criterion;
+}
+
+// Two components diverge if they all but cancel and keep growing while the loss has stalled. In a
+// swamp that will pass, growth still buys a fall in the loss, or the pair shrinks again.
+bool Fit::diverges(double criterion, bool last) {
+  constexpr double growth = 1.1;
+  const Opposition pair = most_opposed(model);
+  const double size = std::min(std::abs(model.weights(pair.first)), std::abs(model.weights(pair.second)));
+  if (pair.congruence > -0.9 || size < marked_size_ / growth) {
+    marked_size_ = 0;
+    n_rises_ = 0;
+    return false;
+  }
+  if (size > growth * marked_size_) {
+    // A loss that falls to zero never stalls beside itself, only beside the data.
+    const double stall = (problem_.is_core ? 1e-6 : 1e-7) * (criterion + 1e-3 * problem_.total);
+    n_rises_ += marked_size_ > 0;
+    const bool stalled = marked_criterion_ - criterion < stall;
+    marked_size_ = size;
+    marked_criterion_ = criterion;
+    marked_iteration_ = std::ssize(history);
+    if (n_rises_ >= 2 && stalled && pair.congruence < -0.98 && stopping.tol > 0) return true;
+  }
+  // Slow iterations run out, or come to a crawl, while the pair is still on its way.
+  const bool still_growing = n_rises_ >= 2 && 3 * marked_iteration_ > std::ssize(history);
+  const bool crawling = std::ssize(history) > 200 && history[history.size() * 9 / 10] - criterion <
+                                                         1e-4 * (criterion + 1e-3 * problem_.total);
+  return last && still_growing && crawling &&
+         pair.congruence < (ending == Ending::converged ? -0.999 : -0.95);
+}
+
+}  // namespace lsfast

@@ -1,0 +1,235 @@
+#include <deque>
+
+#include "parafac/fit.hpp"
+#include "parafac/normal_matrix.hpp"
+#include "parafac/starts.hpp"
+#include "parafac/sweep.hpp"
+
+namespace lsfast {
+namespace {
+
+using Region = Constraint::Region;
+
+// Levenberg-Marquardt steps, at one pass each.
+//
+// J'J misses the curvature that comes from large residuals, and with missing cells it is only
+// approximated, by giving each cell the product of its slices' observed shares as weight. Both
+// errors are learnt from recent gradients: the damped matrix is the initial matrix of L-BFGS.
+// Under non-negativity, entries held at zero by their gradient stay out of a step, and the rest
+// are projected. Exact sweeps open a cold start, and confirm convergence where the matrix is
+// approximate or bounds are in play.
+class GaussNewton final : public Fit {
+ public:
+  GaussNewton(const Problem& problem, Model start, Stopping stopping, Random random, bool warm)
+      : Fit(problem, std::move(start), stopping),
+        sweeper_(problem, false),
+        random_(random),
+        depth_(std::min<Index>(problem.source.workspace() / 8 / problem.n_parameters(), 6)),
+        damping_(warm ? 1e-5 : 0.1) {
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
+      bounded_ = bounded_ || problem.constraints[axis]->region() == Region::orthant;
+      if (problem.cells.complete) continue;
+      const double share = problem.observed_share;
+      const Vector shares = problem.counts[axis] * (problem.length(axis) / share / problem.source.size());
+      row_weights_.push_back((shares * std::pow(share, 1.0 / problem.n_axes())).cwiseSqrt());
+    }
+    sweeps_due_ = warm ? 0 : bounded_ ? 3 : 2;
+  }
+
+  void rest() override {
+    sweeper_.release_memory();
+    if (ending != Ending::running) point_ = {}, at_ = {}, secants_ = {};
+  }
+
+ private:
+  struct Secant {
+    Factors step, turn;  // the changes in the point and in the gradient
+    double curvature;
+  };
+
+  double step() override {
+    if (sweeps_due_ > 0) return sweep();
+    if (point_.empty()) {
+      point_ = model.balanced(problem_.constraints);
+      at_ = problem_.evaluate(point_, model.offsets, loss());
+      at_.criterion = std::min(at_.criterion, loss());
+    }
+    return try_step();
+  }
+
+  double sweep() {
+    --sweeps_due_;
+    Model trial = model;
+    if (revive(problem_, trial, random_) || !point_.empty()) sweeper_.forget();
+    const double expanded = sweeper_.sweep(trial).criterion;
+    const Sweeper::Measure now = sweeper_.measure(trial, expanded);
+    if (sweeps_due_ == 0) sweeper_.release_memory();
+    const double gain = loss() - now.criterion;
+    if (std::exchange(confirming_, false) && stopping.negligible(gain, now.criterion, now.resolution)) {
+      ending = Ending::converged;
+    }
+    since_sweep_ = 0;
+    if (gain < 0) return loss();
+    model = std::move(trial);
+    point_.clear();
+    secants_.clear();
+    return now.criterion;
+  }
+
+  std::vector<Freedom> freedom() const {
+    std::vector<Freedom> result(problem_.n_axes());
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      const Region region = problem_.constraints[axis]->region();
+      result[axis].moves = region != Region::point;
+      if (region != Region::orthant) continue;
+      const auto held = point_[axis].array() <= 0 && at_.gradient[axis].array() >= 0;
+      if (held.any()) result[axis].mask = 1 - held.cast<double>();
+    }
+    return result;
+  }
+
+  Factors weighted(Factors factors, bool inverse) const {
+    for (std::size_t axis = 0; axis < row_weights_.size(); ++axis) {
+      const auto weights = row_weights_[axis].array();
+      factors[axis].array().colwise() *= inverse ? (weights > 0).select(weights.inverse(), 0.0).eval() : weights.eval();
+    }
+    return factors;
+  }
+
+  // Marquardt's scaling, with a floor so that a weak component cannot leap.
+  std::vector<Vector> damping_diagonals(const Factors& grams) const {
+    std::vector<Vector> diagonals;
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      const Vector sizes = hadamard(grams, axis).diagonal();
+      diagonals.push_back(damping_ * (1.0 * sizes.array() + 0.01 * sizes.mean()));
+    }
+    return diagonals;
+  }
+
+  // The step, and in `damped` its squared length in the metric of the damping.
+  Factors direction(double& damped) const {
+    const std::vector<Freedom> free = freedom();
+    const auto restrict = [&](Factors& factors) {
+      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+        if (free[axis].mask.size() > 0) factors[axis].array() *= free[axis].mask.array();
+      }
+    };
+    Factors right = at_.gradient;
+    for (Matrix& part : right) part *= -1;
+    restrict(right);
+    std::vector<double> shares(secants_.size());
+    for (Index i = std::ssize(secants_) - 1; i >= 0; --i) {
+      shares[i] = inner(secants_[i].step, right) / secants_[i].curvature;
+      add_scaled(right, -shares[i], secants_[i].turn);
+    }
+    const bool plain = row_weights_.empty();
+    const Factors own_point = plain ? Factors() : weighted(point_, false);
+    const Factors grams = plain ? at_.grams : grams_of(own_point);
+    const std::vector<Vector> diagonals = damping_diagonals(grams);
+    Factors step = weighted(
+        solve_normal_matrix(problem_, plain ? point_ : own_point, grams, free, diagonals,
+                            weighted(std::move(right), true), problem_.is_core ? 0.03 : 0.003,
+                            problem_.is_core ? 25 : 100),
+        true);
+    for (std::size_t i = 0; i < secants_.size(); ++i) {
+      add_scaled(step, shares[i] - inner(secants_[i].turn, step) / secants_[i].curvature, secants_[i].step);
+    }
+    restrict(step);
+    damped = 0;
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      damped += column_dots(step[axis], step[axis]).dot(diagonals[axis]);
+    }
+    return step;
+  }
+
+  double try_step() {
+    double damped;
+    Factors trial = direction(damped);
+    const double slope = -inner(trial, at_.gradient);
+    const double predicted = slope + (secants_.empty() ? damped : 0);
+    // A small step proves nothing while it is the damping that keeps it small.
+    const bool unhindered = damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= least_damping;
+    if (stopping.negligible(predicted, at_.criterion, at_.resolution) &&
+        (unhindered || predicted <= at_.resolution)) {
+      if (!bounded_ && problem_.cells.complete) {
+        ending = Ending::converged;
+        return at_.criterion;
+      }
+      confirming_ = true;
+      sweeps_due_ = 1;
+      return at_.criterion;
+    }
+
+    add_scaled(trial, 1, point_);
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      if (problem_.constraints[axis]->region() == Region::orthant) trial[axis] = trial[axis].cwiseMax(0.0);
+    }
+    Offsets offsets = model.offsets;
+    Evaluation there = problem_.evaluate(trial, offsets, at_.criterion);
+    const double gain = at_.criterion - there.criterion, ratio = gain / predicted;
+    if ((bounded_ || !problem_.cells.complete) && ++since_sweep_ >= 40) sweeps_due_ = 1;
+    if (!(gain > 0)) {
+      if (secants_.empty()) damping_ = std::min(damping_ * (2 << std::min(++n_rejected_, 8)), 1e12);
+      else damping_ *= 1.0;
+      secants_.clear();
+      return at_.criterion;
+    }
+
+    n_rejected_ = 0;
+    const double shrink = 1 - std::pow(2 * std::min(ratio, 1.0) - 1, 3);
+    damping_ = std::max(damping_ * std::max(shrink, 0.25), least_damping);
+    if (depth_ > 0 && gain < 1e-3 * there.criterion) {
+      remember(trial, there.gradient);
+    } else {
+      secants_.clear();
+    }
+    point_ = std::move(trial);
+    at_ = std::move(there);
+    model.assign(point_);
+    model.offsets = std::move(offsets);
+    if (secants_.empty()) rebalance();
+    return at_.criterion;
+  }
+
+  void remember(const Factors& point, const Factors& gradient) {
+    Secant secant{point, gradient, 0};
+    add_scaled(secant.step, -1, point_);
+    add_scaled(secant.turn, -1, at_.gradient);
+    secant.curvature = inner(secant.step, secant.turn);
+    if (!(secant.curvature > 0)) return secants_.clear();
+    if (std::ssize(secants_) == depth_) secants_.pop_front();
+    secants_.push_back(std::move(secant));
+  }
+
+  // Shares the weights equally again, which rescales the gradient and needs no pass.
+  void rebalance() {
+    point_ = model.balanced(problem_.constraints);
+    const Factors before = std::exchange(at_.grams, grams_of(point_));
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      const auto now = at_.grams[axis].diagonal().array();
+      scale_columns(at_.gradient[axis], (now > 0).select((before[axis].diagonal().array() / now).sqrt(), 0.0));
+    }
+  }
+
+  static constexpr double least_damping = 1e-13;
+
+  Sweeper sweeper_;
+  Random random_;
+  const Index depth_;
+  std::vector<Vector> row_weights_;
+  bool bounded_ = false, confirming_ = false;
+  int sweeps_due_, since_sweep_ = 0, n_rejected_ = 0;
+  double damping_;
+  Factors point_;
+  Evaluation at_;
+  std::deque<Secant> secants_;
+};
+
+}  // namespace
+
+std::unique_ptr<Fit> gauss_newton_fit(const Problem& problem, Model start, Stopping stopping,
+                                      Random random, bool warm) {
+  return std::make_unique<GaussNewton>(problem, std::move(start), stopping, random, warm);
+}
+
+}  // namespace lsfast

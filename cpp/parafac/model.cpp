@@ -1,0 +1,101 @@
+#include "parafac/model.hpp"
+
+#include <numeric>
+
+#include "dense/signs.hpp"
+
+namespace lsfast {
+
+Factors Model::balanced(const Constraints& constraints) const {
+  const auto movable = [](const auto& constraint) { return !constraint->fixed_factor(); };
+  const Index n_movable = std::ranges::count_if(constraints, movable);
+  Factors scaled = factors;
+  if (n_movable == 0) {
+    scale_columns(scaled[0], weights);
+    return scaled;
+  }
+  const Vector share = weights.unaryExpr([&](double w) { return std::pow(std::abs(w), 1.0 / n_movable); });
+  Vector signs = weights.cwiseSign();
+  for (std::size_t axis = 0; axis < factors.size(); ++axis) {
+    if (!movable(constraints[axis])) continue;
+    scale_columns(scaled[axis], share.cwiseProduct(signs));
+    signs.setOnes();
+  }
+  return scaled;
+}
+
+void Model::assign(const Factors& scaled) {
+  if (factors.empty()) factors = scaled;
+  weights.setOnes(scaled[0].cols());
+  Vector lengths;
+  for (std::size_t axis = 0; axis < scaled.size(); ++axis) {
+    split_weights(scaled[axis], factors[axis], lengths);
+    weights.array() *= lengths.array();
+  }
+}
+
+Factors grams_of(const Factors& factors) {
+  Factors grams;
+  grams.reserve(factors.size());
+  for (const Matrix& factor : factors) grams.push_back(gram(factor));
+  return grams;
+}
+
+Matrix hadamard(const Factors& grams, int skip, int also_skip) {
+  Matrix result = Matrix::Ones(grams[0].rows(), grams[0].cols());
+  for (int axis = 0; axis < std::ssize(grams); ++axis) {
+    if (axis != skip && axis != also_skip) result.array() *= grams[axis].array();
+  }
+  return result;
+}
+
+Opposition most_opposed(const Model& model) {
+  const Matrix congruences = hadamard(grams_of(model.factors));
+  Opposition pair;
+  for (Index s = 1; s < model.rank(); ++s) {
+    for (Index r = 0; r < s; ++r) {
+      const double sign = model.weights(r) * model.weights(s);
+      const double congruence = sign > 0 ? congruences(r, s) : sign < 0 ? -congruences(r, s) : 0;
+      if (congruence < pair.congruence) pair = {r, s, congruence};
+    }
+  }
+  return pair;
+}
+
+bool same_components(const Model& a, const Model& b) {
+  Factors cosines;
+  for (std::size_t axis = 0; axis < a.factors.size(); ++axis) {
+    cosines.push_back(cross_product(a.factors[axis], b.factors[axis]));
+  }
+  const Matrix congruences = hadamard(cosines).cwiseAbs();
+  return std::min(congruences.rowwise().maxCoeff().minCoeff(),
+                  congruences.colwise().maxCoeff().minCoeff()) > 0.98;
+}
+
+void canonicalize(Model& model, const Constraints& constraints) {
+  Matrix* first_free = nullptr;
+  Vector left = model.weights.unaryExpr([](double w) { return w < 0 ? -1.0 : 1.0; });
+  for (std::size_t axis = 0; axis < constraints.size(); ++axis) {
+    if (!constraints[axis]->frees_signs()) continue;
+    if (!first_free) {
+      first_free = &model.factors[axis];
+      continue;
+    }
+    const Vector signs = column_signs(model.factors[axis]);
+    scale_columns(model.factors[axis], signs);
+    left.array() *= signs.array();
+  }
+  if (first_free) {
+    scale_columns(*first_free, left);
+    model.weights = model.weights.cwiseAbs();
+  }
+
+  if (std::ranges::any_of(constraints, &Constraint::fixed_factor)) return;
+  std::vector<Index> order(model.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](Index r) { return model.weights(r); });
+  model.weights = model.weights(order).eval();
+  for (Matrix& factor : model.factors) factor = factor(Eigen::indexing::all, order).eval();
+}
+
+}  // namespace lsfast

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "constraints/constraint.hpp"
+#include "source/source.hpp"
+
+namespace lsfast {
+
+// The sum over r of weights(r) times the outer product of the factors' columns r.
+struct Model {
+  Factors factors;  // columns of unit length
+  Vector weights;
+  Offsets offsets = {};  // only where they are fitted with the model
+
+  Index rank() const { return weights.size(); }
+
+  // Factors that include the weights, shared equally among the axes that are not fixed.
+  Factors balanced(const Constraints& constraints) const;
+  // The inverse. A zero column keeps its direction in this model.
+  void assign(const Factors& scaled);
+};
+
+Factors grams_of(const Factors& factors);
+
+// The elementwise product of the Gram matrices of all axes but `skip` and `also_skip`.
+Matrix hadamard(const Factors& grams, int skip = -1, int also_skip = -1);
+
+// The pair of components that cancels most, and its congruence over all axes.
+struct Opposition {
+  Index first = 0, second = 0;
+  double congruence = 1;
+};
+Opposition most_opposed(const Model& model);
+
+// Whether two models have nearly the same components, in any order.
+bool same_components(const Model& a, const Model& b);
+
+// Orders components by weight, unless a factor is fixed. Each column's largest entry becomes
+// positive, except on the first axis that allows either sign, which takes what sign is left.
+void canonicalize(Model& model, const Constraints& constraints);
+
+}  // namespace lsfast

@@ -1,0 +1,90 @@
+#include "parafac/starts.hpp"
+
+namespace lsfast {
+namespace {
+
+Matrix random_columns(const Problem& problem, int axis, Index count, Random& random) {
+  Matrix columns = random.centred(problem.length(axis), count);
+  if (!problem.constraints[axis]->frees_signs()) columns = columns.cwiseAbs();
+  if (!problem.counts.empty()) columns.array().colwise() *= problem.counts[axis].col(0).array().sign();
+  return columns;
+}
+
+// Turns columns to the side of their constraint, as far as a change of sign elsewhere allows.
+void orient(const Problem& problem, Factors& factors) {
+  for (Index r = 0; r < problem.rank; ++r) {
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
+      if (problem.constraints[axis]->frees_signs() || problem.constraints[axis]->fixed_factor()) continue;
+      auto column = factors[axis].col(r);
+      if (column.dot(column.cwiseAbs()) >= 0) continue;
+      column *= -1;
+      factors[axis == 0 ? 1 : 0].col(r) *= -1;
+    }
+  }
+}
+
+}  // namespace
+
+Model start_from(const Problem& problem, Factors factors) {
+  Model model{ones(problem.source.shape), {}};
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    const Index length = problem.length(axis);
+    model.factors[axis].setConstant(length, problem.rank, 1 / std::sqrt(length));
+    if (const Matrix* given = problem.constraints[axis]->fixed_factor()) {
+      factors[axis] = *given * factors[axis].colwise().norm().asDiagonal();
+      model.factors[axis] = *given;
+    } else if (!problem.counts.empty()) {
+      factors[axis].array().colwise() *= problem.counts[axis].col(0).array().sign();
+    }
+  }
+  model.assign(factors);
+  return model;
+}
+
+namespace {
+
+// Weights at which the components together are about as large as the data.
+Model sized_start(const Problem& problem, Factors factors) {
+  Model model = start_from(problem, std::move(factors));
+  model.weights.setConstant(std::sqrt(problem.total / hadamard(grams_of(model.factors)).cwiseAbs().sum()));
+  return model;
+}
+
+}  // namespace
+
+Model random_start(const Problem& problem, Random& random) {
+  Factors factors;
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    factors.push_back(random_columns(problem, axis, problem.rank, random));
+  }
+  return sized_start(problem, std::move(factors));
+}
+
+Model rational_start(const Problem& problem, const Factors& bases, Random& random) {
+  Factors factors;
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    factors.push_back(random_columns(problem, axis, problem.rank, random));
+    const Index n_known = std::min(bases[axis].cols(), problem.rank);
+    factors[axis].leftCols(n_known) = bases[axis].leftCols(n_known);
+    if (!problem.constraints[axis]->frees_signs()) factors[axis] = factors[axis].cwiseAbs();
+  }
+  return sized_start(problem, std::move(factors));
+}
+
+void redraw(const Problem& problem, Model& model, Index component, Random& random) {
+  model.weights(component) = 0;
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    if (problem.constraints[axis]->fixed_factor()) continue;
+    model.factors[axis].col(component) = random_columns(problem, axis, 1, random).normalized();
+  }
+}
+
+bool revive(const Problem& problem, Model& model, Random& random) {
+  bool any = false;
+  for (Index r = 0; r < problem.rank; ++r) {
+    if (model.weights(r) == 0) redraw(problem, model, r, random), any = true;
+  }
+  return any;
+}
+
+}  // namespace lsfast

@@ -1,0 +1,100 @@
+#include "parafac/sweep.hpp"
+
+namespace lsfast {
+
+Matrix column_pairs(const Matrix& factor) {
+  const Index rank = factor.cols();
+  Matrix pairs(factor.rows(), rank * (rank + 1) / 2);
+  for (Index s = 0, column = 0; s < rank; ++s) {
+    for (Index r = s; r < rank; ++r) pairs.col(column++) = factor.col(r).cwiseProduct(factor.col(s));
+  }
+  return pairs;
+}
+
+Sweeper::Sweeper(const Problem& problem, bool single_precision)
+    : problem_(problem),
+      single_precision_(single_precision),
+      solves_weights_apart_(std::ranges::none_of(
+          problem.constraints,
+          [](const auto& constraint) { return dynamic_cast<const ConeConstraint*>(constraint.get()); })),
+      data_(problem.source, problem.plan, problem.team),
+      mask_(problem.source, problem.mask_plan, problem.team) {}
+
+void Sweeper::forget() {
+  grams_.clear();
+  data_.forget();
+  mask_.forget();
+}
+
+void Sweeper::release_memory() {
+  grams_ = mapped_ = pairs_ = {};
+  data_.release_memory();
+  mask_.release_memory();
+}
+
+void Sweeper::note_factor(const Matrix& factor, int axis) {
+  mapped_[axis] = problem_.in_source(factor, axis);
+  grams_[axis] = gram(factor);
+  if (!problem_.cells.complete) pairs_[axis] = column_pairs(factor);
+}
+
+NormalEquations Sweeper::equations_for(int axis, const Cells& cells) {
+  NormalEquations equations{data_.product(cells, mapped_, axis),
+                            problem_.with_ridge(hadamard(grams_, axis))};
+  if (problem_.has_basis(axis)) equations.right = product(problem_.bases[axis], equations.right);
+  if (cells.complete) return equations;
+  equations.row_grams = mask_.product(cells.as(Reading::observed), pairs_, axis);
+  for (Index r = 0; r < problem_.rank && problem_.ridge > 0; ++r) {
+    equations.row_grams.col(equations.entry(r, r)) +=
+        problem_.ridge * problem_.counts[axis].cwiseSign();
+  }
+  if (problem_.centering && contains(problem_.centering->axes, axis)) {
+    equations.absorbed = problem_.absorbed_direction(axis);
+  }
+  return equations;
+}
+
+Sweeper::Outcome Sweeper::sweep(Model& model) {
+  if (grams_.empty()) {
+    for (Factors* list : {&mapped_, &grams_, &pairs_}) list->resize(problem_.n_axes());
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) note_factor(model.factors[axis], axis);
+  }
+  Cells cells = problem_.cells_of(model.offsets);
+  cells.single_precision = single_precision_;
+  if (problem_.centering) data_.forget();  // The offsets have moved.
+
+  Outcome outcome{0, 0};
+  for (int axis : problem_.cycle) {
+    const NormalEquations equations = equations_for(axis, cells);
+    Matrix& factor = model.factors[axis];
+    Matrix change = factor * model.weights.asDiagonal();
+    problem_.constraints[axis]->update(equations, factor, model.weights);
+    if (solves_weights_apart_) model.weights = best_weights(equations, factor);
+    note_factor(factor, axis);
+
+    // With B the new rows, D = old - new and H = B G - M, the gain is tr D G D' + 2 tr D'H.
+    Matrix rows = factor * model.weights.asDiagonal();
+    add_scaled(change, -1, rows);
+    Matrix slope = equations.apply(rows);
+    add_scaled(slope, -1, equations.right);
+    outcome.gain += 2 * inner(change, slope);
+    if (axis == problem_.cycle.back()) {
+      outcome.criterion =
+          std::max(problem_.total + inner(rows, slope) - inner(rows, equations.right), 0.0);
+    }
+    outcome.gain += inner(change, equations.apply(change));
+  }
+  return outcome;
+}
+
+Sweeper::Measure Sweeper::measure(Model& model, double expanded) const {
+  const double squared_weights = model.weights.squaredNorm();
+  if (!problem_.needs_residuals(expanded, squared_weights)) {
+    return {expanded, problem_.expansion_error(squared_weights)};
+  }
+  const double criterion = problem_.residual_ss(model.balanced(problem_.constraints), model.offsets) +
+                           problem_.ridge * squared_weights;
+  return {criterion, problem_.residual_error(criterion, squared_weights)};
+}
+
+}  // namespace lsfast

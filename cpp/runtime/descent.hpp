@@ -1,0 +1,108 @@
+// What every iterative method shares: the stopping rule, and the race between starts.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+
+#include "runtime/team.hpp"
+
+namespace lsfast {
+
+struct Stopping {
+  // Converged once an iteration gains less than tol * loss. tol = 0 turns off every early stop.
+  double tol;
+  Index max_iter;
+
+  // `resolution` is the smallest gain that rounding lets the method see.
+  bool negligible(double gain, double loss, double resolution) const {
+    return tol > 0 && (gain < tol * loss || gain <= resolution);
+  }
+  Stopping at_least(double coarser_tol) const {
+    return {tol > 0 ? std::max(tol, coarser_tol) : 0, max_iter};
+  }
+};
+
+enum class Ending { running, converged, diverging, max_iter, dropped, stopped };
+
+// One start of a method that never raises its loss.
+class Descent {
+ public:
+  explicit Descent(Stopping stopping) : stopping(stopping) {}
+  virtual ~Descent() = default;
+
+  void advance();
+  // Frees what is kept only to speed up the next iteration.
+  virtual void rest() {}
+
+  // Shifts the history so that it ends at a loss that was computed more accurately.
+  void correct_loss(double accurate) {
+    const double shift = accurate - history.back();
+    for (double& entry : history) entry = std::max(entry + shift, accurate);
+    history.back() = accurate;
+  }
+
+  double loss() const {
+    return history.empty() ? std::numeric_limits<double>::infinity() : history.back();
+  }
+
+  Stopping stopping;
+  std::vector<double> history;
+  Ending ending = Ending::running;
+
+ protected:
+  // Does one iteration, sets `ending` if it was the last, and returns the loss.
+  virtual double iterate() = 0;
+};
+
+// How a fit went, for its winning start.
+struct Report {
+  double loss, explained;
+  Ending ending;
+  std::vector<double> history, start_losses;
+};
+
+// Runs starts side by side, and reports their iterations.
+class Race {
+ public:
+  // Gets the count of iterations so far and the loss of the last; true stops the race.
+  using Callback = std::function<bool(Index, double)>;
+
+  Race(Team& team, Callback callback) : team(team), callback_(std::move(callback)) {}
+
+  // Runs each start until it ends or is hopeless beside the others and `rival`, a loss already in
+  // hand. `work` is that of one iteration if starts may run on different threads, else 0.
+  template <class Start>
+  void run(const std::vector<std::unique_ptr<Start>>& starts, double work,
+           double rival = std::numeric_limits<double>::infinity()) {
+    std::vector<Descent*> descents;
+    for (const auto& start : starts) descents.push_back(start.get());
+    run_rounds(descents, work, rival);
+  }
+
+  bool stopped() const { return stopped_; }
+
+  // `loss` leaves out any penalty, and `total` is the loss of the zero model.
+  Report report(const Descent& winner, double loss, double total,
+                std::vector<double> start_losses) const;
+
+  Team& team;
+  // Losses are found for the data times this, and reported for the data.
+  double unit = 1;
+
+ private:
+  void run_rounds(std::vector<Descent*> starts, double work, double rival);
+  void run_until(Descent& start, Index iteration);
+
+  const Callback callback_;
+  Index n_reported_ = 0;
+  bool stopped_ = false;
+};
+
+// The first of the starts with the lowest loss.
+template <class Start>
+Start& best_of(const std::vector<std::unique_ptr<Start>>& starts) {
+  return **std::ranges::min_element(starts, {}, [](const auto& start) { return start->loss(); });
+}
+
+}  // namespace lsfast

@@ -1,0 +1,166 @@
+#include "tucker/projection.hpp"
+
+#include <numeric>
+
+#include "dense/decompositions.hpp"
+
+namespace lsfast {
+namespace {
+
+Index longer_side(const Shape& shape, const Axes& side) {
+  const Index cells = cell_count(shape, side);
+  return std::max(cells, cell_count(shape) / cells);
+}
+
+// Two complementary sets of axes with about as many cells each, the one with fewer axes first.
+// It depends on the shape alone, so that every layout leads to the same bases.
+std::array<Axes, 2> balanced_sides(const Shape& shape) {
+  const Axes all = c_layout(static_cast<int>(shape.size()));
+  Axes by_length = all, best;
+  std::ranges::stable_sort(by_length, std::greater{}, [&](int axis) { return shape[axis]; });
+  Index other_cells = 1;
+  for (int axis : by_length) {
+    cell_count(shape, best) <= other_cells ? best.push_back(axis) : void(other_cells *= shape[axis]);
+  }
+  // Sides that are adjacent in C and Fortran order are read in place, and worth some imbalance.
+  double least = 1.0 * longer_side(shape, best);
+  if (least * 400 < cell_count(shape)) least = cell_count(shape) / 400.0;
+  if (cell_count(shape) < 10'000'000) least *= 2;
+  for (auto split = all.begin() + 1; split != all.end(); ++split) {
+    const Axes side(all.begin(), split);
+    if (longer_side(shape, side) <= least) best = side, least = 1.0 * longer_side(shape, side);
+  }
+  if (best.size() == all.size()) best.pop_back();
+  std::array sides{among(all, best), except(all, best)};
+  if (sides[1].size() < sides[0].size()) std::swap(sides[0], sides[1]);
+  return sides;
+}
+
+// Two single axes are better sides if the workspace allows: each pass then updates all the others.
+std::array<Axes, 2> sides_for(const Source& source, const Shape& ranks, Index link) {
+  Axes axes = c_layout(source.n_axes());
+  const auto share = [&](int axis) { return 1.0 * ranks[axis] / source.shape[axis]; };
+  std::ranges::stable_sort(axes, {}, share);
+  const bool unbounded = link >= cell_count(ranks);
+  if (unbounded && share(axes[1]) * source.size() <= source.workspace()) {
+    return {Axes{axes[0]}, Axes{axes[1]}};
+  }
+  return balanced_sides(source.shape);
+}
+
+}  // namespace
+
+Shape useful_ranks(const Shape& shape, Shape ranks) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    ranks[axis] = std::min(ranks[axis], shape[axis]);
+  }
+  for (Index& rank : ranks) rank = std::min(rank, cell_count(ranks) / rank);
+  return ranks;
+}
+
+Index widest_link(const Source& source) {
+  return source.workspace() / longer_side(source.shape, balanced_sides(source.shape)[0]);
+}
+
+void rotate_to_principal_axes(TuckerModel& model, Team& team) {
+  for (int axis : Axes(model.core.axes)) {
+    const Matrix rotation =
+        symmetric_eigen(unfolding_product(model.core, model.core, axis, team)).vectors;
+    model.bases[axis] = product(model.bases[axis], rotation);
+    model.core = mode_product(model.core, axis, rotation, team);
+  }
+}
+
+Projector::Projector(const Source& source, const Cells& cells, Shape ranks, Index link, Team& team)
+    : source_(source),
+      cells_(cells),
+      ranks_(std::move(ranks)),
+      link_(link),
+      team_(team),
+      summed_(sides_for(source, ranks_, link)) {}
+
+void Projector::start(Random& random, const Factors& known) {
+  const Axes axes = c_layout(source_.n_axes());
+  model = {{}, {axes, lengths_of(ranks_, axes), random.centred(cell_count(ranks_), 1)}};
+  for (int axis = 0; axis < source_.n_axes(); ++axis) {
+    Matrix basis = random.centred(source_.shape[axis], ranks_[axis]);
+    const Index n_known = known.empty() ? 0 : std::min(known[axis].cols(), ranks_[axis]);
+    if (n_known > 0) basis.leftCols(n_known) = known[axis].leftCols(n_known);
+    orthonormalize(basis);
+    model.bases.push_back(std::move(basis));
+  }
+  estimated_.assign(axes.size(), false);
+}
+
+void Projector::start(TuckerModel from) {
+  model = std::move(from);
+  trust_bases();
+}
+
+// An orthonormal basis, in core coordinates, for the core's fibres over the summed axes.
+Stack Projector::link_basis(const Axes& summed) const {
+  Stack basis{summed, lengths_of(ranks_, summed), {}};
+  const Index rows = cell_count(basis.lengths), columns = cell_count(ranks_) / rows;
+  if (rows <= std::min(columns, link_)) {
+    basis.values.setIdentity(rows, rows);
+    return basis;
+  }
+  basis.values = unfold(model.core, summed);
+  if (columns > link_) basis.values = product(basis.values, Random(0).centred(columns, link_));
+  orthonormalize(basis.values);
+  return basis;
+}
+
+// Subspace iteration for each kept axis in turn. Returns partial_ in the new bases.
+Stack Projector::update_bases(const Axes& kept) {
+  Stack projected;
+  for (int axis : kept) {
+    const Stack* rest = &partial_;
+    for (int other : kept) {
+      if (other == axis || !estimated_[other]) continue;
+      projected = mode_product(*rest, other, model.bases[other], team_);
+      rest = &projected;
+    }
+    Matrix& basis = model.bases[axis];
+    for (int step = 0; step < 2 && basis.cols() < basis.rows(); ++step) {
+      basis = unfolding_product(*rest, mode_product(*rest, axis, basis, team_), axis, team_);
+      orthonormalize(basis);
+    }
+    estimated_[axis] = true;
+    if (axis == kept.back()) projected = mode_product(*rest, axis, basis, team_);
+  }
+  return projected;
+}
+
+void Projector::pass() {
+  const Axes& summed = summed_[n_passes_++ % 2];
+  const Axes kept = except(model.core.axes, summed);
+  const Stack link = link_basis(summed);
+  // A long side is either the weights or the result, so only one is ever held.
+  if (summed.size() > 1) partial_ = {};
+  {
+    Stack weights = permute(link, among(source_.layout, summed));
+    for (int axis : summed) {
+      weights = mode_product(weights, axis, model.bases[axis].transpose(), team_);
+    }
+    source_.contract(cells_, weights, partial_);
+  }
+  const Stack projected = update_bases(kept);
+  Stack core{projected.axes, projected.lengths,
+             product(projected.values, link.values.transpose())};
+  core.axes.insert(core.axes.end(), summed.begin(), summed.end());
+  core.lengths = lengths_of(ranks_, core.axes);
+  core.values.resize(core.values.size(), 1);
+  model.core = permute(core, model.core.axes);
+}
+
+TuckerModel compress(const Source& source, const Cells& cells, const Shape& ranks, Index link,
+                     int n_passes, const Factors& known, Random& random, Team& team) {
+  Projector projector(source, cells, ranks, link, team);
+  projector.start(random, known);
+  for (int pass = 0; pass < n_passes; ++pass) projector.pass();
+  rotate_to_principal_axes(projector.model, team);
+  return std::move(projector.model);
+}
+
+}  // namespace lsfast

@@ -1,0 +1,148 @@
+#include "tucker/tucker.hpp"
+
+#include "dense/signs.hpp"
+#include "source/array_source.hpp"
+
+namespace lsfast {
+namespace {
+
+constexpr Index no_link_bound = PTRDIFF_MAX;
+
+// An iteration is two passes, which between them update every axis.
+class TuckerDescent final : public Descent {
+ public:
+  TuckerDescent(const Source& source, const Cells& cells, double total, const Shape& ranks,
+                Stopping stopping, Team& team)
+      : Descent(stopping), projector(source, cells, ranks, no_link_bound, team), total_(total) {}
+
+  void rest() override { projector.release_memory(); }
+
+  Projector projector;
+
+ private:
+  double iterate() override {
+    projector.pass();
+    projector.pass();
+    const double now = std::clamp(total_ - projector.model.core.values.squaredNorm(), 0.0, loss());
+    if (stopping.negligible(loss() - now, now, 8 * epsilon * total_)) ending = Ending::converged;
+    return now;
+  }
+
+  const double total_;
+};
+
+using Starts = std::vector<std::unique_ptr<TuckerDescent>>;
+
+// The leading `ranks` of a model on principal axes.
+TuckerModel truncate(TuckerModel model, const Shape& ranks, Team& team) {
+  for (int axis = 0; axis < std::ssize(ranks); ++axis) {
+    const Matrix leading = Matrix::Identity(model.bases[axis].cols(), ranks[axis]);
+    model.core = mode_product(model.core, axis, leading, team);
+    model.bases[axis] = product(model.bases[axis], leading);
+  }
+  return model;
+}
+
+// The same array as a sum of outer products: one for each core fibre along the axis of most rank.
+Factors as_outer_products(const TuckerModel& model) {
+  const Stack& core = model.core;
+  const int widest = core.axes[std::ranges::max_element(core.lengths) - core.lengths.begin()];
+  const Matrix fibres = unfold(core, {widest});
+  Factors factors(model.bases.size());
+  factors[widest] = product(model.bases[widest], fibres);
+  Index repeat = 1;
+  for (int axis : except(core.axes, {widest})) {
+    const Matrix& basis = model.bases[axis];
+    factors[axis].resize(basis.rows(), fibres.cols());
+    for (Index j = 0; j < fibres.cols(); ++j) {
+      factors[axis].col(j) = basis.col(j / repeat % basis.cols());
+    }
+    repeat *= basis.cols();
+  }
+  return factors;
+}
+
+void fix_signs(TuckerModel& model, Team& team) {
+  for (int axis = 0; axis < std::ssize(model.bases); ++axis) {
+    const Vector signs = column_signs(model.bases[axis]);
+    scale_columns(model.bases[axis], signs);
+    model.core = mode_product(model.core, axis, signs.asDiagonal(), team);
+  }
+}
+
+// Runs the starts on a core five wider than the model's, and returns the best in the data's axes.
+TuckerModel best_start(const Source& source, const Survey& data, const TuckerOptions& options,
+                       Race& race, std::vector<double>& losses) {
+  Team& team = race.team;
+  Random random(options.seed);
+  Shape widths = options.ranks;
+  for (Index& width : widths) width += 5;
+  widths = useful_ranks(source.shape, widths);
+  Cells cells = data.cells;
+  cells.single_precision = true;
+  TuckerModel wide = compress(source, cells, widths, no_link_bound, 3, {}, random, team);
+
+  const ArraySource core(wide.core, source.n_axes(), team);
+  Starts starts;
+  for (Index i = 0; i < options.n_starts; ++i) {
+    starts.push_back(std::make_unique<TuckerDescent>(core, Cells{.complete = true},
+                                                     data.sum_squares, options.ranks,
+                                                     options.stopping.at_least(1e-8), team));
+    if (i > 0) {
+      starts[i]->projector.start(random);
+      continue;
+    }
+    TuckerModel in_core{{}, wide.core};
+    for (Index width : widths) in_core.bases.push_back(Matrix::Identity(width, width));
+    starts[i]->projector.start(truncate(std::move(in_core), options.ranks, team));
+  }
+  race.run(starts, 2e5 + 10.0 * core.size() * widths[0]);
+  for (const auto& start : starts) losses.push_back(start->loss());
+  TuckerModel best = std::move(best_of(starts).projector.model);
+  for (int axis = 0; axis < source.n_axes(); ++axis) {
+    best.bases[axis] = product(wide.bases[axis], best.bases[axis]);
+  }
+  return best;
+}
+
+}  // namespace
+
+TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& race) {
+  const Survey data = survey(source, "X");
+  require_complete(source, data, "X");
+  race.unit = data.cells.unit;
+  Starts refined;
+  refined.push_back(std::make_unique<TuckerDescent>(source, data.cells, data.sum_squares,
+                                                    options.ranks, options.stopping, race.team));
+  TuckerDescent& winner = *refined[0];
+  std::vector<double> start_losses;
+  if (options.init.empty()) {
+    winner.projector.start(best_start(source, data, options, race, start_losses));
+  } else {
+    Random random(options.seed);
+    winner.projector.start(random, options.init);
+    winner.projector.trust_bases();
+  }
+  race.run(refined, 0);
+
+  TuckerFit fit{std::move(winner.projector.model), {}};
+  rotate_to_principal_axes(fit.model, race.team);
+  fix_signs(fit.model, race.team);
+  // The difference of two sums of squares has no digits left for a near-zero loss.
+  if (winner.loss() < 1e-6 * data.sum_squares) {
+    const Factors model = as_outer_products(fit.model);
+    winner.correct_loss(source.scan(data.cells.as(Reading::residuals, &model)).sum_squares);
+  }
+  // The starts that agreed with the best on the core share its refinement.
+  const double best = start_losses.empty() ? 0 : std::ranges::min(start_losses);
+  for (double& loss : start_losses) {
+    loss = loss - best <= 1e-6 * best + 1e-12 * data.sum_squares ? winner.loss()
+                                                                 : std::max(loss, winner.loss());
+  }
+  if (start_losses.empty()) start_losses = {winner.loss()};
+  fit.report = race.report(winner, winner.loss(), data.sum_squares, start_losses);
+  fit.model.core.values /= race.unit;
+  return fit;
+}
+
+}  // namespace lsfast

@@ -1,0 +1,7 @@
+name: lsfast
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - pip
+  - eigen

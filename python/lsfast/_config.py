@@ -1,0 +1,52 @@
+"""The CPU level, chosen at import, and the default number of threads."""
+
+import os
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+
+from lsfast import _core
+
+
+@dataclass(frozen=True)
+class Config:
+    """What :func:`show_config` reports."""
+
+    cpu_level: str
+    """The instruction set of the kernels in use."""
+    cpu_levels: tuple[str, ...]
+    """The levels that are built and that this CPU can run."""
+    threads: int
+    """The number of threads that ``threads=None`` stands for."""
+    eigen: str
+    """The version of Eigen that the extension was built with."""
+
+
+def show_config() -> Config:
+    """Return the CPU level, the default number of threads and Eigen's version."""
+    return Config(_level, _levels, default_threads(), _core.eigen_version)
+
+
+def default_threads() -> int:
+    """The CPUs that this process may use, or ``OMP_NUM_THREADS`` if that is fewer."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cpus, int(limit) or cpus) if limit.isdecimal() else cpus
+
+
+def _kernel_module(level: str) -> str:
+    return "lsfast._kernels_" + level.replace("-", "_")
+
+
+def _load_kernels(levels: tuple[str, ...]) -> str:
+    if not levels:
+        raise ImportError("lsfast was built without kernels for this CPU; see LSFAST_LEVELS")
+    level = os.environ.get("LSFAST_CPU") or levels[-1]
+    if level not in levels:
+        raise ImportError(f"LSFAST_CPU must be one of {levels} on this machine, not {level!r}")
+    _core.use_kernels(import_module(_kernel_module(level)).table)
+    return level
+
+
+_levels = tuple(level for level in _core.supported_levels() if find_spec(_kernel_module(level)))
+_level = _load_kernels(_levels)

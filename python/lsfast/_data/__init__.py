@@ -1,0 +1,1 @@
+"""Checking and presenting what users pass in."""

@@ -1,0 +1,47 @@
+"""Checks of scalar options, and of the size of a request."""
+
+import math
+import os
+from collections.abc import Collection
+from numbers import Integral, Real
+
+import numpy as np
+
+
+def check_integer(value: object, name: str, *, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer from {least} to {most:,}, not {value!r}")
+    if not least <= int(value) <= most:
+        raise ValueError(f"{name} must be from {least} to the limit of {most:,}, not {value}")
+    return int(value)
+
+
+def check_nonnegative(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a non-negative number, not {value!r}")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be finite and non-negative, not {value}")
+    return float(value)
+
+
+def check_flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def check_choice(value: object, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def check_workspace(n_doubles: int, request: str) -> None:
+    """Refuse a request whose workspace exceeds the machine's memory."""
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if 8 * n_doubles > limit:
+        raise ValueError(
+            f"{request} needs about {8 * n_doubles / 1e9:,.0f} GB of workspace; "
+            f"the limit is this machine's memory, {limit / 1e9:,.0f} GB"
+        )

@@ -1,0 +1,100 @@
+"""The fields and behaviour that results share."""
+
+import warnings
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+
+from lsfast._types import Floats
+from lsfast._warnings import ConvergenceWarning
+
+if TYPE_CHECKING:
+    from lsfast._core import Report
+
+
+def _freeze(value: object) -> None:
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif isinstance(value, tuple):
+        for item in value:
+            _freeze(item)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Frozen:
+    """A record whose arrays are read-only, so that threads can share it."""
+
+    def __post_init__(self) -> None:
+        _freeze(tuple(vars(self).values()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Cached properties are left out.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(Frozen):
+    """A fitted model."""
+
+    loss: float
+    """The least squares criterion at this model, on the preprocessed data."""
+    explained: float
+    """The share of the preprocessed data's sum of squares that the model fits."""
+
+    def _describe(self) -> dict[str, object]:
+        return {"loss": f"{self.loss:.6g}", "explained": f"{self.explained:.2%}"}
+
+    def __repr__(self) -> str:
+        items = ", ".join(f"{name}={value}" for name, value in self._describe().items())
+        return f"{type(self).__name__}({items})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class IterativeResult(Result):
+    """A model found by iteration, from one or more starts."""
+
+    converged: bool
+    """Whether the stopping rule was met."""
+    history: Floats
+    """The criterion after each iteration of the winning start on the full data."""
+    start_losses: Floats
+    """The criterion at which each start ended. Starts that agreed have the same value."""
+
+    @property
+    def n_iter(self) -> int:
+        """The number of iterations in ``history``."""
+        return len(self.history)
+
+    def _describe(self) -> dict[str, object]:
+        return super()._describe() | {"converged": self.converged, "n_iter": self.n_iter}
+
+
+class IterativeFields(TypedDict):
+    loss: float
+    explained: float
+    converged: bool
+    history: Floats
+    start_losses: Floats
+
+
+def iterative_fields(report: "Report", tol: float) -> IterativeFields:
+    """The fields of an IterativeResult. Call it from the public function: it may warn its caller."""
+    if report["ending"] == "max_iter" and tol > 0:
+        warnings.warn(
+            f"the fit had not converged after max_iter={len(report['history'])} iterations; "
+            "raise max_iter, or pass this result as init to go on",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return IterativeFields(
+        loss=report["loss"],
+        explained=report["explained"],
+        converged=report["ending"] == "converged",
+        history=report["history"],
+        start_losses=report["start_losses"],
+    )

@@ -1,0 +1,11 @@
+"""Type aliases shared by the package."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Callback: TypeAlias = Callable[[int, float], object]
+Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"

@@ -1,0 +1,1 @@
+"""Methods for arrays of three or more axes."""

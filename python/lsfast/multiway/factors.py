@@ -1,0 +1,60 @@
+"""Checks of the factor matrices that users supply: starts and constraints."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.arrays import finite_matrix
+from lsfast._data.checks import check_choice
+from lsfast._types import Floats
+
+ConstraintLike: TypeAlias = str | ArrayLike | None
+Constraint: TypeAlias = str | Floats | None
+
+
+def check_factors(init: object, shape: Sequence[int], ranks: Sequence[int]) -> list[Floats]:
+    if not isinstance(init, list | tuple | np.ndarray):
+        raise TypeError(f"init must be a result or a list of one matrix per axis, not {init!r}")
+    if len(init) != len(shape):
+        raise ValueError(f"init must have one matrix for each of {len(shape)} axes, not {len(init)}")
+    return [
+        finite_matrix(matrix, f"init[{axis}]", (length, rank))
+        for axis, (matrix, length, rank) in enumerate(zip(init, shape, ranks, strict=True))
+    ]
+
+
+def check_constraints(constraints: object, shape: Sequence[int], rank: int) -> list[Constraint]:
+    """One constraint per axis, with fixed factors scaled to columns of unit length."""
+    if not isinstance(constraints, list | tuple):
+        return [_check_constraint(constraints, "constraints", length, rank) for length in shape]
+    if len(constraints) != len(shape):
+        raise ValueError(
+            f"constraints must be one value, or one for each of {len(shape)} axes, "
+            f"not {len(constraints)}"
+        )
+    return [
+        _check_constraint(constraint, f"constraints[{axis}]", length, rank)
+        for axis, (constraint, length) in enumerate(zip(constraints, shape, strict=True))
+    ]
+
+
+def _check_constraint(value: object, name: str, length: int, rank: int) -> Constraint:
+    if value is None:
+        return None
+    if isinstance(value, str | bool | int | float | dict):
+        choice = check_choice(value, f"{name}, unless None or a matrix,", _core.constraint_names)
+        if choice == "orthogonal" and rank > length:
+            raise ValueError(
+                f"{name}='orthogonal' needs a rank of at most the axis's length, {length}, not {rank}"
+            )
+        return choice
+    matrix = finite_matrix(value, name, (length, rank))
+    largest = np.abs(matrix).max(axis=0)
+    if not largest.all():
+        raise ValueError(f"column {largest.argmin()} of {name} is zero")
+    matrix /= largest
+    matrix /= np.linalg.norm(matrix, axis=0)
+    return matrix

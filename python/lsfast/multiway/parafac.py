@@ -1,0 +1,182 @@
+"""PARAFAC (CANDECOMP, canonical polyadic decomposition)."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.arrays import multiway_data
+from lsfast._data.checks import check_choice, check_integer, check_nonnegative, check_workspace
+from lsfast._data.iteration import check_starts, iteration_options
+from lsfast._results.base import iterative_fields
+from lsfast._types import Callback, Floats, Seed
+from lsfast._warnings import DegeneracyWarning, FitWarning
+from lsfast.multiway.factors import ConstraintLike, check_constraints, check_factors
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
+
+if TYPE_CHECKING:
+    from lsfast._core import ParafacFit
+
+MAX_RANK = 2000
+
+
+def parafac(
+    X: ArrayLike,
+    rank: int,
+    *,
+    constraints: ConstraintLike | Sequence[ConstraintLike] = None,
+    observed: ArrayLike | None = None,
+    ridge: float = 0.0,
+    center: AxisNames = None,
+    scale: AxisNames = None,
+    solver: Literal["auto", "als"] = "auto",
+    init: ParafacResult | Sequence[ArrayLike] | None = None,
+    n_starts: int | None = None,
+    max_iter: int = 10_000,
+    tol: float = 1e-10,
+    rng: Seed = 0,
+    threads: int | None = None,
+    progress: bool = False,
+    callback: Callback | None = None,
+) -> ParafacResult:
+    """Fit an array by a sum of ``rank`` outer products.
+
+    Minimises ``sum((x[i, j, k] - sum(w * A[i] * B[j] * C[k])) ** 2)`` over the observed cells,
+    and likewise for more axes.
+
+    Parameters
+    ----------
+    X
+        Real numbers on three or more axes, with samples along axis 0. It is read in place.
+        NaN and masked cells are missing.
+    rank
+        The number of components.
+    constraints
+        One value for all axes, or one per axis: None, ``"nonnegative"``, ``"orthogonal"``,
+        ``"unimodal"`` (which includes non-negative), or a matrix that holds the factor fixed.
+    observed
+        A boolean array that broadcasts to ``X`` and is false at missing cells.
+    ridge
+        Adds ``ridge * sum(weights ** 2)`` to the criterion, which keeps components from
+        diverging. It has no unit; try 1e-4 to 1e-2. ``loss`` leaves the penalty out.
+    center, scale
+        The axes, by number or dimension name, across which to remove offsets and within which to
+        give each slice unit mean square. Centring comes first.
+    solver
+        ``"auto"`` compresses the array, runs the starts on the core and refines the best.
+        ``"als"`` is plain alternating least squares.
+    init
+        A result or one matrix per axis, as the only start.
+    n_starts
+        By default, ``"auto"`` adds starts while they disagree, and ``"als"`` uses 10.
+    max_iter
+        The most iterations for each start.
+    tol
+        Stop once an iteration gains less than ``tol * loss``. 0 turns off every early stop.
+    rng
+        The seed, or a NumPy generator, for the starts.
+    threads
+        By default, as :func:`show_config` reports. It does not change the result.
+    progress
+        Show a tqdm bar.
+    callback
+        Called as ``callback(iteration, loss)`` after each iteration of each start. It can return
+        True to stop the fit.
+
+    Examples
+    --------
+    >>> X = np.einsum("i,j,k->ijk", [3.0, 4.0], [1.0, 0.0], [0.6, 0.8])
+    >>> parafac(X, 1).weights.round(6)
+    array([5.])
+    """
+    data, shape = multiway_data(X, "X", observed)
+    rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
+    starts = check_starts(n_starts, init is not None, default=0)
+    per_start = (sum(shape) + len(shape) ** 2 * rank) * rank
+    check_workspace((starts + 20) * per_start, f"rank={rank} on shape {shape}")
+    per_axis = check_constraints(constraints, shape, rank)
+    dims = getattr(X, "dims", ())
+    centred = check_axes(center, "center", len(shape), dims)
+    scaled = check_axes(scale, "scale", len(shape), dims)
+    ridge = check_nonnegative(ridge, "ridge")
+    with iteration_options(
+        n_starts=starts,
+        max_iter=max_iter,
+        tol=tol,
+        rng=rng,
+        threads=threads,
+        progress=progress,
+        callback=callback,
+    ) as options:
+        fit = _core.fit_parafac(
+            data,
+            rank,
+            constraints=per_axis,
+            center=centred,
+            scale=scaled,
+            ridge=ridge,
+            textbook=check_choice(solver, "solver", ("auto", "als")) == "als",
+            init=_check_init(init, shape, rank),
+            **options,
+        )
+
+    names = tuple("fixed" if isinstance(each, np.ndarray) else each for each in per_axis)
+    for factor, empty, name in zip(fit["factors"], fit["empty_slices"], names, strict=True):
+        if empty and name != "fixed":
+            factor[empty] = np.nan
+    _warn(fit, rank)
+    return ParafacResult(
+        factors=tuple(fit["factors"]),
+        weights=fit["weights"],
+        degenerate=fit["report"]["ending"] == "diverging",
+        n_missing=fit["n_missing"],
+        constraints=names,
+        ridge=ridge,
+        preprocessing=Preprocessing(
+            center=centred,
+            offsets=tuple(offset for offset in fit["offsets"] if offset is not None),
+            scale=scaled,
+            scales=tuple(along(fit["scales"][axis], axis, len(shape)) for axis in scaled),
+        ),
+        _unit=fit["unit"],
+        _scale_origin=fit["scale_origin"][0] if fit["scale_origin"] else None,
+        **iterative_fields(fit["report"], tol),
+    )
+
+
+def _check_init(init: object, shape: tuple[int, ...], rank: int) -> list[Floats]:
+    if init is None:
+        return []
+    if isinstance(init, ParafacResult):
+        first, *others = map(np.nan_to_num, init.factors)
+        init = [first * init.weights, *others]
+    return check_factors(init, shape, [rank] * len(shape))
+
+
+def _warn(fit: "ParafacFit", rank: int) -> None:
+    def warn(message: str, category: type[FitWarning] = FitWarning) -> None:
+        warnings.warn(message, category, stacklevel=4)
+
+    if any(fit["empty_slices"]):
+        slices = "; ".join(
+            f"axis {axis} at {', '.join(map(str, empty[:10]))}{', ...' * (len(empty) > 10)}"
+            for axis, empty in enumerate(fit["empty_slices"])
+            if empty
+        )
+        warn(f"X has slices with no observed cell, whose rows of the factors are NaN: {slices}")
+    if fit["all_zero"]:
+        warn("X is zero after preprocessing, so all weights are zero")
+    elif fit["report"]["ending"] == "diverging":
+        first, second, congruence = fit["opposed"]
+        warn(
+            f"components {first} and {second} diverge: they grow while they cancel each other "
+            f"(congruence {congruence:.3f}), so the fit is degenerate. Lower the rank, set "
+            "ridge (try 1e-3), or use constraints such as 'nonnegative' or 'orthogonal'",
+            DegeneracyWarning,
+        )
+    elif fit["redundant"]:
+        warn(f"components are redundant: a rank below {rank} fits as well")

@@ -1,0 +1,127 @@
+"""A fitted PARAFAC model, and the scoring of new samples on it."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.arrays import multiway_data
+from lsfast._data.iteration import check_threads
+from lsfast._results.base import IterativeResult
+from lsfast._types import Floats
+from lsfast.multiway.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ParafacResult(IterativeResult):
+    """The model ``sum(weights[r] * outer(factors[0][:, r], factors[1][:, r], ...))``."""
+
+    factors: tuple[Floats, ...]
+    """One matrix per axis, with columns of unit length. A slice never observed has a row of NaN."""
+    weights: Floats
+    """The size of each component, descending unless a factor is fixed."""
+    degenerate: bool
+    """Whether two components were diverging when the fit stopped."""
+    n_missing: int
+    """The number of missing cells."""
+    constraints: tuple[str | None, ...]
+    """For each axis the constraint's name, ``"fixed"`` or None."""
+    ridge: float
+    """The penalty on the squared weights."""
+    preprocessing: Preprocessing
+    """The offsets and scales."""
+    _unit: float
+    """A power of two that brings the data to a size whose squares are safe."""
+    _scale_origin: Floats | None
+    """The means across samples from which sample scales were measured, if not the offsets."""
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the fitted array."""
+        return tuple(len(factor) for factor in self.factors)
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.weights)
+
+    def reconstruct(self) -> Floats:
+        """The fitted array, missing cells included, with the preprocessing undone."""
+        # Two Khatri-Rao products of about equal height keep the workspace small.
+        split = min(
+            range(1, len(self.shape)),
+            key=lambda axis: np.prod(self.shape[:axis]) + np.prod(self.shape[axis:]),
+        )
+        left = _khatri_rao(self.factors[:split]) * self.weights
+        model = left @ _khatri_rao(self.factors[split:]).T
+        return self.preprocessing.undo(model.reshape(self.shape))
+
+    def transform(
+        self, new: ArrayLike, *, observed: ArrayLike | None = None, threads: int | None = None
+    ) -> Floats:
+        """Least squares scores of new samples, on the scale of ``factors[0] * weights``.
+
+        Each sample is treated alone. Of axis 0's constraints only non-negativity is kept, and
+        preprocessing that is per sample is found anew. Missing cells are marked as for the fit; a
+        sample without observed cells gets NaN.
+
+        Parameters
+        ----------
+        new
+            Samples along axis 0, also if there is only one.
+        """
+        return self._score(new, observed, threads, False)[0]
+
+    def residual_ss(
+        self, new: ArrayLike, *, observed: ArrayLike | None = None, threads: int | None = None
+    ) -> Floats:
+        """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
+        return self._score(new, observed, threads, True)[1]
+
+    def _score(
+        self, new: ArrayLike, observed: ArrayLike | None, threads: int | None, with_residuals: bool
+    ) -> tuple[Floats, Floats]:
+        if getattr(new, "shape", None) == self.shape[1:]:
+            raise ValueError("new needs a sample axis, also for one sample: pass new[None]")
+        data, shape = multiway_data(new, "new", observed)
+        if shape[1:] != self.shape[1:]:
+            expected = ", ".join(map(str, self.shape[1:]))
+            raise ValueError(f"new must have shape (n_samples, {expected}), not {shape}")
+        return _core.score(data, self._scorer, with_residuals, check_threads(threads))
+
+    @cached_property
+    def _scorer(self) -> object:
+        steps, n_axes = self.preprocessing, len(self.shape)
+        offsets: list[Floats | None] = [None] * n_axes
+        if 0 in steps.center:
+            offsets[0] = steps.offsets[0]
+        scales = [np.empty(0)] * n_axes
+        for axis, divisors in zip(steps.scale, steps.scales, strict=True):
+            if axis > 0:
+                scales[axis] = divisors.ravel()
+        # A NaN scale hides the slices that the fit never saw.
+        for axis, factor in enumerate(self.factors[1:], 1):
+            if (unknown := np.isnan(factor[:, 0])).any():
+                scales[axis] = np.where(unknown, np.nan, scales[axis] if scales[axis].size else 1.0)
+        return _core.make_scorer(
+            [np.ones((1, self.rank)), *map(np.nan_to_num, self.factors[1:])],
+            nonnegative=self.constraints[0] in ("nonnegative", "unimodal"),
+            ridge=self.ridge,
+            unit=self._unit,
+            center=steps.center,
+            scale=steps.scale,
+            offsets=offsets,
+            scale_origin=[] if self._scale_origin is None else [self._scale_origin, *offsets[1:]],
+            scales=scales,
+            fits_offsets=self.n_missing > 0 and any(axis > 0 for axis in steps.center),
+        )
+
+    def _describe(self) -> dict[str, object]:
+        described = {"shape": self.shape, "rank": self.rank} | super()._describe()
+        return described | {"degenerate": True} if self.degenerate else described
+
+
+def _khatri_rao(factors: tuple[Floats, ...]) -> Floats:
+    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, right.shape[1]), factors)

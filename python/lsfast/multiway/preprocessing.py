@@ -1,0 +1,65 @@
+"""Centring across axes and scaling within them: the options, and what a result remembers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+
+from lsfast._results.base import Frozen
+from lsfast._types import Floats
+
+AxisNames: TypeAlias = int | str | Sequence[int | str] | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Preprocessing(Frozen):
+    """The model describes ``(X - sum(offsets)) / prod(scales)``."""
+
+    center: tuple[int, ...]
+    """The centred axes."""
+    offsets: tuple[Floats, ...]
+    """For each centred axis, an array of length 1 along it. NaN if a fibre was never observed."""
+    scale: tuple[int, ...]
+    """The scaled axes."""
+    scales: tuple[Floats, ...]
+    """For each scaled axis, the divisors of its slices, shaped to broadcast against ``X``."""
+
+    def undo(self, model: Floats) -> Floats:
+        """Take an array from the model's scale to the data's, in place."""
+        for scale in self.scales:
+            model *= scale
+        for offset in self.offsets:
+            model += offset
+        return model
+
+
+def check_axes(value: AxisNames, name: str, n_axes: int, dims: Sequence[object]) -> tuple[int, ...]:
+    """The sorted axes that ``value`` names, by number or by one of ``dims``."""
+    if value is None:
+        return ()
+    axes = []
+    for item in value if isinstance(value, tuple | list) else [value]:
+        if isinstance(item, str):
+            if item not in dims:
+                known = f"its dimensions are {tuple(dims)}" if dims else "it has no dimension names"
+                raise ValueError(f"{name}={item!r} is not a dimension of X: {known}")
+            axes.append(dims.index(item))
+        elif isinstance(item, bool) or not isinstance(item, Integral):
+            raise TypeError(
+                f"{name} must be None, an axis, a dimension name or a tuple of them, "
+                f"such as {name}={int(name == 'scale')}, not {item!r}"
+            )
+        elif not -n_axes <= int(item) < n_axes:
+            raise ValueError(f"{name}={item} is not an axis of X, which has {n_axes}")
+        else:
+            axes.append(int(item) % n_axes)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{name}={value!r} names an axis twice")
+    return tuple(sorted(axes))
+
+
+def along(values: Floats, axis: int, n_axes: int) -> Floats:
+    """A vector, shaped to broadcast along one axis."""
+    return np.expand_dims(values, [other for other in range(n_axes) if other != axis])

@@ -1,0 +1,111 @@
+"""The Tucker model: a core array, and an orthonormal basis for each axis."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.arrays import multiway_data
+from lsfast._data.checks import check_integer, check_workspace
+from lsfast._data.iteration import check_starts, iteration_options
+from lsfast._results.base import IterativeResult, iterative_fields
+from lsfast._types import Callback, Floats, Seed
+from lsfast._warnings import FitWarning
+from lsfast.multiway.factors import check_factors
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TuckerResult(IterativeResult):
+    """The model ``core`` multiplied by ``factors[n]`` along each axis ``n``."""
+
+    core: Floats
+    """Along each axis its slices are orthogonal and of descending size."""
+    factors: tuple[Floats, ...]
+    """One matrix per axis, with orthonormal columns whose largest entries are positive."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the fitted array."""
+        return tuple(len(factor) for factor in self.factors)
+
+    def reconstruct(self) -> Floats:
+        """The fitted array."""
+        model = self.core
+        for factor in self.factors:
+            model = np.tensordot(model, factor, axes=(0, 1))
+        return model
+
+    def _describe(self) -> dict[str, object]:
+        return {"shape": self.shape, "ranks": self.core.shape} | super()._describe()
+
+
+def tucker(
+    X: ArrayLike,
+    ranks: int | Sequence[int],
+    *,
+    init: TuckerResult | Sequence[ArrayLike] | None = None,
+    n_starts: int | None = None,
+    max_iter: int = 10_000,
+    tol: float = 1e-10,
+    rng: Seed = 0,
+    threads: int | None = None,
+    progress: bool = False,
+    callback: Callback | None = None,
+) -> TuckerResult:
+    """Fit an array by a small core in one orthonormal basis per axis.
+
+    Minimises ``sum((X - einsum("pqr,ip,jq,kr->ijk", G, A, B, C)) ** 2)``, and likewise for more
+    axes.
+
+    Parameters
+    ----------
+    X
+        Real numbers on three or more axes, with no missing cell. It is read in place.
+    ranks
+        The core's length on each axis, or one length for all.
+    init, n_starts, max_iter, tol, rng, threads, progress, callback
+        As for :func:`parafac`. There are 10 starts by default.
+
+    Examples
+    --------
+    >>> tucker(np.arange(24).reshape(2, 3, 4), (2, 2, 2)).explained > 0.999999
+    True
+    """
+    data, shape = multiway_data(X, "X")
+    lengths = _check_ranks(ranks, shape)
+    starts = check_starts(n_starts, init is not None, default=10)
+    per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
+    check_workspace((starts + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
+    if isinstance(init, TuckerResult):
+        init = init.factors
+    with iteration_options(
+        n_starts=starts,
+        max_iter=max_iter,
+        tol=tol,
+        rng=rng,
+        threads=threads,
+        progress=progress,
+        callback=callback,
+    ) as options:
+        start = [] if init is None else check_factors(init, shape, lengths)
+        fit = _core.fit_tucker(data, lengths, init=start, **options)
+    if not fit["core"].any():
+        warnings.warn("X is zero, so the core is zero", FitWarning, stacklevel=2)
+    return TuckerResult(
+        core=fit["core"], factors=tuple(fit["factors"]), **iterative_fields(fit["report"], tol)
+    )
+
+
+def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
+    if not isinstance(ranks, Sequence | np.ndarray) or isinstance(ranks, str):
+        return [check_integer(ranks, "ranks", least=1, most=min(shape))] * len(shape)
+    if len(ranks) != len(shape):
+        raise ValueError(f"ranks must have one entry for each of {len(shape)} axes, not {len(ranks)}")
+    return [
+        check_integer(rank, f"ranks[{axis}]", least=1, most=length)
+        for axis, (rank, length) in enumerate(zip(ranks, shape, strict=True))
+    ]
