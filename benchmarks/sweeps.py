@@ -7,14 +7,13 @@ import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import lsfast
 import numpy as np
 import pyttb
 import tensorly as tl
 from problems import indian_pines, planted, true_loss
 from tensorly.decomposition import parafac
 from timing import best_time
-
-import lsfast
 
 Factors = list[np.ndarray]
 # Takes the data and a start, converts them outside the timing, and returns a function of the

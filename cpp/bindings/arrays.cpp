@@ -8,12 +8,15 @@ namespace lsfast {
 namespace {
 
 Strided strided(const py::array& array) {
-  return {static_cast<const char*>(array.data()), {array.strides(), array.strides() + array.ndim()}};
+  return {static_cast<const char*>(array.data()),
+          {array.strides(), array.strides() + array.ndim()}};
 }
 
 Scalar scalar_of(const py::dtype& type) {
   const int size = std::countr_zero(static_cast<unsigned>(type.itemsize()));
-  const auto after = [](Scalar first, int steps) { return Scalar(static_cast<int>(first) + steps); };
+  const auto after = [](Scalar first, int steps) {
+    return Scalar(static_cast<int>(first) + steps);
+  };
   switch (type.kind()) {
     case 'b':
       return Scalar::b1;
@@ -32,11 +35,15 @@ Scalar scalar_of(const py::dtype& type) {
 
 std::unique_ptr<Source> open_source(const py::handle& data, Team& team) {
   if (!py::isinstance<py::tuple>(data)) return python_source(data);
-  const auto [cells, masks] = data.cast<std::pair<py::array, std::vector<std::pair<py::array, bool>>>>();
+  const auto [cells, masks] =
+      data.cast<std::pair<py::array, std::vector<std::pair<py::array, bool>>>>();
   const py::dtype type = cells.dtype();
   const char foreign = std::endian::native == std::endian::little ? '>' : '<';
-  Array array{{cells.shape(), cells.shape() + cells.ndim()}, strided(cells), scalar_of(type),
-              type.itemsize(), type.byteorder() == foreign};
+  Array array{{cells.shape(), cells.shape() + cells.ndim()},
+              strided(cells),
+              scalar_of(type),
+              type.itemsize(),
+              type.byteorder() == foreign};
   for (const auto& [flags, hides] : masks) {
     if (flags.itemsize() != 1 ||
         array.shape != Shape(flags.shape(), flags.shape() + flags.ndim())) {
@@ -63,7 +70,8 @@ Stack to_stack(const py::handle& object, const Axes& axes, Index width) {
   if (array.ndim() != std::ssize(axes) + 1 || array.shape(array.ndim() - 1) != width) {
     throw py::value_error("a pass got or gave an array of the wrong shape");
   }
-  Stack stack{axes, {array.shape(), array.shape() + axes.size()},
+  Stack stack{axes,
+              {array.shape(), array.shape() + axes.size()},
               Eigen::Map<const Matrix>(array.data(), array.size() / width, width)};
   std::ranges::sort(stack.axes);
   return stack.axes == axes ? stack : permute(stack, axes);
@@ -120,7 +128,8 @@ py::dict to_python(const Report& report) {
   };
   return py::dict("loss"_a = report.loss, "explained"_a = report.explained,
                   "ending"_a = endings[static_cast<int>(report.ending)],
-                  "history"_a = array(report.history), "start_losses"_a = array(report.start_losses));
+                  "history"_a = array(report.history),
+                  "start_losses"_a = array(report.start_losses));
 }
 
 }  // namespace lsfast

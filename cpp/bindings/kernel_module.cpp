@@ -11,9 +11,9 @@ template <class T>
 constexpr ProductKernels<T> products{&combine<T, false>, &combine<T, true>, &dots<T>, &widen<T>,
                                      &scale_columns<T>};
 
-constinit Kernels table{
-    products<float>, products<double>, &column_dots, &load, &subtract, &multiply, &hide, &scan,
-    &read_as};
+constinit Kernels table{products<float>, products<double>, &column_dots, &load,
+                        &subtract,       &multiply,        &hide,        &scan,
+                        &read_as};
 
 }  // namespace lsfast::simd
 

@@ -10,7 +10,8 @@ std::vector<std::string> supported_levels() {
 #define HAS(feature) __builtin_cpu_supports(feature)
   if (HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2")) {
     levels.push_back("x86-64-v3");
-    if (HAS("avx512f") && HAS("avx512vl") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512cd")) {
+    if (HAS("avx512f") && HAS("avx512vl") && HAS("avx512bw") && HAS("avx512dq") &&
+        HAS("avx512cd")) {
       levels.push_back("x86-64-v4");
     }
   }
@@ -37,7 +38,8 @@ PYBIND11_MODULE(_core, module) {
   using namespace lsfast;
   module.attr("eigen_version") = eigen_version();
   module.def("supported_levels", &supported_levels);
-  module.def("use_kernels", [](const py::capsule& table) { kernels = table.get_pointer<Kernels>(); });
+  module.def("use_kernels",
+             [](const py::capsule& table) { kernels = table.get_pointer<Kernels>(); });
   bind_passes(module);
   bind_parafac(module);
   bind_tucker(module);

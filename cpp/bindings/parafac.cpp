@@ -9,9 +9,10 @@ namespace {
 Constraints to_constraints(const py::sequence& list) {
   Constraints constraints;
   for (const py::handle entry : list) {
-    constraints.push_back(entry.is_none()                  ? unconstrained()
-                          : py::isinstance<py::str>(entry) ? constraint_named(entry.cast<std::string>())
-                                                           : fixed(entry.cast<Matrix>()));
+    constraints.push_back(entry.is_none() ? unconstrained()
+                          : py::isinstance<py::str>(entry)
+                              ? constraint_named(entry.cast<std::string>())
+                              : fixed(entry.cast<Matrix>()));
   }
   return constraints;
 }
@@ -32,22 +33,23 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
     const py::gil_scoped_release release;
     return fit_parafac(*source, std::move(options), race);
   }();
-  return py::dict("factors"_a = std::move(fit.model.factors), "weights"_a = std::move(fit.model.weights),
-                  "report"_a = to_python(fit.report), "unit"_a = fit.unit,
-                  "n_missing"_a = fit.n_missing, "offsets"_a = to_python(fit.offsets),
-                  "scales"_a = std::move(fit.scales), "scale_origin"_a = to_python(fit.scale_origin),
-                  "empty_slices"_a = fit.empty_slices,
-                  "opposed"_a = std::tuple(fit.opposed.first, fit.opposed.second, fit.opposed.congruence),
-                  "redundant"_a = fit.redundant, "all_zero"_a = fit.all_zero);
+  return py::dict(
+      "factors"_a = std::move(fit.model.factors), "weights"_a = std::move(fit.model.weights),
+      "report"_a = to_python(fit.report), "unit"_a = fit.unit, "n_missing"_a = fit.n_missing,
+      "offsets"_a = to_python(fit.offsets), "scales"_a = std::move(fit.scales),
+      "scale_origin"_a = to_python(fit.scale_origin), "empty_slices"_a = fit.empty_slices,
+      "opposed"_a = std::tuple(fit.opposed.first, fit.opposed.second, fit.opposed.congruence),
+      "redundant"_a = fit.redundant, "all_zero"_a = fit.all_zero);
 }
 
 // The scorer stays in the core between calls, so that scoring one sample converts nothing.
 py::capsule make_scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center,
                         Axes scale, py::handle offsets, py::handle scale_origin, Scales scales,
                         bool fits_offsets) {
-  return {new Scorer(std::move(factors), nonnegative, ridge, unit, std::move(center), std::move(scale),
-                     to_offsets(offsets), to_offsets(scale_origin), std::move(scales), fits_offsets),
-          [](void* scorer) { delete static_cast<Scorer*>(scorer); }};
+  return {
+      new Scorer(std::move(factors), nonnegative, ridge, unit, std::move(center), std::move(scale),
+                 to_offsets(offsets), to_offsets(scale_origin), std::move(scales), fits_offsets),
+      [](void* scorer) { delete static_cast<Scorer*>(scorer); }};
 }
 
 auto score_samples(py::handle data, const py::capsule& scorer, bool with_residuals, int n_threads) {

@@ -25,14 +25,10 @@ struct OwnedCells {
         model(from["model"].cast<Factors>()) {
     const auto reading = std::ranges::find(readings, from["reading"].cast<std::string>());
     if (reading == readings.end()) throw py::value_error("unknown reading");
-    cells = {Reading(reading - readings.begin()),
-             from["unit"].cast<double>(),
-             offsets.empty() ? nullptr : &offsets,
-             scales.empty() ? nullptr : &scales,
-             model.empty() ? nullptr : &model,
-             from["gain"].cast<double>(),
-             from["squared"].cast<bool>(),
-             from["complete"].cast<bool>(),
+    cells = {Reading(reading - readings.begin()),  from["unit"].cast<double>(),
+             offsets.empty() ? nullptr : &offsets, scales.empty() ? nullptr : &scales,
+             model.empty() ? nullptr : &model,     from["gain"].cast<double>(),
+             from["squared"].cast<bool>(),         from["complete"].cast<bool>(),
              from["single_precision"].cast<bool>()};
   }
 
@@ -56,8 +52,9 @@ class PythonSource final : public Source {
 
   void contract(const Cells& cells, const Stack& weights, Stack& out) const override {
     const py::gil_scoped_acquire gil;
-    out = checked(object_.attr("contract")(to_python(cells), to_numpy(weights), sorted(weights.axes)),
-                  except(layout, weights.axes), weights.width());
+    out =
+        checked(object_.attr("contract")(to_python(cells), to_numpy(weights), sorted(weights.axes)),
+                except(layout, weights.axes), weights.width());
   }
 
   void contract(const Cells& cells, const Factors& factors, const Axes& axes,
@@ -69,8 +66,8 @@ class PythonSource final : public Source {
 
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override {
     const py::gil_scoped_acquire gil;
-    const auto [products, sum_squares] =
-        object_.attr("axis_products")(to_python(cells), factors).cast<std::pair<py::sequence, double>>();
+    const auto [products, sum_squares] = object_.attr("axis_products")(to_python(cells), factors)
+                                             .cast<std::pair<py::sequence, double>>();
     AxisProducts result{{}, sum_squares};
     for (int axis = 0; axis < n_axes(); ++axis) {
       result.products.push_back(checked(products[axis], {axis}, factors[0].cols()).values);
@@ -113,8 +110,9 @@ std::unique_ptr<Source> python_source(const py::handle& object) {
 
 void bind_passes(py::module_& module) {
   module.def("scan", [](py::handle data, py::dict cells, int n_threads) {
-    const Scan scan = run_pass(data, cells, n_threads,
-                               [](const Source& source, const Cells& as) { return source.scan(as); });
+    const Scan scan = run_pass(data, cells, n_threads, [](const Source& source, const Cells& as) {
+      return source.scan(as);
+    });
     return std::tuple(scan.sum_squares, scan.max_abs, scan.n_missing);
   });
   module.def("contract", [](py::handle data, py::dict cells, py::array weights, Axes axes,
@@ -134,13 +132,14 @@ void bind_passes(py::module_& module) {
       return out;
     }));
   });
-  module.def("axis_products", [](py::handle data, py::dict cells, const Factors& factors,
-                                 int n_threads) {
-    AxisProducts result = run_pass(data, cells, n_threads, [&](const Source& source, const Cells& as) {
-      return source.axis_products(as, factors);
-    });
-    return std::pair(std::move(result.products), result.sum_squares);
-  });
+  module.def("axis_products",
+             [](py::handle data, py::dict cells, const Factors& factors, int n_threads) {
+               AxisProducts result =
+                   run_pass(data, cells, n_threads, [&](const Source& source, const Cells& as) {
+                     return source.axis_products(as, factors);
+                   });
+               return std::pair(std::move(result.products), result.sum_squares);
+             });
 }
 
 }  // namespace lsfast

@@ -23,8 +23,8 @@ py::dict fit(py::handle data, Shape ranks, Factors init, Index n_starts, double 
 }  // namespace
 
 void bind_tucker(py::module_& module) {
-  module.def("fit_tucker", &fit, "data"_a, "ranks"_a, py::kw_only(), "init"_a, "n_starts"_a, "tol"_a,
-             "max_iter"_a, "seed"_a, "n_threads"_a, "callback"_a);
+  module.def("fit_tucker", &fit, "data"_a, "ranks"_a, py::kw_only(), "init"_a, "n_starts"_a,
+             "tol"_a, "max_iter"_a, "seed"_a, "n_threads"_a, "callback"_a);
 }
 
 }  // namespace lsfast

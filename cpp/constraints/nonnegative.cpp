@@ -75,7 +75,8 @@ class Nonnegative final : public ConeConstraint {
 
   Matrix solve(const NormalEquations& equations, Matrix rows) const override {
     // A row whose free solution is feasible needs no more, and those are all solved at once.
-    const Matrix free = equations.shared() ? solve_gramian(equations.gram, equations.right) : Matrix();
+    const Matrix free =
+        equations.shared() ? solve_gramian(equations.gram, equations.right) : Matrix();
     ActiveSet solver(rows.cols());
     Matrix own_gram;
     Vector right, x;

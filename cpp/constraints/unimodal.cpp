@@ -57,7 +57,8 @@ Vector unimodal_regression(const Vector& sums, const Vector& weights) {
   fit << rising.fit(peak), falling.fit(n - peak).reverse();
   column(live) = fit;
   for (Index j = 1; j < n; ++j) {
-    column.segment(live[j - 1] + 1, live[j] - live[j - 1] - 1).setConstant(std::min(fit(j - 1), fit(j)));
+    column.segment(live[j - 1] + 1, live[j] - live[j - 1] - 1)
+        .setConstant(std::min(fit(j - 1), fit(j)));
   }
   return column;
 }

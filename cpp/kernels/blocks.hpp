@@ -15,7 +15,8 @@ namespace lsfast::simd {
 template <class In, bool Swapped>
 EIGEN_ALWAYS_INLINE In read_unaligned(const char* from) {
   char bytes[sizeof(In)];
-  Swapped ? std::reverse_copy(from, from + sizeof(In), bytes) : std::copy_n(from, sizeof(In), bytes);
+  Swapped ? std::reverse_copy(from, from + sizeof(In), bytes)
+          : std::copy_n(from, sizeof(In), bytes);
   In value;
   std::memcpy(static_cast<void*>(&value), bytes, sizeof(In));
   return value;

@@ -72,6 +72,36 @@ struct AllLanes {
   void store(T* to, Packet<T> value) const { pstoreu(to, value); }
 };
 
+// Stops the compiler from folding a load into each of its uses, which would repeat the load.
+template <class P>
+EIGEN_ALWAYS_INLINE P in_register(P packet) {
+#if defined(EIGEN_VECTORIZE_AVX)
+  asm("" : "+v"(packet));
+#endif
+  return packet;
+}
+
+// to[i] = the sum of the lanes of packets[i], or to[i] += that.
+template <class T, int N>
+EIGEN_ALWAYS_INLINE void store_totals(const Packet<T> (&packets)[N], T* to, bool accumulate) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  // Four sums share their shuffles, at a third of the cost of four apart.
+  if constexpr (N == 4 && sizeof(T) == 8) {
+    const auto pairs = [](__m512d a, __m512d b) {
+      return padd(_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b));
+    };
+    const __m512d ab = pairs(packets[0], packets[1]), cd = pairs(packets[2], packets[3]);
+    const __m512i even = _mm512_setr_epi64(0, 1, 8, 9, 4, 5, 12, 13);
+    const __m512i odd = _mm512_setr_epi64(2, 3, 10, 11, 6, 7, 14, 15);
+    const __m512d halves =
+        padd(_mm512_permutex2var_pd(ab, even, cd), _mm512_permutex2var_pd(ab, odd, cd));
+    const __m256d totals = padd(_mm512_castpd512_pd256(halves), _mm512_extractf64x4_pd(halves, 1));
+    return _mm256_storeu_pd(to, accumulate ? padd(totals, _mm256_loadu_pd(to)) : totals);
+  }
+#endif
+  for (int i = 0; i < N; ++i) to[i] = predux(packets[i]) + (accumulate ? to[i] : T(0));
+}
+
 // Calls body(i, lanes) for each register's worth of n elements.
 template <class T, class Body>
 EIGEN_ALWAYS_INLINE void for_each_packet(Index n, Body body) {

@@ -19,12 +19,13 @@ class Prefetcher {
   Prefetcher(const Ahead& ahead, Index n_steps)
       : at_(ahead.start), end_(ahead.start + ahead.bytes), stride_(ahead.stride) {
     gap_ = stride_ - ahead.bytes;
-    step_ = (ahead.bytes * ahead.runs + n_steps - 1) / n_steps;
+    step_ = ahead.start ? (ahead.bytes * ahead.runs + n_steps - 1) / n_steps : 0;
   }
 
   template <int Lines>
   EIGEN_ALWAYS_INLINE void advance() {
     LSFAST_UNROLL for (int line = 0; line < Lines; ++line) {
+      if (step_ <= 64 * line) break;
       __builtin_prefetch(at_ + 64 * line, 0, 2);
     }
     at_ += step_;
@@ -75,7 +76,10 @@ void combine_tile(const Product<T>& p, Tile<T> tile, Index b_row, Index b_column
   for (Index left = p.k; left > 0; --left, tile.a += lda, tile.b += b_row) {
     ahead.advance<ceil_div(Packets * sizeof(Packet<T>), 64)>();
     Packet<T> x[Packets];
-    LSFAST_UNROLL for (int i = 0; i < Packets; ++i) x[i] = load(tile.a, i);
+    // `ahead` fills the second-level cache; the next tile moves on to the first.
+    LSFAST_UNROLL for (int i = 0; i < Packets; ++i)
+        __builtin_prefetch(tile.a + (Packets + i + 1) * width<T>);
+    LSFAST_UNROLL for (int i = 0; i < Packets; ++i) x[i] = in_register(load(tile.a, i));
     LSFAST_UNROLL for (int j = 0; j < Columns; ++j) {
       const Packet<T> weight = pset1<Packet<T>>(tile.b[j * b_column]);
       LSFAST_UNROLL for (int i = 0; i < Packets; ++i) sums[j][i] = pmadd(x[i], weight, sums[j][i]);
@@ -85,7 +89,7 @@ void combine_tile(const Product<T>& p, Tile<T> tile, Index b_row, Index b_column
   LSFAST_UNROLL for (int j = 0; j < Columns; ++j) {
     LSFAST_UNROLL for (int i = 0; i < Packets; ++i) {
       T* to = tile.c + j * ldc + i * width<T>;
-      Partial && i == Packets - 1 ? last.store(to, sums[j][i]) : pstoreu(to, sums[j][i]);
+      Partial&& i == Packets - 1 ? last.store(to, sums[j][i]) : pstoreu(to, sums[j][i]);
     }
   }
 }
@@ -94,8 +98,8 @@ void combine_tile(const Product<T>& p, Tile<T> tile, Index b_row, Index b_column
 // within their p-th register.
 template <class T, int... I>
 constexpr auto combine_tiles(std::integer_sequence<int, I...>) {
-  return std::array{&combine_tile<T, I < combine_columns ? combine_packets : I / combine_columns,
-                                  I % combine_columns + 1, I >= combine_columns>...};
+  return std::array{&combine_tile < T, I < combine_columns ? combine_packets : I / combine_columns,
+                    I % combine_columns + 1, I >= combine_columns > ...};
 }
 
 // Columns are shared out evenly, since a last tile of one or two would idle the multipliers.
@@ -105,6 +109,7 @@ class ColumnSplit {
     if (count > 1) size_ = n / count, larger_ = n % count;
   }
   Index size(Index part) const { return size_ + (part < larger_); }
+  Index begin(Index part) const { return part * size_ + std::min(part, larger_); }
   const Index count;
 
  private:
@@ -118,9 +123,7 @@ void combine(const Product<T>& p) {
   constexpr Index tile_rows = combine_packets * width<T>;
   const Index b_row = TransposeB ? p.ldb : 1, b_column = TransposeB ? 1 : p.ldb;
   const ColumnSplit split(p.n, combine_columns);
-  Prefetcher prefetcher = p.ahead.start
-                              ? Prefetcher(p.ahead, ceil_div(p.m, tile_rows) * split.count * p.k)
-                              : Prefetcher({reinterpret_cast<const char*>(p.c)}, 1);
+  Prefetcher prefetcher(p.ahead, ceil_div(p.m, tile_rows) * split.count * p.k);
   for (Index i = 0; i < p.m; i += tile_rows) {
     const Index rows = std::min(tile_rows, p.m - i);
     const Index kind = rows == tile_rows ? 0 : ceil_div(rows, width<T>);
@@ -146,19 +149,18 @@ void dot_tile(const Product<T>& p, Tile<T> tile, Prefetcher& prefetcher) {
   for_each_packet<T>(p.k, [&](Index l, const auto& lanes) LSFAST_INLINE_LAMBDA {
     ahead.advance<ceil_div(Rows * sizeof(Packet<T>), 64)>();
     Packet<T> x[Rows];
-    LSFAST_UNROLL for (int i = 0; i < Rows; ++i) x[i] = lanes.load(tile.a + i * lda + l);
+    LSFAST_UNROLL for (int i = 0; i < Rows; ++i) __builtin_prefetch(tile.a + (Rows + i) * lda + l);
+    LSFAST_UNROLL for (int i = 0; i < Rows; ++i) x[i] =
+        in_register(lanes.load(tile.a + i * lda + l));
     LSFAST_UNROLL for (int j = 0; j < Columns; ++j) {
-      const Packet<T> weights = lanes.load(tile.b + j * ldb + l);
+      const Packet<T> weights = in_register(lanes.load(tile.b + j * ldb + l));
       LSFAST_UNROLL for (int i = 0; i < Rows; ++i) sums[j][i] = pmadd(x[i], weights, sums[j][i]);
     }
   });
   prefetcher = ahead;
   const bool accumulate = p.accumulate;
   LSFAST_UNROLL for (int j = 0; j < Columns; ++j) {
-    LSFAST_UNROLL for (int i = 0; i < Rows; ++i) {
-      T& entry = tile.c[i + j * ldc];
-      entry = predux(sums[j][i]) + (accumulate ? entry : T(0));
-    }
+    store_totals(sums[j], tile.c + j * ldc, accumulate);
   }
 }
 
@@ -172,15 +174,18 @@ void dots(const Product<T>& p) {
   static constexpr auto tiles =
       dot_tiles<T>(std::make_integer_sequence<int, dot_rows * dot_columns>{});
   const ColumnSplit split(p.n, dot_columns);
-  Prefetcher prefetcher =
-      p.ahead.start
-          ? Prefetcher(p.ahead, ceil_div(p.m, dot_rows) * split.count * ceil_div(p.k, width<T>))
-          : Prefetcher({reinterpret_cast<const char*>(p.c)}, 1);
-  for (Index part = 0, j = 0; part < split.count; j += split.size(part++)) {
+  Prefetcher prefetcher(p.ahead, ceil_div(p.m, dot_rows) * split.count * ceil_div(p.k, width<T>));
+  // Groups of columns of b that fit the first-level cache stay there while a goes by.
+  const Index group =
+      split.count == 1 ? 1 : std::max<Index>(28000 / (split.size(0) * p.k * sizeof(T)), 1);
+  for (Index first = 0; first < split.count; first += group) {
     for (Index i = 0; i < p.m; i += dot_rows) {
       const Index rows = std::min<Index>(dot_rows, p.m - i);
-      tiles[(rows - 1) * dot_columns + split.size(part) - 1](
-          p, {p.a + i * p.lda, p.b + j * p.ldb, p.c + i + j * p.ldc, rows}, prefetcher);
+      for (Index part = first; part < std::min(first + group, split.count); ++part) {
+        const Index j = split.begin(part);
+        tiles[(rows - 1) * dot_columns + split.size(part) - 1](
+            p, {p.a + i * p.lda, p.b + j * p.ldb, p.c + i + j * p.ldc, rows}, prefetcher);
+      }
     }
   }
 }

@@ -48,7 +48,8 @@ std::vector<Axes> plan_passes(const Source& source, const Axes& cycle, Index wid
   for (Index update = horizon - 1; update >= 0; --update) {
     Index best;
     remaining(update) =
-        (costs.row(update % n).transpose() + remaining.segment(update + 1, most_kept)).minCoeff(&best);
+        (costs.row(update % n).transpose() + remaining.segment(update + 1, most_kept))
+            .minCoeff(&best);
     if (update < n) plan[cycle[update]] = except(source.layout, kept_from(update, best + 1));
   }
   return plan;

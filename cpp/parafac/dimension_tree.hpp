@@ -17,7 +17,8 @@ class DimensionTree {
   DimensionTree(const Source& source, const std::vector<Axes>& plan, Team& team)
       : source_(source), plan_(plan), team_(team) {}
 
-  // Between calls, only the factor of the axis last asked for may change, unless forget() is called.
+  // Between calls, only the factor of the axis last asked for may change, unless forget() is
+  // called.
   Matrix product(const Cells& cells, const Factors& factors, int axis);
   void forget() { partial_.axes.clear(); }
   void release_memory() { partial_ = {}; }

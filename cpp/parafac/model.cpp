@@ -14,7 +14,8 @@ Factors Model::balanced(const Constraints& constraints) const {
     scale_columns(scaled[0], weights);
     return scaled;
   }
-  const Vector share = weights.unaryExpr([&](double w) { return std::pow(std::abs(w), 1.0 / n_movable); });
+  const Vector share =
+      weights.unaryExpr([&](double w) { return std::pow(std::abs(w), 1.0 / n_movable); });
   Vector signs = weights.cwiseSign();
   for (std::size_t axis = 0; axis < factors.size(); ++axis) {
     if (!movable(constraints[axis])) continue;

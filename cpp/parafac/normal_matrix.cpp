@@ -42,7 +42,8 @@ Factors solve_normal_matrix(const Problem& problem, const Factors& factors, cons
     if (!part.mask && factors[axis].rows() > 2 * rank + 8) {
       part.root = inverse_root(grams[axis]);
       part.factor = cross_product(part.root, grams[axis]);
-      part.residual = part.reduced_right = cross_product(part.root, cross_product(factors[axis], right[axis]));
+      part.residual = part.reduced_right =
+          cross_product(part.root, cross_product(factors[axis], right[axis]));
     } else {
       part.factor = factors[axis];
       part.residual = right[axis];
@@ -73,7 +74,8 @@ Factors solve_normal_matrix(const Problem& problem, const Factors& factors, cons
       coupled.setZero();
       for (std::size_t j = 0; j < n; ++j) {
         if (j == i) continue;
-        coupled.array() += couplings[std::max(i, j) * n + std::min(i, j)].array() * parts[j].overlap.array();
+        coupled.array() +=
+            couplings[std::max(i, j) * n + std::min(i, j)].array() * parts[j].overlap.array();
       }
       multiply(part.direction, part.block, part.image);
       multiply(part.factor, coupled, part.image, true);

@@ -75,9 +75,11 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
   // Scaled data have no unit.
   race.unit = cells.scales ? 1 : cells.unit;
   for (Matrix& start : options.search.init) start *= std::pow(race.unit, 1.0 / source.n_axes());
-  const double total = cells.offsets || cells.scales ? source.scan(cells).sum_squares : data.sum_squares;
+  const double total =
+      cells.offsets || cells.scales ? source.scan(cells).sum_squares : data.sum_squares;
 
-  Problem problem(source, cells, total, options.rank, options.constraints, options.ridge, race.team);
+  Problem problem(source, cells, total, options.rank, options.constraints, options.ridge,
+                  race.team);
   if (cells.offsets && !cells.complete) problem.centering.emplace(source, cells, options.center);
   if (total == 0) {
     fit.model = zero_model(problem);

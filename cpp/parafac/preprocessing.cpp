@@ -8,7 +8,10 @@
 namespace lsfast {
 
 Centering::Centering(const Source& source, const Cells& cells, Axes centred)
-    : axes(std::move(centred)), source_(source), scales_(ones(source.shape)), steps_(scales_.size()) {
+    : axes(std::move(centred)),
+      source_(source),
+      scales_(ones(source.shape)),
+      steps_(scales_.size()) {
   Factors squares = scales_;
   for (int axis = 0; axis < source.n_axes() && cells.scales; ++axis) {
     const Vector& scales = (*cells.scales)[axis];

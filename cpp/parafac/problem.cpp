@@ -86,14 +86,16 @@ Evaluation Problem::evaluate(const Factors& scaled, Offsets& offsets, double exp
 
   if (needs_residuals(expected, squared_weights)) {
     refit_offsets(scaled, offsets);
-    AxisProducts pass = source.axis_products(cells_of(offsets).as(Reading::residuals, &scaled), scaled);
+    AxisProducts pass =
+        source.axis_products(cells_of(offsets).as(Reading::residuals, &scaled), scaled);
     at.criterion = pass.sum_squares + ridge * squared_weights;
     at.resolution = residual_error(at.criterion, squared_weights);
     at.gradient = std::move(pass.products);
     for (int axis = 0; axis < n_axes(); ++axis) {
       at.gradient[axis] *= -1;
       if (ridge == 0) continue;
-      at.gradient[axis] += scaled[axis] * (ridge * hadamard(at.grams, axis).diagonal()).asDiagonal();
+      at.gradient[axis] +=
+          scaled[axis] * (ridge * hadamard(at.grams, axis).diagonal()).asDiagonal();
     }
     return at;
   }
@@ -105,7 +107,8 @@ Evaluation Problem::evaluate(const Factors& scaled, Offsets& offsets, double exp
   const Factors& factors = bases.empty() ? scaled : mapped;
   at.gradient = source.axis_products(cells, factors).products;
   at.criterion = std::max(
-      total - 2 * inner(at.gradient[0], factors[0]) + overlaps.sum() + ridge * squared_weights, 0.0);
+      total - 2 * inner(at.gradient[0], factors[0]) + overlaps.sum() + ridge * squared_weights,
+      0.0);
   at.resolution = expansion_error(squared_weights);
   if (needs_residuals(30 * at.criterion, squared_weights)) return evaluate(scaled, offsets, 0);
   for (int axis = 0; axis < n_axes(); ++axis) {

@@ -21,7 +21,8 @@ Stack own_core(const Model& model) {
     core.lengths.insert(core.lengths.begin(), basis.cols());
   }
   const Axes faster(core.axes.begin(), core.axes.end() - 1);
-  core.values = product(khatri_rao(small, faster), (small[0] * model.weights.asDiagonal()).transpose());
+  core.values =
+      product(khatri_rao(small, faster), (small[0] * model.weights.asDiagonal()).transpose());
   core.values.resize(core.values.size(), 1);
   return core;
 }
@@ -31,7 +32,8 @@ bool an_unfolding_has_full_rank(const Model& model, double total) {
   const Factors grams = grams_of(model.factors);
   for (int axis = 0; axis < std::ssize(grams); ++axis) {
     const Spectrum own = symmetric_eigen(grams[axis]);
-    const Matrix root = model.weights.asDiagonal() * own.vectors * own.values.cwiseMax(0.0).cwiseSqrt().asDiagonal();
+    const Matrix root = model.weights.asDiagonal() * own.vectors *
+                        own.values.cwiseMax(0.0).cwiseSqrt().asDiagonal();
     const Matrix squares = cross_product(root, product(hadamard(grams, axis), root));
     if (symmetric_eigen(squares).values.minCoeff() > exact * total) return true;
   }
@@ -59,7 +61,8 @@ bool is_redundant(const Problem& problem, const Model& model, double loss) {
   const Problem smaller(source, {.complete = true}, core.values.squaredNorm(), model.rank() - 1,
                         problem.constraints, 0, problem.team);
   Race race(problem.team, {});
-  return search(smaller, {false, {}, 4, {1e-6, 200}, 0}, race).winner->loss() <= exact * smaller.total;
+  return search(smaller, {false, {}, 4, {1e-6, 200}, 0}, race).winner->loss() <=
+         exact * smaller.total;
 }
 
 }  // namespace lsfast

@@ -136,7 +136,8 @@ class Scoring {
     equations.row_grams.resize(n, rank * (rank + 1) / 2);
     for (Index s = 0; s < rank; ++s) {
       probe.col(s) = sizes;
-      const Matrix column = sizes.cwiseInverse().asDiagonal() * (equations.right - products_at(probe));
+      const Matrix column =
+          sizes.cwiseInverse().asDiagonal() * (equations.right - products_at(probe));
       equations.row_grams.middleCols(equations.entry(s, s), rank - s) = column.rightCols(rank - s);
       probe.col(s).setZero();
     }
@@ -160,7 +161,8 @@ class Scoring {
 }  // namespace
 
 Scorer::Scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center,
-               Axes scale, Offsets offsets, Offsets scale_origin, Scales divisors, bool fits_offsets)
+               Axes scale, Offsets offsets, Offsets scale_origin, Scales divisors,
+               bool fits_offsets)
     : factors(std::move(factors)),
       nonnegative(nonnegative),
       ridge(ridge),

@@ -6,21 +6,9 @@ namespace {
 Matrix random_columns(const Problem& problem, int axis, Index count, Random& random) {
   Matrix columns = random.centred(problem.length(axis), count);
   if (!problem.constraints[axis]->frees_signs()) columns = columns.cwiseAbs();
-  if (!problem.counts.empty()) columns.array().colwise() *= problem.counts[axis].col(0).array().sign();
+  if (!problem.counts.empty())
+    columns.array().colwise() *= problem.counts[axis].col(0).array().sign();
   return columns;
-}
-
-// Turns columns to the side of their constraint, as far as a change of sign elsewhere allows.
-void orient(const Problem& problem, Factors& factors) {
-  for (Index r = 0; r < problem.rank; ++r) {
-    for (int axis = 0; axis < problem.n_axes(); ++axis) {
-      if (problem.constraints[axis]->frees_signs() || problem.constraints[axis]->fixed_factor()) continue;
-      auto column = factors[axis].col(r);
-      if (column.dot(column.cwiseAbs()) >= 0) continue;
-      column *= -1;
-      factors[axis == 0 ? 1 : 0].col(r) *= -1;
-    }
-  }
 }
 
 }  // namespace
@@ -46,7 +34,8 @@ namespace {
 // Weights at which the components together are about as large as the data.
 Model sized_start(const Problem& problem, Factors factors) {
   Model model = start_from(problem, std::move(factors));
-  model.weights.setConstant(std::sqrt(problem.total / hadamard(grams_of(model.factors)).cwiseAbs().sum()));
+  model.weights.setConstant(
+      std::sqrt(problem.total / hadamard(grams_of(model.factors)).cwiseAbs().sum()));
   return model;
 }
 

@@ -18,7 +18,8 @@ Model start_from(const Problem& problem, Factors factors);
 // Gives one component new random directions and no weight.
 void redraw(const Problem& problem, Model& model, Index component, Random& random);
 
-// Redraws the components of weight zero, which leaves the loss as it is, and says if there were any.
+// Redraws the components of weight zero, which leaves the loss as it is, and says if there were
+// any.
 bool revive(const Problem& problem, Model& model, Random& random);
 
 }  // namespace lsfast

@@ -6,7 +6,8 @@ Matrix column_pairs(const Matrix& factor) {
   const Index rank = factor.cols();
   Matrix pairs(factor.rows(), rank * (rank + 1) / 2);
   for (Index s = 0, column = 0; s < rank; ++s) {
-    for (Index r = s; r < rank; ++r) pairs.col(column++) = factor.col(r).cwiseProduct(factor.col(s));
+    for (Index r = s; r < rank; ++r)
+      pairs.col(column++) = factor.col(r).cwiseProduct(factor.col(s));
   }
   return pairs;
 }
@@ -14,9 +15,11 @@ Matrix column_pairs(const Matrix& factor) {
 Sweeper::Sweeper(const Problem& problem, bool single_precision)
     : problem_(problem),
       single_precision_(single_precision),
-      solves_weights_apart_(std::ranges::none_of(
-          problem.constraints,
-          [](const auto& constraint) { return dynamic_cast<const ConeConstraint*>(constraint.get()); })),
+      solves_weights_apart_(std::ranges::none_of(problem.constraints,
+                                                 [](const auto& constraint) {
+                                                   return dynamic_cast<const ConeConstraint*>(
+                                                       constraint.get());
+                                                 })),
       data_(problem.source, problem.plan, problem.team),
       mask_(problem.source, problem.mask_plan, problem.team) {}
 
@@ -92,8 +95,9 @@ Sweeper::Measure Sweeper::measure(Model& model, double expanded) const {
   if (!problem_.needs_residuals(expanded, squared_weights)) {
     return {expanded, problem_.expansion_error(squared_weights)};
   }
-  const double criterion = problem_.residual_ss(model.balanced(problem_.constraints), model.offsets) +
-                           problem_.ridge * squared_weights;
+  const double criterion =
+      problem_.residual_ss(model.balanced(problem_.constraints), model.offsets) +
+      problem_.ridge * squared_weights;
   return {criterion, problem_.residual_error(criterion, squared_weights)};
 }
 

@@ -24,7 +24,8 @@ class Random {
     Matrix matrix(rows, columns);
     for (Index i = 0; i < matrix.size(); ++i) {
       const std::uint64_t bits = next();
-      const auto sum = (bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48);
+      const auto sum =
+          (bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48);
       matrix(i) = static_cast<double>(sum) * 0x1p-15 - 4;
     }
     return matrix;

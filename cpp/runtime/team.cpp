@@ -71,6 +71,9 @@ void Team::serve() {
   }
 }
 
+// Handing over a job costs about a microsecond, and starting the threads a hundred.
+bool Team::worth_sharing(double work) { return work > 6e5 && (shareable_work_ += work) > 4e6; }
+
 void Team::share(Index n_tasks, const std::function<void(Index)>& task) {
   while (std::ssize(workers_) + 1 < std::min<Index>(n_threads_, n_tasks)) {
     workers_.emplace_back([this] { serve(); });

@@ -26,7 +26,7 @@ class Team {
   // multiply-adds, decides whether other threads help. A job within a shared job runs inline.
   template <class Task>
   void run(Index n_tasks, double work, const Task& task) {
-    if (n_tasks > 1 && n_threads_ > 1 && !sharing_ && work > least_shared_work()) {
+    if (n_tasks > 1 && n_threads_ > 1 && !sharing_ && worth_sharing(work)) {
       return share(n_tasks, std::cref(task));
     }
     for (Index i = 0; i < n_tasks; ++i) {
@@ -42,7 +42,7 @@ class Team {
   using Clock = std::chrono::steady_clock;
   static constexpr double least_checked_work = 1e5;
 
-  double least_shared_work() const { return workers_.empty() ? 2e6 : 3e5; }
+  bool worth_sharing(double work);
   void share(Index n_tasks, const std::function<void(Index)>& task);
   void take_tasks();
   void serve();
@@ -58,6 +58,7 @@ class Team {
   Clock::time_point next_poll_;
   std::vector<std::thread> workers_;
 
+  double shareable_work_ = 0;
   bool sharing_ = false;
   const std::function<void(Index)>* task_ = nullptr;
   Index n_tasks_ = 0;

@@ -46,13 +46,15 @@ struct Tiling {
       : rows(cell_count(shape, view.rows), 512, 8),
         columns(cell_count(shape, view.columns), 12288 / rows.step, 4),
         by_columns(columns.length >= rows.length),
-        n_tasks(std::clamp<Index>(cell_count(shape) / 32768, 1, std::min(most_tasks, outer().count()))) {}
+        n_tasks(std::clamp<Index>(cell_count(shape) / 32768, 1,
+                                  std::min(most_tasks, outer().count()))) {}
 
   // Calls band(outer range, blocks), where blocks(body) calls body(rows, columns, ahead) for
   // each block of that band.
   template <class Band>
   void for_each_band(Index task, const BlockReader& reader, Band band) const {
-    for (Index b = outer().count() * task / n_tasks; b < outer().count() * (task + 1) / n_tasks; ++b) {
+    for (Index b = outer().count() * task / n_tasks; b < outer().count() * (task + 1) / n_tasks;
+         ++b) {
       band(outer()[b], [&](auto body) {
         for (Index i = 0; i < inner().count(); ++i) {
           const bool last = i + 1 == inner().count();
@@ -156,12 +158,18 @@ AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& facto
       blocks([&](Range rows, Range columns, Ahead ahead) {
         const Block<double> block = reader.read<double>(rows, columns);
         const Range part = tiling.by_columns ? rows : columns;
-        const Product<double> to_outer{band.size(), rank, part.size(), block.data, block.ld,
-                                       inner_weights.data + part.begin, inner_weights.ld,
-                                       outer_sums.data, outer_sums.ld, part.begin > 0, ahead.half(0)};
-        const Product<double> to_inner{part.size(), rank, band.size(), block.data, block.ld,
-                                       outer_weights.data, outer_weights.ld,
-                                       inner_sums.data + part.begin, inner_sums.ld, true, ahead.half(1)};
+        const Product<double> to_outer{band.size(),      rank,
+                                       part.size(),      block.data,
+                                       block.ld,         inner_weights.data + part.begin,
+                                       inner_weights.ld, outer_sums.data,
+                                       outer_sums.ld,    part.begin > 0,
+                                       ahead.half(0)};
+        const Product<double> to_inner{part.size(),      rank,
+                                       band.size(),      block.data,
+                                       block.ld,         outer_weights.data,
+                                       outer_weights.ld, inner_sums.data + part.begin,
+                                       inner_sums.ld,    true,
+                                       ahead.half(1)};
         kernels->f64.at_b(tiling.by_columns ? to_outer : to_inner);
         kernels->f64.a_b(tiling.by_columns ? to_inner : to_outer);
       });

@@ -86,6 +86,7 @@ bool reads_as_float32(const Array& array, const Cells& cells, const Unfolding& u
 BlockReader::BlockReader(const Array& array, const Cells& cells, const Unfolding& unfolding)
     : array_(array), cells_(cells), unfolding_(unfolding) {
   regular_ = is_regular(array, unfolding, column_stride_);
+  cached_ = cell_count(array.shape) * array.cell_bytes < 800'000;
   in_place_ = regular_ && array.type == Scalar::f8 && stores_values(array, cells);
   const int n_axes = static_cast<int>(array.shape.size());
   for (int axis = 0; axis < n_axes; ++axis) {
@@ -93,7 +94,8 @@ BlockReader::BlockReader(const Array& array, const Cells& cells, const Unfolding
       offsets_.push_back(strides_of((*cells.offsets)[axis], n_axes));
     }
     if (cells.scales && (*cells.scales)[axis].size() > 0) {
-      scales_.push_back({reinterpret_cast<const char*>((*cells.scales)[axis].data()), Shape(n_axes)});
+      scales_.push_back(
+          {reinterpret_cast<const char*>((*cells.scales)[axis].data()), Shape(n_axes)});
       scales_.back().strides[axis] = sizeof(double);
     }
   }
@@ -105,7 +107,7 @@ const char* BlockReader::address(Range rows, Range columns) const {
 }
 
 Ahead BlockReader::ahead(Range rows, Range columns) const {
-  if (!regular_ || rows.size() <= 0 || columns.size() <= 0) return {};
+  if (!regular_ || cached_ || rows.size() <= 0 || columns.size() <= 0) return {};
   const Index bytes = rows.size() * array_.cell_bytes;
   if (bytes == column_stride_) return {address(rows, columns), bytes * columns.size(), 1, 0};
   return {address(rows, columns), bytes, columns.size(), column_stride_};
@@ -126,12 +128,13 @@ Gather BlockReader::gather(const Strided& operand, Range rows, Range columns) {
     const Index end = std::min(column + across.length - column % across.length, columns.end);
     for (; column < end; ++column, offset += across.stride) column_offsets_.push_back(offset);
   }
-  return {operand.data, column_offsets_.data(), columns.size(), runs_.data(), std::ssize(runs_),
-          down.stride};
+  return {operand.data, column_offsets_.data(), columns.size(),
+          runs_.data(), std::ssize(runs_),      down.stride};
 }
 
 Block<double> BlockReader::read_values(Range rows, Range columns) {
-  if (in_place_) return {reinterpret_cast<const double*>(address(rows, columns)), column_stride_ / 8};
+  if (in_place_)
+    return {reinterpret_cast<const double*>(address(rows, columns)), column_stride_ / 8};
   const Panel<double> block(Slot::cells, rows.size(), columns.size());
   kernels->load(gather(array_.cells, rows, columns), array_.type, array_.byte_swapped, cells_.unit,
                 block.data, block.ld);

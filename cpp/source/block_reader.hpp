@@ -39,7 +39,16 @@ struct Block {
 };
 
 // Aligned memory that a thread keeps from pass to pass. Each use has its own slot.
-enum class Slot { cells, reading, model_rows, model_columns, weights, sums, other_weights, other_sums };
+enum class Slot {
+  cells,
+  reading,
+  model_rows,
+  model_columns,
+  weights,
+  sums,
+  other_weights,
+  other_sums
+};
 void* scratch_bytes(Slot slot, Index bytes);
 
 // A matrix in scratch memory, with its columns aligned and on different cache sets.
@@ -83,6 +92,8 @@ class BlockReader {
   const Unfolding& unfolding_;
   // Rows are adjacent in memory, and the columns of a block lie column_stride_ bytes apart.
   bool regular_, in_place_;
+  // An array this small stays in cache, where prefetching only costs.
+  bool cached_;
   Index column_stride_ = 0;
   std::vector<Strided> offsets_, scales_;
   std::vector<Run> runs_;

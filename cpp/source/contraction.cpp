@@ -39,8 +39,8 @@ class Contraction {
     const Index wanted = std::max<Index>(std::clamp<Index>(size / 32768, 1, 32), work / 3e7);
     // With few tiles, the sum is cut into chunks too, each with its own copy of the small result.
     const Index n_groups = std::min(wanted, n_tiles_);
-    const Index n_chunks = std::clamp<Index>(std::min(wanted / n_groups, size / 64 / out.size()), 1,
-                                             summed_.count());
+    const Index n_chunks =
+        std::clamp<Index>(std::min(wanted / n_groups, size / 64 / out.size()), 1, summed_.count());
     std::vector<Matrix> copies(n_chunks - 1);
     for (Matrix& copy : copies) copy.resize(out.rows(), out.cols());
     const auto share = [](Index n, Index part, Index parts) {
@@ -57,14 +57,13 @@ class Contraction {
  private:
   static constexpr Index lanes = 64 / sizeof(T);
 
-  Index block_depth() const {
-    if (dots_) return 64 * lanes;
-    return weights_.width > 16 ? 48 : 24;
-  }
+  // The sizes are measured: a block and its successor, which is being prefetched, fit the
+  // second-level cache beside the sums.
+  Index block_depth() const { return dots_ ? 32 * lanes : 64; }
 
   Index tile_length() const {
     if (dots_) return std::max<Index>(2048 * lanes / summed_.step, 8);
-    return std::clamp<Index>(2048 / weights_.width, 12, 96) * lanes;
+    return std::clamp<Index>(4096 / weights_.width, 12, 96) * lanes;
   }
 
   struct Place {
@@ -103,7 +102,7 @@ class Contraction {
         const Index span = sizeof(T) == 8 ? window : dots_ ? 4 : ceil_div(512, summed_.step);
         for (Index block = first; block < end; ++block) {
           const auto [rows, columns] = place(tile, block);
-          const Place next = block + 1 < end           ? place(tile, block + 1)
+          const Place next = block + 1 < end        ? place(tile, block + 1)
                              : tile + 1 < tiles.end ? place(tile + 1, first)
                              : end < blocks.end     ? place(tiles.begin, end)
                                                     : Place{};

@@ -102,7 +102,8 @@ Stack mode_product(const Stack& stack, int axis, const Matrix& matrix, Team& tea
   team.run(ceil_div(in.after, group), 1.0 * stack.values.size() * length, [&](Index task) {
     const Index first = task * group, count = std::min(group, in.after - first);
     double* out = result.values.data() + first * in.before * length;
-    if (in.before == 1) return cross_multiply(matrix, in.fibres(first, count), Map(out, length, count));
+    if (in.before == 1)
+      return cross_multiply(matrix, in.fibres(first, count), Map(out, length, count));
     for (Index i = 0; i < count; ++i) {
       multiply(in.slab(first + i), matrix, Map(out + i * in.before * length, in.before, length));
     }
@@ -113,8 +114,8 @@ Stack mode_product(const Stack& stack, int axis, const Matrix& matrix, Team& tea
 Matrix unfolding_product(const Stack& a, const Stack& b, int axis, Team& team) {
   const Slabs left(a, axis), right(b, axis);
   // Each task has its own sum, which must stay small beside the stack.
-  const Index group = std::max({slabs_per_task(left), ceil_div(left.after, 8),
-                                ceil_div(16 * right.length, left.before)});
+  const Index group = std::max(
+      {slabs_per_task(left), ceil_div(left.after, 8), ceil_div(16 * right.length, left.before)});
   std::vector<Matrix> sums(ceil_div(left.after, group));
   team.run(std::ssize(sums), 1.0 * a.values.size() * right.length, [&](Index task) {
     Matrix& sum = sums[task] = Matrix::Zero(left.length, right.length);

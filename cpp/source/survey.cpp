@@ -33,8 +33,9 @@ Scan finite_scan(const Source& source, const Cells& cells, const char* name) {
   const Scan scan = source.scan(cells);
   if (!std::isinf(scan.max_abs)) return scan;
   const auto infinite = [](double sum, double) { return !std::isfinite(sum); };
-  throw std::invalid_argument(std::string(name) + " is infinite at " +
-                              first_index(source, {.unit = 0x1p-100, .offsets = cells.offsets}, infinite));
+  throw std::invalid_argument(
+      std::string(name) + " is infinite at " +
+      first_index(source, {.unit = 0x1p-100, .offsets = cells.offsets}, infinite));
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ std::array<Axes, 2> balanced_sides(const Shape& shape) {
   std::ranges::stable_sort(by_length, std::greater{}, [&](int axis) { return shape[axis]; });
   Index other_cells = 1;
   for (int axis : by_length) {
-    cell_count(shape, best) <= other_cells ? best.push_back(axis) : void(other_cells *= shape[axis]);
+    cell_count(shape, best) <= other_cells ? best.push_back(axis)
+                                           : void(other_cells *= shape[axis]);
   }
   // Sides that are adjacent in C and Fortran order are read in place, and worth some imbalance.
   double least = 1.0 * longer_side(shape, best);
@@ -146,8 +147,7 @@ void Projector::pass() {
     source_.contract(cells_, weights, partial_);
   }
   const Stack projected = update_bases(kept);
-  Stack core{projected.axes, projected.lengths,
-             product(projected.values, link.values.transpose())};
+  Stack core{projected.axes, projected.lengths, product(projected.values, link.values.transpose())};
   core.axes.insert(core.axes.end(), summed.begin(), summed.end());
   core.lengths = lengths_of(ranks_, core.axes);
   core.values.resize(core.values.size(), 1);

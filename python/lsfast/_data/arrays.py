@@ -60,9 +60,7 @@ def finite_matrix(value: object, name: str, shape: tuple[int, int]) -> Floats:
     return matrix
 
 
-def multiway_data(
-    X: object, name: str, observed: object = None
-) -> tuple["Data", tuple[int, ...]]:
+def multiway_data(X: object, name: str, observed: object = None) -> tuple["Data", tuple[int, ...]]:
     """The data as the extension takes them, and their shape."""
     if isinstance(X, PassSource):
         return X, X.shape  # type: ignore[return-value]

@@ -43,7 +43,9 @@ def _seed(rng: Seed) -> int:
     try:
         return int(np.random.default_rng(rng).integers(2**63))
     except (TypeError, ValueError) as error:
-        raise TypeError(f"rng must be an integer, a NumPy Generator or None, not {rng!r}") from error
+        raise TypeError(
+            f"rng must be an integer, a NumPy Generator or None, not {rng!r}"
+        ) from error
 
 
 @contextmanager

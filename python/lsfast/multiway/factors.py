@@ -19,7 +19,9 @@ def check_factors(init: object, shape: Sequence[int], ranks: Sequence[int]) -> l
     if not isinstance(init, list | tuple | np.ndarray):
         raise TypeError(f"init must be a result or a list of one matrix per axis, not {init!r}")
     if len(init) != len(shape):
-        raise ValueError(f"init must have one matrix for each of {len(shape)} axes, not {len(init)}")
+        raise ValueError(
+            f"init must have one matrix for each of {len(shape)} axes, not {len(init)}"
+        )
     return [
         finite_matrix(matrix, f"init[{axis}]", (length, rank))
         for axis, (matrix, length, rank) in enumerate(zip(init, shape, ranks, strict=True))

@@ -104,7 +104,9 @@ def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
     if not isinstance(ranks, Sequence | np.ndarray) or isinstance(ranks, str):
         return [check_integer(ranks, "ranks", least=1, most=min(shape))] * len(shape)
     if len(ranks) != len(shape):
-        raise ValueError(f"ranks must have one entry for each of {len(shape)} axes, not {len(ranks)}")
+        raise ValueError(
+            f"ranks must have one entry for each of {len(shape)} axes, not {len(ranks)}"
+        )
     return [
         check_integer(rank, f"ranks[{axis}]", least=1, most=length)
         for axis, (rank, length) in enumerate(zip(ranks, shape, strict=True))

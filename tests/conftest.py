@@ -1,0 +1,19 @@
+import json
+from pathlib import Path
+
+import pytest
+
+REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+
+@pytest.fixture
+def reference():
+    """Gives the folder and the expected values of a reference case, or skips without them."""
+
+    def load(method, case):
+        folder = REFERENCE / method / case
+        if not folder.is_dir():
+            pytest.skip("the reference data are not beside the checkout")
+        return folder, json.loads((folder / "expected.json").read_text())
+
+    return load
