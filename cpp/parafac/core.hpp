@@ -19,10 +19,13 @@ class Core {
  public:
   Core(const Problem& full, TuckerModel compressed);
 
+  // Between the core's coordinates and the data's.
   Model expand(Model model) const;
   Model reduce(const Model& model) const;
   // The bases in the coordinates of the core's factors.
   Factors leading_directions() const;
+  // The sum of squares that the core leaves out.
+  double outside() const { return problem.total - tucker_.core.values.squaredNorm(); }
 
  private:
   const TuckerModel tucker_;

@@ -24,7 +24,7 @@ bool Fit::diverges(double criterion, bool last) {
   }
   if (size > growth * marked_size_) {
     // A loss that falls to zero never stalls beside itself, only beside the data.
-    const double stall = (problem_.is_core ? 1e-6 : 1e-7) * (criterion + 1e-3 * problem_.total);
+    const double stall = std::clamp(3e3 * stopping.tol, 1e-8, 1e-5) * (criterion + 1e-3 * problem_.total);
     n_rises_ += marked_size_ > 0;
     const bool stalled = marked_criterion_ - criterion < stall;
     marked_size_ = size;
@@ -38,6 +38,17 @@ bool Fit::diverges(double criterion, bool last) {
                                                          1e-4 * (criterion + 1e-3 * problem_.total);
   return last && still_growing && crawling &&
          pair.congruence < (ending == Ending::converged ? -0.999 : -0.95);
+}
+
+std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
+                                 Random random, bool warm) {
+  const auto is_other = [](const auto& c) { return c->region() == Constraint::Region::other; };
+  const auto is_fixed = [](const auto& c) { return c->fixed_factor() != nullptr; };
+  if (std::ranges::any_of(problem.constraints, is_other) ||
+      std::ranges::count_if(problem.constraints, is_fixed) >= problem.n_axes() - 1) {
+    return accelerated_fit(problem, std::move(start), stopping, random);
+  }
+  return gauss_newton_fit(problem, std::move(start), stopping, random, warm);
 }
 
 }  // namespace lsfast

@@ -42,4 +42,8 @@ std::unique_ptr<Fit> accelerated_fit(const Problem& problem, Model start, Stoppi
 std::unique_ptr<Fit> gauss_newton_fit(const Problem& problem, Model start, Stopping stopping,
                                       Random random, bool warm);
 
+// The faster of the last two that the constraints allow.
+std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
+                                 Random random, bool warm);
+
 }  // namespace lsfast

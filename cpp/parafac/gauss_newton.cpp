@@ -25,7 +25,7 @@ class GaussNewton final : public Fit {
         sweeper_(problem, false),
         random_(random),
         depth_(std::min<Index>(problem.source.workspace() / 8 / problem.n_parameters(), 6)),
-        damping_(warm ? 1e-5 : 0.1) {
+        damping_(warm ? 1e-5 : 1.0) {
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
       bounded_ = bounded_ || problem.constraints[axis]->region() == Region::orthant;
       if (problem.cells.complete) continue;
@@ -38,7 +38,7 @@ class GaussNewton final : public Fit {
 
   void rest() override {
     sweeper_.release_memory();
-    if (ending != Ending::running) point_ = {}, at_ = {}, secants_ = {};
+    if (ending != Ending::running) point_ = {}, at_ = {}, secants_.clear();
   }
 
  private:
@@ -101,52 +101,70 @@ class GaussNewton final : public Fit {
     std::vector<Vector> diagonals;
     for (int axis = 0; axis < problem_.n_axes(); ++axis) {
       const Vector sizes = hadamard(grams, axis).diagonal();
-      diagonals.push_back(damping_ * (1.0 * sizes.array() + 0.01 * sizes.mean()));
+      diagonals.push_back(damping_ * (sizes.array() + 0.2 * sizes.mean()));
     }
     return diagonals;
   }
 
-  // The step, and in `damped` its squared length in the metric of the damping.
-  Factors direction(double& damped) const {
+  struct Step {
+    Factors change;
+    // Along the step before it was bent: minus the slope, and the squared length as damped.
+    double slope, damped;
+  };
+
+  Step propose() const {
     const std::vector<Freedom> free = freedom();
-    const auto restrict = [&](Factors& factors) {
-      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-        if (free[axis].mask.size() > 0) factors[axis].array() *= free[axis].mask.array();
-      }
-    };
-    Factors right = at_.gradient;
-    for (Matrix& part : right) part *= -1;
-    restrict(right);
-    std::vector<double> shares(secants_.size());
-    for (Index i = std::ssize(secants_) - 1; i >= 0; --i) {
-      shares[i] = inner(secants_[i].step, right) / secants_[i].curvature;
-      add_scaled(right, -shares[i], secants_[i].turn);
-    }
     const bool plain = row_weights_.empty();
     const Factors own_point = plain ? Factors() : weighted(point_, false);
     const Factors grams = plain ? at_.grams : grams_of(own_point);
     const std::vector<Vector> diagonals = damping_diagonals(grams);
-    Factors step = weighted(
-        solve_normal_matrix(problem_, plain ? point_ : own_point, grams, free, diagonals,
-                            weighted(std::move(right), true), problem_.is_core ? 0.03 : 0.003,
-                            problem_.is_core ? 25 : 100),
-        true);
-    for (std::size_t i = 0; i < secants_.size(); ++i) {
-      add_scaled(step, shares[i] - inner(secants_[i].turn, step) / secants_[i].curvature, secants_[i].step);
+    NormalMatrix matrix(problem_, plain ? point_ : own_point, grams, free, diagonals);
+    const auto restrict = [&](Factors factors) {
+      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+        if (free[axis].mask.size() > 0) factors[axis].array() *= free[axis].mask.array();
+      }
+      return factors;
+    };
+    const auto damp = [&](Factors factors) {
+      for (int axis = 0; axis < problem_.n_axes(); ++axis) scale_columns(factors[axis], diagonals[axis]);
+      return factors;
+    };
+
+    // The two loops of L-BFGS, with the damping added to each change in the gradient.
+    Factors right = restrict(at_.gradient);
+    for (Matrix& part : right) part *= -1;
+    const Index n = std::ssize(secants_);
+    std::vector<Factors> turns(n);
+    Vector shares(n), curvatures(n);
+    for (Index i = n - 1; i >= 0; --i) {
+      turns[i] = damp(secants_[i].step);
+      add_scaled(turns[i], 1, secants_[i].turn);
+      turns[i] = restrict(std::move(turns[i]));
+      curvatures(i) = std::max(inner(secants_[i].step, turns[i]), secants_[i].curvature);
+      shares(i) = inner(secants_[i].step, right) / curvatures(i);
+      add_scaled(right, -shares(i), turns[i]);
     }
-    restrict(step);
-    damped = 0;
-    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-      damped += column_dots(step[axis], step[axis]).dot(diagonals[axis]);
+    right = weighted(std::move(right), true);
+    if (n > 0) right = matrix.without_trades(std::move(right));
+    Factors change = weighted(matrix.solve(right, 0.05, 50), true);
+    for (Index i = 0; i < n; ++i) {
+      add_scaled(change, shares(i) - inner(turns[i], change) / curvatures(i), secants_[i].step);
     }
+    Step step{restrict(std::move(change)), 0, 0};
+    step.slope = -inner(step.change, at_.gradient);
+    step.damped = inner(step.change, damp(step.change));
+
+    // Valleys are curved, because the model is not linear in a step on several axes at once.
+    // That is known without a pass, and a second solve cancels it (geodesic acceleration).
+    const Factors bend = matrix.bend(weighted(step.change, false));
+    const Factors correction = weighted(matrix.solve(bend, 0.1, 10), true);
+    if (inner(correction, damp(correction)) < 0.5 * step.damped) add_scaled(step.change, 1, correction);
     return step;
   }
 
   double try_step() {
-    double damped;
-    Factors trial = direction(damped);
-    const double slope = -inner(trial, at_.gradient);
-    const double predicted = slope + (secants_.empty() ? damped : 0);
+    auto [trial, slope, damped] = propose();
+    const double predicted = slope + damped;
     // A small step proves nothing while it is the damping that keeps it small.
     const bool unhindered = damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= least_damping;
     if (stopping.negligible(predicted, at_.criterion, at_.resolution) &&
@@ -169,15 +187,16 @@ class GaussNewton final : public Fit {
     const double gain = at_.criterion - there.criterion, ratio = gain / predicted;
     if ((bounded_ || !problem_.cells.complete) && ++since_sweep_ >= 40) sweeps_due_ = 1;
     if (!(gain > 0)) {
-      if (secants_.empty()) damping_ = std::min(damping_ * (2 << std::min(++n_rejected_, 8)), 1e12);
-      else damping_ *= 1.0;
+      // The secants are the first suspects.
+      if (secants_.empty()) ++n_rejected_;
+      damping_ = std::min(damping_ * (2 << std::min(n_rejected_, 8)), 1e12);
       secants_.clear();
       return at_.criterion;
     }
 
     n_rejected_ = 0;
     const double shrink = 1 - std::pow(2 * std::min(ratio, 1.0) - 1, 3);
-    damping_ = std::max(damping_ * std::max(shrink, 0.25), least_damping);
+    damping_ = std::max(damping_ * std::max(shrink, 0.33), least_damping);
     if (depth_ > 0 && gain < 1e-3 * there.criterion) {
       remember(trial, there.gradient);
     } else {

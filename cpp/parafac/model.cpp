@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "dense/decompositions.hpp"
 #include "dense/signs.hpp"
 
 namespace lsfast {
@@ -61,6 +62,17 @@ Opposition most_opposed(const Model& model) {
     }
   }
   return pair;
+}
+
+Vector unique_contributions(const Model& model) {
+  const Factors grams = grams_of(model.factors);
+  Vector inflation = Vector::Ones(model.rank());
+  for (int axis = 0; axis < std::ssize(grams); ++axis) {
+    Matrix others = hadamard(grams, axis);
+    others.diagonal().array() += 1e-9;
+    inflation = inflation.cwiseMax(gramian_inverse(others).diagonal());
+  }
+  return model.weights.cwiseAbs2().cwiseQuotient(inflation);
 }
 
 bool same_components(const Model& a, const Model& b) {

@@ -31,6 +31,9 @@ struct Opposition {
 };
 Opposition most_opposed(const Model& model);
 
+// For each component, the least that the loss would rise if it were dropped and one axis refitted.
+Vector unique_contributions(const Model& model);
+
 // Whether two models have nearly the same components, in any order.
 bool same_components(const Model& a, const Model& b);
 

@@ -15,10 +15,49 @@ struct Freedom {
   Matrix mask = {};  // if not empty, ones at the entries that may move and zeros elsewhere
 };
 
-// Solves (J'J + damping D) d = right by conjugate gradients with a block-diagonal preconditioner,
-// to a relative residual of `accuracy`. Returns the diagonal of D for each axis in `metric`.
-Factors solve_normal_matrix(const Problem& problem, const Factors& factors, const Factors& grams,
-                            const std::vector<Freedom>& freedom, const std::vector<Vector>& damping,
-                            const Factors& right, double accuracy, int max_steps);
+// J'J with `damping[n](r)` added to the diagonal for column r of axis n. Its arguments must
+// outlive it.
+class NormalMatrix {
+ public:
+  NormalMatrix(const Problem& problem, const Factors& factors, const Factors& grams,
+               const std::vector<Freedom>& freedom, const std::vector<Vector>& damping);
+
+  // By conjugate gradients with a block-diagonal preconditioner, to a relative residual of
+  // `accuracy`.
+  Factors solve(const Factors& right, double accuracy, int max_steps);
+
+  // Removes from a right-hand side the pull to trade a column's length between axes. Such a trade
+  // changes nothing to first order, so only the damping would limit it.
+  Factors without_trades(Factors vector) const;
+
+  // -J' times the part of model(factors + step) that is not linear in the step.
+  Factors bend(const Factors& step) const;
+
+ private:
+  // One axis's part of the system and of the iteration's vectors.
+  //
+  // Axes are coupled only through d'A, so the part of d outside the span of A solves on its own.
+  // A long axis therefore iterates in an orthonormal basis A W of that span, at a cost that does
+  // not depend on its length. `root` is then W, and `factor` is A in that basis.
+  struct Part {
+    int axis;
+    const Matrix* mask = nullptr;
+    Matrix block, inverse, root, factor;
+    Matrix right, solution, residual, preconditioned, direction, image, overlap;
+
+    // Returns the product of the residual with its preconditioned form.
+    double precondition();
+  };
+
+  // Applies the matrix to the directions, and returns their curvature.
+  double apply();
+
+  const Problem& problem_;
+  const Factors& factors_;
+  const Factors& grams_;
+  std::vector<Part> parts_;
+  Factors couplings_;
+  Matrix coupled_;
+};
 
 }  // namespace lsfast

@@ -30,10 +30,14 @@ Index Problem::n_parameters() const {
   return count;
 }
 
+double Problem::iteration_work() const {
+  const double pass = (cells.complete ? 2.0 : 4.0) * (rank + 4) * source.size();
+  return 3e5 + pass + 10.0 * rank * n_parameters() + 200.0 * n_axes() * rank * rank * rank;
+}
+
 double Problem::start_work() const {
   // A large array is better shared within a pass: one workspace then serves all starts.
-  if (!source.concurrent() || source.size() > 2'000'000) return 0;
-  return 1e5 + 2.0 * (rank + 4) * source.size() + 50.0 * rank * n_parameters();
+  return source.concurrent() && source.size() <= 2'000'000 ? iteration_work() : 0;
 }
 
 Cells Problem::cells_of(const Offsets& offsets) const {

@@ -29,7 +29,9 @@ struct Problem {
   bool has_basis(int axis) const { return !bases.empty() && bases[axis].size() > 0; }
   Index length(int axis) const { return has_basis(axis) ? bases[axis].rows() : source.shape[axis]; }
   Index n_parameters() const;
-  // Multiply-adds in one iteration, if starts should run on different threads; else 0.
+  // About the multiply-adds in one iteration.
+  double iteration_work() const;
+  // The same if starts should run on different threads, else 0.
   double start_work() const;
 
   // The cells with a model's own offsets, if it has any.

@@ -1,12 +1,14 @@
 #include "parafac/search.hpp"
 
+#include "parafac/arena.hpp"
 #include "parafac/core.hpp"
 #include "parafac/starts.hpp"
 
 namespace lsfast {
 namespace {
 
-SearchResult result_of(Fits fits) {
+SearchResult run_all(Fits fits, double work, Race& race) {
+  race.run(fits, work);
   SearchResult result;
   for (const auto& fit : fits) result.start_losses.push_back(fit->loss());
   const auto best = std::ranges::min_element(result.start_losses) - result.start_losses.begin();
@@ -14,80 +16,211 @@ SearchResult result_of(Fits fits) {
   return result;
 }
 
-std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
-                                 Random random, bool warm) {
-  const auto is_other = [](const auto& c) { return c->region() == Constraint::Region::other || (0 && c->region() == Constraint::Region::orthant); };
-  const auto is_fixed = [](const auto& c) { return c->fixed_factor() != nullptr; };
-  if (std::ranges::any_of(problem.constraints, is_other) ||
-      std::ranges::count_if(problem.constraints, is_fixed) >= problem.n_axes() - 1) {
-    return accelerated_fit(problem, std::move(start), stopping, random);
-  }
-  return gauss_newton_fit(problem, std::move(start), stopping, random, warm);
-}
-
-Index narrow_width(const Problem& problem) {
-  return std::clamp(widest_link(problem.source), problem.rank, problem.rank + 5);
-}
-
-SearchResult search_textbook(const Problem& problem, const SearchOptions& options, Race& race) {
+Fits textbook_starts(const Problem& problem, const SearchOptions& options) {
   Random random(options.seed);
-  Fits fits;
   const Factors bases = compress_problem(problem, problem.rank, 2, nullptr, random).bases;
-  fits.push_back(alternating_fit(problem, rational_start(problem, bases, random), options.stopping));
-  while (std::ssize(fits) < (options.n_starts > 0 ? options.n_starts : 10)) {
-    fits.push_back(alternating_fit(problem, random_start(problem, random), options.stopping));
+  Fits fits;
+  for (Index i = 0; i < (options.n_starts > 0 ? options.n_starts : 10); ++i) {
+    Model start = i == 0 ? rational_start(problem, bases, random) : random_start(problem, random);
+    fits.push_back(alternating_fit(problem, std::move(start), options.stopping));
   }
-  race.run(fits, problem.start_work());
-  return result_of(std::move(fits));
+  return fits;
 }
 
+// A core with the starts that have run on it.
+struct Stage {
+  Stage(const Problem& full, TuckerModel compressed, Race& race)
+      : core(full, std::move(compressed)), arena(core.problem, core.outside(), full.source.shape, race) {}
+  const Core core;
+  Arena arena;
+};
+
+// The default solver. Starts compete on a narrow core. Only if the outcome is in doubt do they go
+// on to a wider core, where more join them. The best few are then refined on the data, where
+// again more join if the doubt is about components as small as the noise, which no core holds.
 class Search {
  public:
   Search(const Problem& full, const SearchOptions& options, Race& race)
-      : full_(full), options_(options), race_(race), random_(options.seed) {}
+      : full_(full),
+        options_(options),
+        race_(race),
+        random_(options.seed),
+        data_(full, 0, full.source.shape, race),
+        narrow_(width(full.rank + 5)),
+        wide_(width(2 * full.rank + 10)) {}
 
   SearchResult run() {
-    const Index width = narrow_width(full_);
-    {
-      const Core core(full_, compress_problem(full_, width, 3, nullptr, random_));
-      Fits fits;
-      const Problem& problem = core.problem;
-      fits.push_back(cold_fit(problem, rational_start(problem, core.leading_directions(), random_)));
-      const Index n = options_.n_starts > 0 ? options_.n_starts : 10;
-      while (std::ssize(fits) < n) fits.push_back(cold_fit(problem, random_start(problem, random_)));
-      race_.run(fits, problem.start_work());
-      finalists_.push_back(fastest_fit(full_, core.expand(best_of(fits).model), options_.stopping, random_.fork(), true));
+    if (compression_pays(narrow_)) {
+      full_.cells.complete ? search_cores() : search_filled_cores();
+    } else {
+      run_first_starts(data_, compress_problem(full_, full_.rank, 2, nullptr, random_).bases);
     }
-    race_.run(finalists_, full_.start_work());
-    return result_of(std::move(finalists_));
+    // On the data a start is dear, and pays only for what a core cannot show.
+    if (!compression_pays(narrow_) || data_.near_noise() || (!full_.cells.complete && data_.in_doubt())) {
+      add_starts(data_, compression_pays(narrow_));
+    }
+    finish();
+    record_losses(data_, nullptr);
+    return {std::move(data_.minima[0].fit), std::move(start_losses_)};
   }
 
  private:
-  std::unique_ptr<Fit> cold_fit(const Problem& problem, Model start) {
-    return fastest_fit(problem, std::move(start), options_.stopping.at_least(1e-7), random_.fork(), false);
+  Index width(Index wanted) const { return std::max(std::min(wanted, widest_link(full_.source)), full_.rank); }
+
+  bool compression_pays(Index width) const {
+    return 2 * cell_count(core_shape(full_, width)) < full_.source.size();
   }
+
+  std::unique_ptr<Stage> first_stage() {
+    auto stage = std::make_unique<Stage>(full_, compress_problem(full_, narrow_, 3, nullptr, random_), race_);
+    run_first_starts(stage->arena, stage->core.leading_directions());
+    add_starts(stage->arena, false);
+    return stage;
+  }
+
+  void search_cores() {
+    std::unique_ptr<Stage> stage = first_stage();
+    if (stage->arena.in_doubt() && compression_pays(wide_) && !race_.stopped()) {
+      const Model known = stage->core.expand(stage->arena.best().model);
+      auto wider = std::make_unique<Stage>(full_, compress_problem(full_, wide_, 5, &known, random_), race_);
+      carry(*stage, wider->arena, &wider->core, exploring());
+      stage = std::move(wider);
+      add_starts(stage->arena, true);
+    }
+    // A lone finalist might as well run to the end.
+    carry(*stage, data_, nullptr, stage->arena.in_doubt() ? exploring() : options_.stopping);
+  }
+
+  // Zeros in the missing cells distort the first core. Each later one is filled in from the best
+  // model so far, and searched for a better.
+  void search_filled_cores() {
+    const Stopping briefly = options_.stopping.loosened(0, 20);
+    carry(*first_stage(), data_, nullptr, briefly);
+    for (int round = 0; round < 4 && !race_.stopped(); ++round) {
+      if (data_.best().ending == Ending::converged && !data_.uncertain()) break;
+      const double before = data_.best().loss();
+      const Model& known = data_.best().model;
+      Stage stage(full_, compress_problem(full_, compression_pays(wide_) && data_.in_doubt() ? wide_ : narrow_, 3, &known, random_), race_);
+      std::vector<Minimum> incumbent;
+      incumbent.push_back({fit_in(stage.arena, stage.core.reduce(known), exploring(), true), {}, 0});
+      stage.arena.compete(std::move(incumbent));
+      add_starts(stage.arena, false);
+      carry(stage, data_, nullptr, briefly);
+      if (data_.best().loss() > 0.99 * before) break;
+    }
+    resume(4, exploring());
+  }
+
+  Stopping exploring() const { return options_.stopping.loosened(1e-7, 200); }
+
+  std::unique_ptr<Fit> fit_in(const Arena& arena, Model start, Stopping stopping, bool warm) {
+    return fastest_fit(arena.problem, std::move(start), stopping, random_.fork(), warm);
+  }
+
+  // Takes the minima that might still win to another core, or to the data.
+  void carry(Stage& from, Arena& to, const Core* core, Stopping stopping) {
+    record_losses(from.arena, &from.core);
+    const double limit = from.arena.best().loss() + from.arena.residual_level();
+    const bool dear = to.problem.iteration_work() > 2e7 && from.arena.near_noise();
+    const std::size_t most = from.arena.in_doubt() && !dear ? 4 : 1;
+    std::vector<Minimum> carried;
+    for (Minimum& minimum : from.arena.minima) {
+      if (carried.size() == most || minimum.fit->loss() > limit) break;
+      Model model = from.core.expand(minimum.fit->model);
+      if (core) model = core->reduce(model);
+      carried.push_back({fit_in(to, std::move(model), stopping, true), minimum.starts, minimum.n_independent});
+    }
+    to.compete(std::move(carried));
+  }
+
+  Minimum new_start(const Arena& arena, Model start, bool independent) {
+    start_losses_.push_back(0);
+    return {fit_in(arena, std::move(start), exploring(), false), {std::ssize(start_losses_) - 1}, independent};
+  }
+
+  void run_first_starts(Arena& arena, const Factors& directions) {
+    std::vector<Minimum> starts;
+    starts.push_back(new_start(arena, rational_start(arena.problem, directions, random_), true));
+    while (std::ssize(starts) < (options_.n_starts > 0 ? options_.n_starts : batch)) {
+      starts.push_back(new_start(arena, random_start(arena.problem, random_), true));
+    }
+    arena.compete(std::move(starts));
+  }
+
+  // Adds starts until enough agree or enough have failed to improve; more, the greater the doubt.
+  // A budget of work applies where the starts are a second opinion.
+  void add_starts(Arena& arena, bool second_opinion) {
+    const Problem& problem = arena.problem;
+    for (Index n_added = 0, n_fruitless = 0; options_.n_starts == 0 && n_added < 96; n_added += batch) {
+      if (race_.stopped() || arena.is_exact()) return;
+      const bool doubt = arena.in_doubt(), noise = arena.near_noise();
+      const Index agreeing = arena.minima[0].n_independent;
+      if (agreeing >= (!doubt ? 2 : noise && !problem.is_core ? 16 : 8)) return;
+      // Which noise a core fits best says little about the data.
+      const Index patience = !noise ? (doubt ? 12 : 8) : problem.is_core ? 4 : 28;
+      if (n_fruitless >= patience) return;
+      // Work already spent counts in full, and the next batch tenfold, to spare large arrays.
+      const double next_batch = 10 * batch * 100 * problem.iteration_work();
+      if ((second_opinion || noise) && arena.work_spent + next_batch > 2e11) return;
+
+      const double before = arena.best().loss();
+      std::vector<Minimum> starts;
+      for (Index i = 0; i < batch; ++i) {
+        const bool shaken = i < (noise ? 3 : 2) && (noise || 2 * agreeing < arena.n_independent());
+        starts.push_back(new_start(arena, shaken ? shaken_start(problem, arena.best().model, random_) : random_start(problem, random_), !shaken));
+      }
+      arena.compete(std::move(starts));
+      n_fruitless = before - arena.best().loss() > 1e-3 * arena.residual_level() ? 0 : n_fruitless + batch;
+    }
+  }
+
+  // Lets the best few minima on the data go on under a stricter rule.
+  void resume(std::size_t count, Stopping stopping) {
+    const auto end = data_.minima.begin() + std::min(count, data_.minima.size());
+    std::vector<Minimum> leaders(std::move_iterator(data_.minima.begin()), std::move_iterator(end));
+    data_.minima.erase(data_.minima.begin(), end);
+    for (Minimum& minimum : leaders) minimum.fit->resume(stopping);
+    data_.compete(std::move(leaders));
+  }
+
+  void finish() { resume(2, options_.stopping); }
+
+  void record_losses(const Arena& arena, const Core* core) {
+    for (const Minimum& minimum : arena.minima) {
+      double loss = minimum.fit->loss();
+      if (core && !full_.cells.complete) {  // A filled core only estimates the loss.
+        Model model = core->expand(minimum.fit->model);
+        loss = full_.residual_ss(model.balanced(full_.constraints), model.offsets) +
+               full_.ridge * model.weights.squaredNorm();
+      }
+      for (Index start : minimum.starts) start_losses_[start] = loss;
+    }
+  }
+
+  static constexpr Index batch = 4;
 
   const Problem& full_;
   const SearchOptions& options_;
   Race& race_;
   Random random_;
-  Fits finalists_;
+  Arena data_;
+  const Index narrow_, wide_;
+  std::vector<double> start_losses_;
 };
 
 }  // namespace
 
 SearchResult search(const Problem& problem, const SearchOptions& options, Race& race) {
   if (options.init.empty()) {
-    return options.textbook ? search_textbook(problem, options, race)
-                            : Search(problem, options, race).run();
+    if (!options.textbook) return Search(problem, options, race).run();
+    return run_all(textbook_starts(problem, options), problem.start_work(), race);
   }
   Model start = start_from(problem, options.init);
   Fits fits;
   fits.push_back(options.textbook ? alternating_fit(problem, std::move(start), options.stopping)
                                   : fastest_fit(problem, std::move(start), options.stopping,
                                                 Random(options.seed), false));
-  race.run(fits, 0);
-  return result_of(std::move(fits));
+  return run_all(std::move(fits), 0, race);
 }
 
 }  // namespace lsfast

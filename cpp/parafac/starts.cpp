@@ -1,5 +1,7 @@
 #include "parafac/starts.hpp"
 
+#include <numeric>
+
 namespace lsfast {
 namespace {
 
@@ -9,6 +11,22 @@ Matrix random_columns(const Problem& problem, int axis, Index count, Random& ran
   if (!problem.counts.empty())
     columns.array().colwise() *= problem.counts[axis].col(0).array().sign();
   return columns;
+}
+
+// Weights at which the components together are about as large as the data.
+Model sized_start(const Problem& problem, Factors factors) {
+  Model model = start_from(problem, std::move(factors));
+  const double overlap = hadamard(grams_of(model.factors)).cwiseAbs().sum();
+  model.weights.setConstant(std::sqrt(problem.total / overlap));
+  return model;
+}
+
+void redraw(const Problem& problem, Model& model, Index component, Random& random) {
+  model.weights(component) = 0;
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    if (problem.constraints[axis]->fixed_factor()) continue;
+    model.factors[axis].col(component) = random_columns(problem, axis, 1, random).normalized();
+  }
 }
 
 }  // namespace
@@ -29,18 +47,6 @@ Model start_from(const Problem& problem, Factors factors) {
   return model;
 }
 
-namespace {
-
-// Weights at which the components together are about as large as the data.
-Model sized_start(const Problem& problem, Factors factors) {
-  Model model = start_from(problem, std::move(factors));
-  model.weights.setConstant(
-      std::sqrt(problem.total / hadamard(grams_of(model.factors)).cwiseAbs().sum()));
-  return model;
-}
-
-}  // namespace
-
 Model random_start(const Problem& problem, Random& random) {
   Factors factors;
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
@@ -60,12 +66,18 @@ Model rational_start(const Problem& problem, const Factors& bases, Random& rando
   return sized_start(problem, std::move(factors));
 }
 
-void redraw(const Problem& problem, Model& model, Index component, Random& random) {
-  model.weights(component) = 0;
-  for (int axis = 0; axis < problem.n_axes(); ++axis) {
-    if (problem.constraints[axis]->fixed_factor()) continue;
-    model.factors[axis].col(component) = random_columns(problem, axis, 1, random).normalized();
+Model shaken_start(const Problem& problem, Model model, Random& random) {
+  const Vector contributions = unique_contributions(model);
+  std::vector<Index> order(problem.rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](Index r) { return contributions(r); });
+  for (Index left = std::min(1 + random.below(4), problem.rank); left > 0; --left) {
+    const auto chosen = order.begin() + static_cast<Index>(std::pow(random.uniform(), 4) * order.size());
+    redraw(problem, model, *chosen, random);
+    order.erase(chosen);
   }
+  model.offsets.clear();
+  return model;
 }
 
 bool revive(const Problem& problem, Model& model, Random& random) {

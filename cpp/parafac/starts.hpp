@@ -15,8 +15,9 @@ Model rational_start(const Problem& problem, const Factors& bases, Random& rando
 // A start from any factors, weights included.
 Model start_from(const Problem& problem, Factors factors);
 
-// Gives one component new random directions and no weight.
-void redraw(const Problem& problem, Model& model, Index component, Random& random);
+// A start near a known minimum, with some components drawn anew. A poor minimum usually wastes
+// a component, so the ones that contribute least are the likeliest to go.
+Model shaken_start(const Problem& problem, Model model, Random& random);
 
 // Redraws the components of weight zero, which leaves the loss as it is, and says if there were
 // any.

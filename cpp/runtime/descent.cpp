@@ -41,7 +41,7 @@ Report Race::report(const Descent& winner, double loss, double total,
 }
 
 // Starts are compared only at fixed iterations, so the outcome does not depend on timing.
-void Race::run_rounds(std::vector<Descent*> starts, double work, double rival) {
+void Race::run(std::vector<Descent*> starts, double work, double rival) {
   for (Index done = 0, until = 12; !starts.empty(); done = until, until += until / 2) {
     const Index n = std::ssize(starts);
     team.run(n, callback_ ? 0 : work * n * (until - done), [&](Index i) {

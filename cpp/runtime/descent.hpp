@@ -18,8 +18,9 @@ struct Stopping {
   bool negligible(double gain, double loss, double resolution) const {
     return tol > 0 && (gain < tol * loss || gain <= resolution);
   }
-  Stopping at_least(double coarser_tol) const {
-    return {tol > 0 ? std::max(tol, coarser_tol) : 0, max_iter};
+  // A rule that ends no later, for starts that only need to be told apart.
+  Stopping loosened(double coarser_tol, Index fewer) const {
+    return tol > 0 ? Stopping{std::max(tol, coarser_tol), std::min(max_iter, fewer)} : *this;
   }
 };
 
@@ -32,6 +33,15 @@ class Descent {
   virtual ~Descent() = default;
 
   void advance();
+  // Lets a start that ended under a looser rule go on.
+  void resume(Stopping stricter) {
+    const bool settled = ending == Ending::converged || ending == Ending::diverging;
+    const bool done = ending == Ending::stopped || (settled && stopping.tol <= stricter.tol);
+    stopping = stricter;
+    if (done) return;
+    if (std::ssize(history) < stopping.max_iter) ending = Ending::running;
+    if (ending == Ending::dropped) ending = Ending::max_iter;
+  }
   // Frees what is kept only to speed up the next iteration.
   virtual void rest() {}
 
@@ -68,16 +78,19 @@ class Race {
   // Gets the count of iterations so far and the loss of the last; true stops the race.
   using Callback = std::function<bool(Index, double)>;
 
+  static constexpr double no_rival = std::numeric_limits<double>::infinity();
+
   Race(Team& team, Callback callback) : team(team), callback_(std::move(callback)) {}
 
   // Runs each start until it ends or is hopeless beside the others and `rival`, a loss already in
   // hand. `work` is that of one iteration if starts may run on different threads, else 0.
+  void run(std::vector<Descent*> starts, double work, double rival = no_rival);
+
   template <class Start>
-  void run(const std::vector<std::unique_ptr<Start>>& starts, double work,
-           double rival = std::numeric_limits<double>::infinity()) {
+  void run(const std::vector<std::unique_ptr<Start>>& starts, double work) {
     std::vector<Descent*> descents;
     for (const auto& start : starts) descents.push_back(start.get());
-    run_rounds(descents, work, rival);
+    run(std::move(descents), work);
   }
 
   bool stopped() const { return stopped_; }
@@ -91,7 +104,6 @@ class Race {
   double unit = 1;
 
  private:
-  void run_rounds(std::vector<Descent*> starts, double work, double rival);
   void run_until(Descent& start, Index iteration);
 
   const Callback callback_;

@@ -87,7 +87,7 @@ TuckerModel best_start(const Source& source, const Survey& data, const TuckerOpt
   for (Index i = 0; i < options.n_starts; ++i) {
     starts.push_back(std::make_unique<TuckerDescent>(core, Cells{.complete = true},
                                                      data.sum_squares, options.ranks,
-                                                     options.stopping.at_least(1e-8), team));
+                                                     options.stopping.loosened(1e-8, 500), team));
     if (i > 0) {
       starts[i]->projector.start(random);
       continue;

@@ -1,8 +1,8 @@
 """The options that all iterative methods share."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TypedDict
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def iteration_options(
     """Check the options, and keep the progress bar open while the fit runs."""
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be callable or None, not {callback!r}")
-    bar = None
+    bar = _progress_bar() if check_flag(progress, "progress") else None
 
     def report(iteration: int, loss: float) -> bool:
         if bar is not None:
@@ -71,18 +71,18 @@ def iteration_options(
         stop = callback(iteration, loss) if callback else None
         return stop is True or stop is np.True_
 
-    options = IterationOptions(
-        n_starts=n_starts,
-        tol=check_nonnegative(tol, "tol"),
-        max_iter=check_integer(max_iter, "max_iter", least=1, most=10**12),
-        seed=_seed(rng),
-        n_threads=check_threads(threads),
-        callback=report if check_flag(progress, "progress") or callback is not None else None,
-    )
-    if not progress:
-        yield options
-        return
+    with nullcontext() if bar is None else bar:
+        yield IterationOptions(
+            n_starts=n_starts,
+            tol=check_nonnegative(tol, "tol"),
+            max_iter=check_integer(max_iter, "max_iter", least=1, most=10**12),
+            seed=_seed(rng),
+            n_threads=check_threads(threads),
+            callback=report if progress or callback is not None else None,
+        )
+
+
+def _progress_bar() -> Any:
     from tqdm.auto import tqdm
 
-    with tqdm(leave=False) as bar:
-        yield options
+    return tqdm(leave=False)

@@ -83,7 +83,7 @@ class IterativeFields(TypedDict):
 
 
 def iterative_fields(report: "Report", tol: float) -> IterativeFields:
-    """The fields of an IterativeResult. Call it from the public function: it may warn its caller."""
+    """The fields of an IterativeResult. Call it from the public function, for its warning."""
     if report["ending"] == "max_iter" and tol > 0:
         warnings.warn(
             f"the fit had not converged after max_iter={len(report['history'])} iterations; "

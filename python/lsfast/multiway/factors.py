@@ -50,7 +50,7 @@ def _check_constraint(value: object, name: str, length: int, rank: int) -> Const
         choice = check_choice(value, f"{name}, unless None or a matrix,", _core.constraint_names)
         if choice == "orthogonal" and rank > length:
             raise ValueError(
-                f"{name}='orthogonal' needs a rank of at most the axis's length, {length}, not {rank}"
+                f"{name}='orthogonal' needs rank at most the axis's length, {length}, not {rank}"
             )
         return choice
     matrix = finite_matrix(value, name, (length, rank))
