@@ -12,6 +12,8 @@ Strided strided(const py::array& array) {
           {array.strides(), array.strides() + array.ndim()}};
 }
 
+}  // namespace
+
 Scalar scalar_of(const py::dtype& type) {
   const int size = std::countr_zero(static_cast<unsigned>(type.itemsize()));
   const auto after = [](Scalar first, int steps) {
@@ -31,19 +33,20 @@ Scalar scalar_of(const py::dtype& type) {
   }
 }
 
-}  // namespace
+bool is_byte_swapped(const py::dtype& type) {
+  return type.byteorder() == (std::endian::native == std::endian::little ? '>' : '<');
+}
 
 std::unique_ptr<Source> open_source(const py::handle& data, Team& team) {
   if (!py::isinstance<py::tuple>(data)) return python_source(data);
   const auto [cells, masks] =
       data.cast<std::pair<py::array, std::vector<std::pair<py::array, bool>>>>();
   const py::dtype type = cells.dtype();
-  const char foreign = std::endian::native == std::endian::little ? '>' : '<';
   Array array{{cells.shape(), cells.shape() + cells.ndim()},
               strided(cells),
               scalar_of(type),
               type.itemsize(),
-              type.byteorder() == foreign};
+              is_byte_swapped(type)};
   for (const auto& [flags, hides] : masks) {
     if (flags.itemsize() != 1 ||
         array.shape != Shape(flags.shape(), flags.shape() + flags.ndim())) {

@@ -18,6 +18,9 @@ using namespace py::literals;
 std::unique_ptr<Source> open_source(const py::handle& data, Team& team);
 std::unique_ptr<Source> python_source(const py::handle& object);
 
+Scalar scalar_of(const py::dtype& type);
+bool is_byte_swapped(const py::dtype& type);
+
 // A copy of the stack as an array: its axes in ascending order, then one for the width.
 py::array to_numpy(const Stack& stack);
 // The inverse, for an array over the sorted `axes`. The stack has them in the order given.
@@ -36,5 +39,7 @@ py::dict to_python(const Report& report);
 void bind_parafac(py::module_& module);
 void bind_tucker(py::module_& module);
 void bind_passes(py::module_& module);
+void bind_tables(py::module_& module);
+void bind_linalg(py::module_& module);
 
 }  // namespace lsfast

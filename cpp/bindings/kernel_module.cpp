@@ -4,6 +4,7 @@
 #include "kernels/blocks.hpp"
 #include "kernels/columns.hpp"
 #include "kernels/products.hpp"
+#include "kernels/standardize.hpp"
 
 namespace lsfast::simd {
 
@@ -13,7 +14,7 @@ constexpr ProductKernels<T> products{&combine<T, false>, &combine<T, true>, &dot
 
 constinit Kernels table{products<float>, products<double>, &column_dots, &load,
                         &subtract,       &multiply,        &hide,        &scan,
-                        &read_as};
+                        &read_as,        &standardize};
 
 }  // namespace lsfast::simd
 

@@ -43,4 +43,6 @@ PYBIND11_MODULE(_core, module) {
   bind_passes(module);
   bind_parafac(module);
   bind_tucker(module);
+  bind_tables(module);
+  bind_linalg(module);
 }

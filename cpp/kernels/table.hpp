@@ -82,6 +82,19 @@ struct Scan {
   Index n_missing = 0;
 };
 
+// to = (from - shift) * unit + offset on an m x n block, with one of each per variable. Unless
+// null, `sums` and `squares` gain each variable's sum and sum of squares.
+struct Standardize {
+  Index m, n;
+  const double* from;
+  Index ld_from;
+  double* to;
+  Index ld_to;
+  bool variables_in_rows;
+  const double *shift, *unit, *offset;
+  double *sums, *squares;
+};
+
 struct Kernels {
   ProductKernels<float> f32;
   ProductKernels<double> f64;
@@ -98,6 +111,7 @@ struct Kernels {
   // Writes the reading of `block` over `model`, and returns the sum of its squares.
   double (*read_as)(Reading, double gain, Index m, Index n, const double* block, Index ld,
                     double* model, Index ld_model);
+  void (*standardize)(const Standardize&);
 };
 
 // The table in use. Set once, at import.

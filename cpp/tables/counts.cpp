@@ -1,0 +1,119 @@
+// The passes over a table of categories. None forms the indicator matrix.
+#include <limits>
+#include <stdexcept>
+
+#include "tables/column_source.hpp"
+
+namespace lsfast {
+namespace {
+
+constexpr Index block_cells = 8192;
+constexpr Index most_tasks = 32;
+
+// mean = the mean of some columns of `points`
+void mean_of(const Matrix& points, const int* columns, Index count, double* __restrict mean) {
+  const Index k = points.rows();
+  std::fill_n(mean, k, 0.0);
+  for (Index j = 0; j < count; ++j) {
+    const double* point = &points(0, columns[j]);
+    for (Index l = 0; l < k; ++l) mean[l] += point[l];
+  }
+  const double weight = count > 0 ? 1.0 / count : std::numeric_limits<double>::quiet_NaN();
+  for (Index l = 0; l < k; ++l) mean[l] *= weight;
+}
+
+}  // namespace
+
+template <class Body>
+void ColumnSource::for_each_answer(const Coding& coding, Index n_tasks, double row_work,
+                                   Body body) const {
+  const Partition blocks(n_rows, std::max<Index>(block_cells / n_columns, 16), 8);
+  team_.run(n_tasks, 8 * row_work * n_rows, [&](Index task) {
+    std::vector<int> categories(blocks.step * n_columns), n_answers(blocks.step);
+    const Range mine = share_of(blocks.count(), task, n_tasks);
+    for (Index b = mine.begin; b < mine.end; ++b) {
+      team_.check_cancelled();
+      const Matrix codes = rows(blocks[b].begin, 1, blocks[b].size());
+      std::ranges::fill(n_answers, 0);
+      for (Index j = 0; j < n_columns; ++j) {
+        const double lowest = coding.lowest[j], n_codes = coding.categories[j].size();
+        const int* category_of = coding.categories[j].data();
+        for (Index i = 0; i < codes.rows(); ++i) {
+          const double code = codes(i, j) - lowest;
+          if (!(code >= 0 && code < n_codes)) throw std::invalid_argument("a code is out of range");
+          const int category = category_of[static_cast<Index>(code)];
+          categories[i * n_columns + n_answers[i]] = category;
+          n_answers[i] += category >= 0;
+        }
+      }
+      for (Index i = 0; i < codes.rows(); ++i) {
+        body(task, blocks[b].begin + i, &categories[i * n_columns], Index{n_answers[i]});
+      }
+    }
+  });
+}
+
+// Calls body(sums, categories, n_answers) for each row, where `sums` has a column per category.
+template <class Body>
+Matrix ColumnSource::sum_over_answers(const Coding& coding, Index height, double row_work,
+                                      Body body) const {
+  // A task must do far more work than it takes to clear its sums and add them in.
+  const double worthwhile = row_work * n_rows / (16.0 * height * coding.n_categories + 1e5);
+  std::vector<Matrix> parts(static_cast<Index>(std::clamp<double>(worthwhile, 1, most_tasks / 4)));
+  for (Matrix& part : parts) part.setZero(height, coding.n_categories);
+  for_each_answer(coding, std::ssize(parts), row_work,
+                  [&](Index task, Index, const int* categories, Index count) {
+                    body(parts[task], categories, count);
+                  });
+  return sum_in_order(parts);
+}
+
+Vector ColumnSource::category_counts(const Coding& coding) const {
+  const auto add = [](Matrix& counts, const int* categories, Index count) {
+    for (Index j = 0; j < count; ++j) ++counts(categories[j]);
+  };
+  return sum_over_answers(coding, 1, 2.0 * n_columns, add).transpose();
+}
+
+Matrix ColumnSource::pair_counts(const Coding& coding) const {
+  // Each pair is counted once, and each category with itself by half, before the mirror is added.
+  const auto add = [](Matrix& counts, const int* categories, Index count) {
+    const double weight = 1.0 / static_cast<double>(count);
+    for (Index j = 0; j < count; ++j) {
+      double* column = &counts(0, categories[j]);
+      for (Index l = 0; l < j; ++l) column[categories[l]] += weight;
+      column[categories[j]] += weight / 2;
+    }
+  };
+  const Matrix half =
+      sum_over_answers(coding, coding.n_categories, 0.5 * n_columns * (n_columns + 4), add);
+  return half + half.transpose();
+}
+
+Matrix ColumnSource::category_means(const Coding& coding, const Matrix& y) const {
+  const Matrix points = y.transpose();
+  Matrix means(n_rows, y.cols());
+  for_each_answer(coding, most_tasks, 1.0 * n_columns * y.cols(),
+                  [&](Index, Index row, const int* categories, Index count) {
+                    const Panel<double> mean(Slot::sums, y.cols(), 1);
+                    mean_of(points, categories, count, mean.data);
+                    for (Index l = 0; l < y.cols(); ++l) means(row, l) = mean.data[l];
+                  });
+  return means;
+}
+
+Matrix ColumnSource::category_image(const Coding& coding, const Matrix& y) const {
+  const Matrix points = y.transpose();
+  const Index k = y.cols();
+  const auto add = [&](Matrix& sums, const int* categories, Index count) {
+    double* __restrict mean = Panel<double>(Slot::sums, k, 1).data;
+    mean_of(points, categories, count, mean);
+    for (Index j = 0; j < count; ++j) {
+      double* sum = &sums(0, categories[j]);
+      for (Index l = 0; l < k; ++l) sum[l] += mean[l];
+    }
+  };
+  return sum_over_answers(coding, k, 4.0 * n_columns * k, add).transpose();
+}
+
+}  // namespace lsfast
