@@ -1,0 +1,133 @@
+"""Means, spreads and correlations: from one pass over a table, or from a given matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lsfast import _core
+from lsfast._data.checks import check_integer, check_workspace
+from lsfast._data.tables import Table, find_bad_cell, refuse_non_finite, side_by_side
+from lsfast._types import Floats
+
+# What rounding, also to float32, can do to a correlation.
+_ROUNDING = 1e-6
+
+
+@dataclass(slots=True)
+class Moments:
+    """Of the columns of a table, with divisor n."""
+
+    mean: Floats
+    remainder: Floats
+    """What rounding took from the mean. It matters where the mean dwarfs the spread."""
+    spread: Floats
+    """The standard deviations, or root mean squares without centring; exactly 0 if constant."""
+    correlations: Floats
+    """Empty unless asked for. A constant column has zeros."""
+
+    def part(self, columns: slice) -> "Moments":
+        return Moments(
+            self.mean[columns],
+            self.remainder[columns],
+            self.spread[columns],
+            self.correlations[columns, columns],
+        )
+
+    @property
+    def noise(self) -> Floats:
+        """The rounding error of the stored values, over each column's spread."""
+        ratio = np.abs(self.mean) / np.where(self.spread > 0, self.spread, np.inf)
+        return np.minimum(2 * np.finfo(float).eps * ratio, 1e-6)
+
+
+def check_products_fit(order: int, *tables: Table) -> None:
+    """Refuse tables whose cross-products, and their decomposition, would not fit in memory."""
+    if order > 1000:
+        shapes = " and ".join(f"{t.name} of shape {(t.n_rows, t.n_columns)}" for t in tables)
+        check_workspace(6 * order**2, shapes)
+
+
+def find_moments(
+    x: Table, y: Table | None = None, *, center: bool = True, correlations: bool, threads: int
+) -> Moments:
+    """Of the columns of ``x``, and then of ``y``. A missing or infinite cell is an error."""
+    tables = (x,) if y is None else (x, y)
+    width = sum(table.n_columns for table in tables)
+    check_products_fit(width if correlations else min(width, x.n_rows), *tables)
+    found = _core.moments(
+        x.data if y is None else side_by_side(x, y), center, correlations, threads
+    )
+    if found is None:
+        refuse_non_finite(*tables)
+    return Moments(*found)
+
+
+def check_varying(table: Table, spread: Floats) -> None:
+    """Refuse to standardise a constant column."""
+    if table.n_rows == 1:
+        raise ValueError(f"{table.name} has 1 sample, and standardising needs at least 2")
+    if not spread.all():
+        raise ValueError(
+            f"{table.column(int(spread.argmin()))} of {table.name} is constant, "
+            "so it cannot be standardised; drop it"
+        )
+
+
+def _as_correlations(matrix: Floats) -> tuple[Floats, Floats]:
+    spread = np.sqrt(np.abs(matrix.diagonal()))
+    scale = np.where(spread > 0, spread, 1)
+    return spread, matrix / scale / scale[:, None]
+
+
+def given_moments(table: Table) -> Moments:
+    """From a correlation or covariance matrix, which may be indefinite. The means are zeros."""
+    name = table.name
+    if table.n_rows != table.n_columns:
+        raise ValueError(
+            f"with precomputed=True, {name} must be a square correlation or covariance matrix, "
+            f"but its shape is {(table.n_rows, table.n_columns)}"
+        )
+    check_products_fit(table.n_columns, table)
+    find_bad_cell(table)
+    matrix = table.to_array()
+    if matrix.diagonal().min() < 0:
+        column = table.column(int(matrix.diagonal().argmin()))
+        raise ValueError(f"{name} gives {column} a negative variance")
+    spread, scaled = _as_correlations(matrix)
+    for excess, fault in (
+        (np.abs(scaled - scaled.T), "is not symmetric"),
+        (np.abs(scaled) - 1, "implies a correlation beyond 1"),
+    ):
+        if excess.max() > _ROUNDING:
+            i, j = divmod(int(excess.argmax()), len(matrix))
+            raise ValueError(f"{name} {fault} at index ({i}, {j})")
+    correlations = (scaled + scaled.T) / 2
+    np.fill_diagonal(correlations, spread > 0)
+    return Moments(np.zeros(len(matrix)), np.zeros(len(matrix)), spread, correlations)
+
+
+def check_raw_data(table: Table) -> None:
+    """Refuse a correlation or covariance matrix that was passed as data."""
+    if table.n_rows != table.n_columns or table.n_rows == 1:
+        return
+    # A corner settles it for nearly all data, without a copy of the whole.
+    for order in (min(table.n_rows, 16), table.n_rows):
+        check_products_fit(order, table)
+        matrix = _core.table_rows(table.data, 0, 1, order)[:, :order]
+        with np.errstate(all="ignore"):
+            scaled = _as_correlations(matrix)[1]
+            symmetric = np.abs(scaled - scaled.T).max() <= _ROUNDING
+        if not (symmetric and scaled.diagonal().min() > 0 and abs(scaled).max() <= 1 + _ROUNDING):
+            return
+    raise ValueError(
+        f"{table.name} looks like a correlation or covariance matrix, not like samples; "
+        "pass precomputed=True"
+    )
+
+
+def check_n_samples(n_samples: object, precomputed: bool) -> int | None:
+    if n_samples is None:
+        return None
+    if not precomputed:
+        raise ValueError("n_samples goes with precomputed=True; raw data count their own rows")
+    return check_integer(n_samples, "n_samples", least=2, most=10**15)

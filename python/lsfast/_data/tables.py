@@ -1,0 +1,171 @@
+"""Tables of samples by variables, as the compiled passes read them in place."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast import _core
+from lsfast._data import frames
+from lsfast._data.arrays import MAX_CELLS, PassSource, real_array
+from lsfast._types import Floats, Label
+
+if TYPE_CHECKING:
+    from lsfast._core import TableData
+
+_BLOCK_CELLS = 250_000
+
+
+class TableSource(PassSource):
+    """Base of the tables that do the passes themselves, as ``_core.TablePasses`` describes."""
+
+
+@dataclass(slots=True)
+class Table:
+    """A checked table. NaN marks a missing cell."""
+
+    data: "TableData"
+    """Vectors and matrices side by side, or a source that does the passes."""
+    n_rows: int
+    n_columns: int
+    name: str
+    """The argument that it was passed as."""
+    names: tuple[Label, ...] | None = None
+    """The names of a frame's columns."""
+    index: Any = None
+    """The index of a pandas frame."""
+    is_vector: bool = False
+
+    def column(self, j: int) -> str:
+        """Column ``j`` as a message should name it."""
+        return f"column {j if self.names is None else self.names[j]!r}"
+
+    def to_array(self) -> Floats:
+        """A copy in float64."""
+        return _core.table_rows(self.data, 0, 1, self.n_rows)
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Copies of a few rows at a time."""
+        step = max(_BLOCK_CELLS // self.n_columns, 1)
+        for first in range(0, self.n_rows, step):
+            count = min(step, self.n_rows - first)
+            yield slice(first, first + count), _core.table_rows(self.data, first, 1, count)
+
+    def columns(self, first: int, end: int) -> "Table":
+        """A view of adjacent columns of a table in memory."""
+        assert isinstance(self.data, list)
+        parts, begin = [], 0
+        for part in self.data:
+            matrix = part if part.ndim == 2 else part[:, None]
+            parts.append(matrix[:, max(first - begin, 0) : max(end - begin, 0)])
+            begin += matrix.shape[1]
+        return replace(
+            self,
+            data=[part for part in parts if part.size],
+            n_columns=min(end, self.n_columns) - first,
+            names=None if self.names is None else self.names[first:end],
+        )
+
+
+def as_table(
+    X: object, name: str, *, vector: bool = False, names: Sequence[Label] | None = None
+) -> Table:
+    """Check an array or a frame. ``vector`` admits one axis; ``names`` picks a frame's columns."""
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        array = X
+    elif isinstance(X, TableSource):
+        return Table(X, *check_shape(X.shape, name), name)  # type: ignore[arg-type]
+    elif (frame := frames.as_frame(X)) is not None:
+        return _frame_table(X, frame, name, vector, names)
+    else:
+        array = _with_nan_where_masked(X, name)
+    if vector and array.ndim == 1 and array.size:
+        return Table([array], len(array), 1, name, is_vector=True)
+    return Table([array], *check_shape(array.shape, name), name)
+
+
+def _frame_table(
+    X: Any, frame: Any, name: str, vector: bool, names: Sequence[Label] | None
+) -> Table:
+    if frame is not X and not vector:
+        check_shape(X.shape, name)
+    if names is not None:
+        frame = frames.select_columns(frame, names, name)
+    shape = check_shape(frame.shape, name)
+    index = frame.index if frames.is_pandas(frame) else None
+    parts = frames.numeric_parts(frame, name)
+    return Table(parts, *shape, name, frames.column_names(frame), index, frame is not X)
+
+
+def _with_nan_where_masked(X: Any, name: str) -> NDArray[Any]:
+    array = real_array(X, name)
+    if isinstance(X, list | tuple) and any(hasattr(row, "_mask") for row in X):
+        X = np.ma.array(X)
+    return np.where(X.mask, np.nan, array) if np.ma.is_masked(X) else array
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be a table of samples by variables, but its shape is {shape}; "
+            "one sample is one row, and one variable is one column"
+        )
+    if not 0 < shape[0] * shape[1] <= MAX_CELLS:
+        if 0 in shape:
+            raise ValueError(f"{name} is empty: its shape is {shape}")
+        raise ValueError(f"{name} has shape {shape}; the limit is {MAX_CELLS:.0e} cells")
+    return shape
+
+
+def check_width(table: Table, n_columns: int) -> None:
+    if table.n_columns != n_columns:
+        raise ValueError(f"{table.name} has {table.n_columns} columns, but the fit has {n_columns}")
+
+
+def new_table(new: object, names: Sequence[Label] | None, n_columns: int) -> Table:
+    """New samples with the fit's columns: by name where both have names, else by position."""
+    table = as_table(new, "new", names=names)
+    check_width(table, n_columns)
+    return table
+
+
+def check_paired(x: Table, y: Table) -> None:
+    """Refuse two tables that are not about the same samples."""
+    if x.n_rows != y.n_rows:
+        raise ValueError(f"{x.name} has {x.n_rows} rows, but {y.name} has {y.n_rows}")
+    if x.index is not None and y.index is not None and not x.index.equals(y.index):
+        raise ValueError(
+            f"{x.name} and {y.name} have different row indexes; align them first, "
+            "or pass one as an array to pair the rows by position"
+        )
+
+
+def side_by_side(x: Table, y: Table) -> "TableData":
+    """The columns of both. Sources that do their own passes join through ``+``, as lists do."""
+    return x.data + y.data
+
+
+def find_bad_cell(*tables: Table) -> None:
+    """Raise for the first cell that is missing or infinite, if there is one."""
+    for table in tables:
+        for rows, block in table.blocks():
+            if (finite := np.isfinite(block)).all():
+                continue
+            i, j = map(int, np.argwhere(~finite)[0])
+            place = f"index ({rows.start + i}, {j})"
+            if table.names is not None:
+                place += f", in {table.column(j)}"
+            if np.isinf(block[i, j]):
+                raise ValueError(f"{table.name} is infinite at {place}")
+            raise ValueError(
+                f"{table.name} has a missing cell at {place}, and this method needs complete data"
+            )
+
+
+def refuse_non_finite(*tables: Table) -> NoReturn:
+    """Raise for the cause of a sum that was not finite."""
+    find_bad_cell(*tables)
+    names = " or ".join(table.name for table in tables)
+    raise ValueError(f"{names} has values whose differences overflow float64; rescale them")

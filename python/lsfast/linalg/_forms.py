@@ -1,0 +1,110 @@
+"""The maxima of linear, quadratic and bilinear forms over matrices with orthonormal columns.
+
+Each attains Kristof's bound: a sum of singular values or of eigenvalues.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.checks import check_flag, check_integer
+from lsfast._data.tables import as_table
+from lsfast._results.base import Frozen
+from lsfast._types import Floats
+from lsfast.linalg._arguments import as_matrix, as_square, dense
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Maximum(Frozen):
+    """The global maximum of a trace function."""
+
+    x: Floats
+    """The maximiser, with orthonormal columns."""
+    value: float
+    """The maximum, which is the sum of ``terms``."""
+    terms: Floats
+    """The singular values or eigenvalues that make up the bound, descending."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BilinearMaximum(Maximum):
+    """The global maximum of ``tr x'Ay``."""
+
+    y: Floats
+    """The second maximiser, with orthonormal columns."""
+
+
+def max_linear_form(Y: ArrayLike, *, centered: bool = False) -> Maximum:
+    """Maximise ``tr x'Y`` subject to ``x'x = I``. A vector gives a unit vector.
+
+    With ``centered``, the columns of ``x`` must also sum to zero.
+
+    Examples
+    --------
+    >>> best = max_linear_form([3, 4])
+    >>> best.x, best.value
+    (array([0.6, 0.8]), 5.0)
+    """
+    table = as_table(Y, "Y", vector=True)
+    matrix = dense(table)
+    room = table.n_rows - check_flag(centered, "centered")
+    if table.n_columns > room:
+        raise ValueError(
+            f"Y has {table.n_columns} columns, but the limit for {table.n_rows} rows is {room}"
+        )
+    if centered:
+        # Solving among the contrasts keeps x centred even where Y lacks full rank.
+        matrix = _swap_mean_with_first_row(matrix)[1:]
+    left, terms, right = np.linalg.svd(matrix, full_matrices=False)
+    x = left @ right
+    if centered:
+        x = _swap_mean_with_first_row(np.vstack([np.zeros(table.n_columns), x]))
+    return Maximum(x=x[:, 0] if table.is_vector else x, value=float(terms.sum()), terms=terms)
+
+
+def _swap_mean_with_first_row(matrix: Floats) -> Floats:
+    """Reflect so that the constant vector and the first coordinate axis change places."""
+    normal = np.full(len(matrix), len(matrix) ** -0.5)
+    normal[0] += 1
+    reflected: Floats = matrix - np.outer(normal, normal @ matrix / normal[0])
+    return reflected
+
+
+def max_quadratic_form(A: ArrayLike, rank: int = 1) -> Maximum:
+    """Maximise ``tr x'Ax`` subject to ``x'x = I``, with ``rank`` columns.
+
+    Only the symmetric part of ``A`` counts, and it may be indefinite. The largest entry of each
+    column is positive.
+
+    Examples
+    --------
+    >>> max_quadratic_form(np.diag([4, 1, -6]), 2).value
+    5.0
+    """
+    matrix = as_square(A, "A")
+    rank = check_integer(rank, "rank", least=1, most=len(matrix))
+    matrix *= 0.5
+    values, vectors = np.linalg.eigh(matrix + matrix.T)
+    terms, x = values[::-1][:rank].copy(), vectors[:, ::-1][:, :rank]
+    return Maximum(x=x * _core.column_signs(x), value=float(terms.sum()), terms=terms)
+
+
+def max_bilinear_form(A: ArrayLike, rank: int = 1) -> BilinearMaximum:
+    """Maximise ``tr x'Ay`` subject to ``x'x = y'y = I``, with ``rank`` columns each.
+
+    The largest entry of each column of ``x`` is positive.
+
+    Examples
+    --------
+    >>> max_bilinear_form(np.diag([4, 1, -6]), 2).value
+    10.0
+    """
+    matrix = as_matrix(A, "A")
+    rank = check_integer(rank, "rank", least=1, most=min(matrix.shape))
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    signs, terms = _core.column_signs(left[:, :rank]), values[:rank]
+    return BilinearMaximum(
+        x=left[:, :rank] * signs, y=right[:rank].T * signs, value=float(terms.sum()), terms=terms
+    )

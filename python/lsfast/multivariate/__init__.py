@@ -1,0 +1,1 @@
+"""Methods for tables of samples by variables, each reduced to ``linalg``."""

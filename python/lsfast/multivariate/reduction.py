@@ -1,0 +1,196 @@
+"""Reducing a table to a small matrix with the same cross-products.
+
+Cross-products square the condition number. Directions in which they have lost their digits are
+measured again on the data, which makes the result as accurate as a QR decomposition.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lsfast import _core
+from lsfast._data.moments import Moments, check_varying, find_moments
+from lsfast._data.tables import Table, side_by_side
+from lsfast._results.variables import scaling_of
+from lsfast._types import Floats
+from lsfast._warnings import FitWarning
+from lsfast.linalg import Maximum, max_bilinear_form, max_quadratic_form
+from lsfast.linalg._range import significant
+
+if TYPE_CHECKING:
+    from lsfast._core import TableData
+
+# An eigenvalue of cross-products above this share of the largest has ten correct digits.
+SURE = 1e-6
+
+
+@dataclass(slots=True)
+class View:
+    """The matrix M: a scaled table over the root of its number of rows, or the transpose of that.
+
+    Column j is its standard scores times ``sizes[j]``.
+    """
+
+    data: "TableData"
+    n_rows: int
+    moments: Moments
+    sizes: Floats
+    transposed: bool
+    threads: int
+
+    @property
+    def scaling(self) -> Floats:
+        scaling = scaling_of(self.moments.mean, self.moments.remainder, self.moments.spread)
+        scaling[:, 1:] *= self.sizes[:, None]
+        return scaling
+
+    @property
+    def noise(self) -> Floats | float:
+        """The rounding error that each column of M inherits from the stored values."""
+        noise = self.moments.noise * self.sizes
+        return float(np.linalg.norm(noise)) / self.n_rows**0.5 if self.transposed else noise
+
+    def spectrum(self) -> Maximum:
+        """The eigendecomposition of M'M."""
+        if self.transposed:
+            gram = _core.cross_products(self.data, self.scaling, True, self.threads) / self.n_rows
+        else:
+            gram = self.moments.correlations * self.sizes * self.sizes[:, None]
+        return max_quadratic_form(gram, len(gram))
+
+    def times(self, v: Floats) -> Floats:
+        """M v"""
+        v = v / self.n_rows**0.5
+        return _core.table_times(self.data, self.scaling, self.transposed, v, self.threads)
+
+    def root(self, spectrum: Maximum) -> Floats:
+        """A square T with M = QT for some orthonormal Q. Its sure rows come first."""
+        k = n_sure(spectrum.terms)
+        lengths = np.sqrt(spectrum.terms[:k, None])
+        sure, doubtful = spectrum.x[:, :k], spectrum.x[:, k:]
+        if not doubtful.size:
+            return np.asarray(lengths * sure.T)
+        # Block Cholesky on the columns M @ spectrum.x. They are nearly orthogonal, so each of
+        # their products is accurate relative to the two lengths.
+        back, products = _core.table_image(
+            self.data, self.scaling, self.transposed, doubtful / self.n_rows**0.5, self.threads
+        )
+        overlap = sure.T @ back / (lengths * self.n_rows**0.5)
+        sizes = np.sqrt(products.diagonal())
+        sizes[sizes == 0] = 1e-100
+        rest = max_quadratic_form(
+            (products - overlap.T @ overlap) / sizes / sizes[:, None], len(sizes)
+        )
+        corner = np.sqrt(np.maximum(rest.terms[:, None], 0)) * rest.x.T * sizes
+        return np.vstack([lengths * sure.T + overlap @ doubtful.T, corner @ doubtful.T])
+
+    def rank(self, spectrum: Maximum, root: Floats) -> int:
+        k = n_sure(spectrum.terms)
+        if k == len(root):
+            return k
+        rest = max_bilinear_form(root[k:], len(root) - k)
+        return k + int(significant(rest.terms, rest.y, spectrum.terms[0] ** 0.5, self.noise).sum())
+
+
+def n_sure(eigenvalues: Floats) -> int:
+    return int(np.count_nonzero(eigenvalues > SURE * eigenvalues[0]))
+
+
+def relative_sizes(spread: Floats) -> tuple[Floats, float]:
+    """Spreads as shares of the largest, whose squares are safe, and that largest."""
+    largest = float(spread.max()) or 1.0
+    return spread / largest, largest
+
+
+@dataclass(slots=True)
+class Span:
+    """A scaled table over the root of n, as ``F @ matrix @ B.T`` with orthonormal F and B.
+
+    Tables that are reduced together share F. B is the identity unless the table is wide.
+    """
+
+    matrix: Floats
+    noise: Floats | float
+    """The relative error that each column of ``matrix`` inherits from the stored values."""
+    expand: Callable[[Floats], Floats] = np.asarray
+    """Multiplies by B."""
+
+
+def joint_spans(x: Table, y: Table, moments: Moments, threads: int) -> tuple[Span, Span]:
+    """Of the standard scores of two tall tables, from their joint moments."""
+    p, varying = x.n_columns, (moments.spread > 0).astype(float)
+    view = View(side_by_side(x, y), x.n_rows, moments, varying, False, threads)
+    root, noise = view.root(view.spectrum()) * varying, moments.noise
+    return Span(root[:, :p], noise[:p]), Span(root[:, p:], noise[p:])
+
+
+def dense_span(table: Table, moments: Moments, sizes: Floats) -> Span:
+    """With the identity for both F and B."""
+    shift, unit, offset = scaling_of(moments.mean, moments.remainder, moments.spread).T
+    scores = (table.to_array() - shift) * unit + offset
+    return Span(scores * (sizes / table.n_rows**0.5), moments.noise)
+
+
+def own_span(table: Table, moments: Moments, sizes: Floats, threads: int) -> Span:
+    """With the identity for F: for when there are too few rows to compress them."""
+    if table.n_columns < table.n_rows:
+        return dense_span(table, moments, sizes)
+    view = View(table.data, table.n_rows, moments, sizes, True, threads)
+    spectrum = view.spectrum()
+    root = view.root(spectrum)
+    if not (rank := view.rank(spectrum, root)):
+        return dense_span(table, moments, sizes)
+    axes = max_bilinear_form(root, rank)
+    return Span(axes.y * axes.terms, 0.0, lambda w: view.times(axes.y / axes.terms @ w))
+
+
+@dataclass(slots=True)
+class Side:
+    """One of two tables about the same samples."""
+
+    moments: Moments
+    span: Span
+    unit: float
+    """The span is of the preprocessed table over this."""
+
+
+def reduce_pair(x: Table, y: Table, standardize: bool, threads: int) -> tuple[Side, Side]:
+    """Centre two tables, and express both in one orthonormal frame for the samples."""
+    tall = max(x.n_columns, y.n_columns) < x.n_rows
+    moments = find_moments(x, y, correlations=tall, threads=threads)
+    parts = moments.part(slice(x.n_columns)), moments.part(slice(x.n_columns, None))
+    if standardize:
+        check_varying(x, parts[0].spread)
+        check_varying(y, parts[1].spread)
+    spans = joint_spans(x, y, moments, threads) if tall else (None, None)
+    sides = []
+    for table, part, span in zip((x, y), parts, spans, strict=True):
+        sizes, unit = (
+            (np.ones(table.n_columns), 1.0) if standardize else relative_sizes(part.spread)
+        )
+        if span is None:
+            sides.append(Side(part, own_span(table, part, sizes, threads), unit))
+        else:
+            sides.append(Side(part, Span(span.matrix * sizes, span.noise), unit))
+    return sides[0], sides[1]
+
+
+def padded(array: Floats, rank: int) -> Floats:
+    """With zeros for the components that the data lack."""
+    full = np.zeros((*array.shape[:-1], rank))
+    full[..., : array.shape[-1]] = array
+    return full
+
+
+def warn_if_short(n_found: int, rank: int) -> None:
+    """Call it from the public function: it may warn its caller."""
+    if n_found < rank:
+        warnings.warn(
+            f"rank={rank} was asked, but the data support only {n_found} components; "
+            "the others are zero",
+            FitWarning,
+            stacklevel=3,
+        )
