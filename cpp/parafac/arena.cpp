@@ -35,7 +35,8 @@ void Arena::compete(std::vector<Minimum> newcomers) {
   race_.run(runners, problem.start_work(), minima.empty() ? Race::no_rival : best().loss());
   for (Minimum& minimum : newcomers) {
     work_spent += minimum.fit->history.size() * problem.iteration_work();
-    const auto known = std::ranges::find_if(minima, [&](const Minimum& other) { return agree(*other.fit, *minimum.fit); });
+    const auto known = std::ranges::find_if(
+        minima, [&](const Minimum& other) { return agree(*other.fit, *minimum.fit); });
     if (known == minima.end()) {
       minima.push_back(std::move(minimum));
       continue;

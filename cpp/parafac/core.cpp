@@ -1,6 +1,7 @@
 #include "parafac/core.hpp"
 
 #include "parafac/starts.hpp"
+#include "parafac/sweep.hpp"
 
 namespace lsfast {
 
@@ -8,9 +9,17 @@ Shape core_shape(const Problem& full, Index width) {
   return useful_ranks(full.source.shape, Shape(full.n_axes(), width));
 }
 
+Model leading_component(const Problem& full) {
+  const Problem single(full.source, full.cells, full.total, 1,
+                       Constraints(full.n_axes(), unconstrained()), 0, full.team, full.counts);
+  Model model = start_from(single, ones(full.source.shape));
+  Sweeper(single, false).sweep(model);
+  return model;
+}
+
 TuckerModel compress_problem(const Problem& full, Index width, int n_passes, const Model* known,
                              Random& random) {
-  const Factors scaled = known ? known->balanced(full.constraints) : Factors();
+  const Factors scaled = known ? known->absorbed() : Factors();
   Cells cells = known ? full.cells_of(known->offsets) : full.cells;
   cells.single_precision = true;
   // Dividing by the observed share makes the filled array unbiased for cells missing at random.
@@ -19,17 +28,16 @@ TuckerModel compress_problem(const Problem& full, Index width, int n_passes, con
     cells.gain = 1 / full.observed_share;
   }
   const Shape ranks = core_shape(full, width);
-  TuckerModel tucker = compress(full.source, cells, ranks, width, n_passes,
-                                known ? known->factors : Factors(), random, full.team);
-  if (!known) tucker.core.values /= full.observed_share;
-  return tucker;
+  return compress(full.source, cells, ranks, width, n_passes, known ? known->factors : Factors(),
+                  random, full.team);
 }
 
-Core::Core(const Problem& full, TuckerModel compressed)
+Core::Core(const Problem& full, TuckerModel compressed, double outside_filled)
     : tucker_(std::move(compressed)),
       source_(tucker_.core, full.n_axes(), full.team),
       problem(source_, {.complete = true},
-              std::max(full.total / full.observed_share, tucker_.core.values.squaredNorm()),
+              std::max(full.cells.complete ? full.total : 0, tucker_.core.values.squaredNorm()) +
+                  outside_filled,
               full.rank, full.constraints, full.ridge / full.observed_share, full.team) {
   problem.is_core = true;
   for (int axis = 0; axis < full.n_axes(); ++axis) {

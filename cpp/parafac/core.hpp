@@ -12,12 +12,16 @@ namespace lsfast {
 TuckerModel compress_problem(const Problem& full, Index width, int n_passes, const Model* known,
                              Random& random);
 
+// A rough model of one unconstrained component, from which to fill in missing cells.
+Model leading_component(const Problem& full);
+
 // The lengths of that core.
 Shape core_shape(const Problem& full, Index width);
 
 class Core {
  public:
-  Core(const Problem& full, TuckerModel compressed);
+  // Filled-in data have no known total, so `outside_filled` estimates what their core leaves out.
+  Core(const Problem& full, TuckerModel compressed, double outside_filled);
 
   // Between the core's coordinates and the data's.
   Model expand(Model model) const;

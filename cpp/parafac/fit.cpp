@@ -16,7 +16,8 @@ double Fit::iterate() {
 bool Fit::diverges(double criterion, bool last) {
   constexpr double growth = 1.1;
   const Opposition pair = most_opposed(model);
-  const double size = std::min(std::abs(model.weights(pair.first)), std::abs(model.weights(pair.second)));
+  const double size =
+      std::min(std::abs(model.weights(pair.first)), std::abs(model.weights(pair.second)));
   if (pair.congruence > -0.9 || size < marked_size_ / growth) {
     marked_size_ = 0;
     n_rises_ = 0;
@@ -24,7 +25,8 @@ bool Fit::diverges(double criterion, bool last) {
   }
   if (size > growth * marked_size_) {
     // A loss that falls to zero never stalls beside itself, only beside the data.
-    const double stall = std::clamp(3e3 * stopping.tol, 1e-8, 1e-5) * (criterion + 1e-3 * problem_.total);
+    const double stall =
+        std::clamp(3e3 * stopping.tol, 1e-8, 1e-5) * (criterion + 1e-3 * problem_.total);
     n_rises_ += marked_size_ > 0;
     const bool stalled = marked_criterion_ - criterion < stall;
     marked_size_ = size;

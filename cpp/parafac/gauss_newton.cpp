@@ -29,11 +29,14 @@ class GaussNewton final : public Fit {
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
       bounded_ = bounded_ || problem.constraints[axis]->region() == Region::orthant;
       if (problem.cells.complete) continue;
+      well_observed_ = well_observed_ && problem.counts[axis].minCoeff() > 100 * problem.rank &&
+                       !problem.centering;
       const double share = problem.observed_share;
-      const Vector shares = problem.counts[axis] * (problem.length(axis) / share / problem.source.size());
+      const Vector shares =
+          problem.counts[axis] * (problem.length(axis) / share / problem.source.size());
       row_weights_.push_back((shares * std::pow(share, 1.0 / problem.n_axes())).cwiseSqrt());
     }
-    sweeps_due_ = warm ? 0 : bounded_ ? 3 : 2;
+    sweeps_due_ = warm ? 0 : 6;
   }
 
   void rest() override {
@@ -65,7 +68,8 @@ class GaussNewton final : public Fit {
     const Sweeper::Measure now = sweeper_.measure(trial, expanded);
     if (sweeps_due_ == 0) sweeper_.release_memory();
     const double gain = loss() - now.criterion;
-    if (std::exchange(confirming_, false) && stopping.negligible(gain, now.criterion, now.resolution)) {
+    if (std::exchange(confirming_, false) &&
+        stopping.negligible(gain, now.criterion, now.resolution)) {
       ending = Ending::converged;
     }
     since_sweep_ = 0;
@@ -91,7 +95,8 @@ class GaussNewton final : public Fit {
   Factors weighted(Factors factors, bool inverse) const {
     for (std::size_t axis = 0; axis < row_weights_.size(); ++axis) {
       const auto weights = row_weights_[axis].array();
-      factors[axis].array().colwise() *= inverse ? (weights > 0).select(weights.inverse(), 0.0).eval() : weights.eval();
+      factors[axis].array().colwise() *=
+          inverse ? (weights > 0).select(weights.inverse(), 0.0).eval() : weights.eval();
     }
     return factors;
   }
@@ -126,7 +131,8 @@ class GaussNewton final : public Fit {
       return factors;
     };
     const auto damp = [&](Factors factors) {
-      for (int axis = 0; axis < problem_.n_axes(); ++axis) scale_columns(factors[axis], diagonals[axis]);
+      for (int axis = 0; axis < problem_.n_axes(); ++axis)
+        scale_columns(factors[axis], diagonals[axis]);
       return factors;
     };
 
@@ -158,7 +164,8 @@ class GaussNewton final : public Fit {
     // That is known without a pass, and a second solve cancels it (geodesic acceleration).
     const Factors bend = matrix.bend(weighted(step.change, false));
     const Factors correction = weighted(matrix.solve(bend, 0.1, 10), true);
-    if (inner(correction, damp(correction)) < 0.5 * step.damped) add_scaled(step.change, 1, correction);
+    if (inner(correction, damp(correction)) < 0.5 * step.damped)
+      add_scaled(step.change, 1, correction);
     return step;
   }
 
@@ -169,7 +176,7 @@ class GaussNewton final : public Fit {
     const bool unhindered = damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= least_damping;
     if (stopping.negligible(predicted, at_.criterion, at_.resolution) &&
         (unhindered || predicted <= at_.resolution)) {
-      if (!bounded_ && problem_.cells.complete) {
+      if (!bounded_ && (problem_.cells.complete || (well_observed_ && history.size() < 10))) {
         ending = Ending::converged;
         return at_.criterion;
       }
@@ -180,7 +187,8 @@ class GaussNewton final : public Fit {
 
     add_scaled(trial, 1, point_);
     for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-      if (problem_.constraints[axis]->region() == Region::orthant) trial[axis] = trial[axis].cwiseMax(0.0);
+      if (problem_.constraints[axis]->region() == Region::orthant)
+        trial[axis] = trial[axis].cwiseMax(0.0);
     }
     Offsets offsets = model.offsets;
     Evaluation there = problem_.evaluate(trial, offsets, at_.criterion);
@@ -226,7 +234,8 @@ class GaussNewton final : public Fit {
     const Factors before = std::exchange(at_.grams, grams_of(point_));
     for (int axis = 0; axis < problem_.n_axes(); ++axis) {
       const auto now = at_.grams[axis].diagonal().array();
-      scale_columns(at_.gradient[axis], (now > 0).select((before[axis].diagonal().array() / now).sqrt(), 0.0));
+      scale_columns(at_.gradient[axis],
+                    (now > 0).select((before[axis].diagonal().array() / now).sqrt(), 0.0));
     }
   }
 
@@ -236,6 +245,8 @@ class GaussNewton final : public Fit {
   Random random_;
   const Index depth_;
   std::vector<Vector> row_weights_;
+  // Quick convergence with many cells in every slice needs no confirmation.
+  bool well_observed_ = true;
   bool bounded_ = false, confirming_ = false;
   int sweeps_due_, since_sweep_ = 0, n_rejected_ = 0;
   double damping_;

@@ -7,14 +7,17 @@
 
 namespace lsfast {
 
+Factors Model::absorbed() const {
+  Factors scaled = factors;
+  scale_columns(scaled[0], weights);
+  return scaled;
+}
+
 Factors Model::balanced(const Constraints& constraints) const {
   const auto movable = [](const auto& constraint) { return !constraint->fixed_factor(); };
   const Index n_movable = std::ranges::count_if(constraints, movable);
+  if (n_movable == 0) return absorbed();
   Factors scaled = factors;
-  if (n_movable == 0) {
-    scale_columns(scaled[0], weights);
-    return scaled;
-  }
   const Vector share =
       weights.unaryExpr([&](double w) { return std::pow(std::abs(w), 1.0 / n_movable); });
   Vector signs = weights.cwiseSign();

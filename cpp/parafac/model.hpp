@@ -13,6 +13,8 @@ struct Model {
 
   Index rank() const { return weights.size(); }
 
+  // Factors that include the weights, in the first.
+  Factors absorbed() const;
   // Factors that include the weights, shared equally among the axes that are not fixed.
   Factors balanced(const Constraints& constraints) const;
   // The inverse. A zero column keeps its direction in this model.

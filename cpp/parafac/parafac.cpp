@@ -17,19 +17,21 @@ void settle_offsets(const Problem& problem, Model& model) {
     rows -= product(absorbed, cross_product(absorbed, rows));
     split_weights(std::move(rows), model.factors[axis], model.weights);
   }
-  problem.refit_offsets(model.balanced(problem.constraints), model.offsets, until_settled);
+  problem.refit_offsets(model.absorbed(), model.offsets, until_settled);
 }
 
-// The loss of the winner, from the residuals unless its criterion already has the digits.
-double final_loss(const Problem& problem, Fit& winner, bool single_precision) {
+// The loss of the winner, from the residuals unless its criterion already has the digits. Those
+// of the textbook iteration are carried forward, and may lack them.
+double final_loss(const Problem& problem, Fit& winner, bool textbook) {
   Model& model = winner.model;
   if (problem.centering) settle_offsets(problem, model);
   const double squared_weights = model.weights.squaredNorm();
   const double penalty = problem.ridge * squared_weights;
-  if (!single_precision && !problem.needs_residuals(winner.loss() - penalty, squared_weights)) {
-    return winner.loss() - penalty;
-  }
-  const double loss = problem.residual_ss(model.balanced(problem.constraints), model.offsets);
+  const double known = winner.loss() - penalty;
+  const bool drifted =
+      problem.source.rounding() > epsilon || problem.needs_residuals(known, squared_weights);
+  if (!problem.centering && !(textbook && drifted) && known > 1e-3 * penalty) return known;
+  const double loss = problem.residual_ss(model.absorbed(), model.offsets);
   winner.correct_loss(loss + penalty);
   return loss;
 }
@@ -87,8 +89,7 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
   } else {
     auto [winner, start_losses] = search(problem, options.search, race);
     const double before = winner->loss();
-    const double loss =
-        final_loss(problem, *winner, options.search.textbook && source.rounding() > epsilon);
+    const double loss = final_loss(problem, *winner, options.search.textbook);
     for (double& start : start_losses) start = std::max(start - before, 0.0) + winner->loss();
     fit.model = std::move(winner->model);
     fit.report = race.report(*winner, loss, total, std::move(start_losses));

@@ -5,7 +5,7 @@
 namespace lsfast {
 
 Problem::Problem(const Source& source, const Cells& cells, double total, Index rank,
-                 Constraints axis_constraints, double ridge, Team& team)
+                 Constraints axis_constraints, double ridge, Team& team, Factors known_counts)
     : source(source),
       cells(cells),
       total(total),
@@ -20,7 +20,7 @@ Problem::Problem(const Source& source, const Cells& cells, double total, Index r
   plan = plan_passes(source, cycle, rank);
   if (cells.complete) return;
   mask_plan = plan_passes(source, cycle, rank * (rank + 1) / 2);
-  counts = count_observed(source, cells);
+  counts = known_counts.empty() ? count_observed(source, cells) : std::move(known_counts);
   observed_share = counts[0].sum() / source.size();
 }
 

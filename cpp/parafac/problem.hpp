@@ -23,7 +23,7 @@ struct Evaluation {
 struct Problem {
   // `total` is the sum of squares of the data, also where `source` is their core.
   Problem(const Source& source, const Cells& cells, double total, Index rank,
-          Constraints constraints, double ridge, Team& team);
+          Constraints constraints, double ridge, Team& team, Factors known_counts = {});
 
   int n_axes() const { return source.n_axes(); }
   bool has_basis(int axis) const { return !bases.empty() && bases[axis].size() > 0; }

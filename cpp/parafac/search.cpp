@@ -29,8 +29,9 @@ Fits textbook_starts(const Problem& problem, const SearchOptions& options) {
 
 // A core with the starts that have run on it.
 struct Stage {
-  Stage(const Problem& full, TuckerModel compressed, Race& race)
-      : core(full, std::move(compressed)), arena(core.problem, core.outside(), full.source.shape, race) {}
+  Stage(const Problem& full, TuckerModel compressed, Race& race, double outside_filled = 0)
+      : core(full, std::move(compressed), outside_filled),
+        arena(core.problem, core.outside(), full.source.shape, race) {}
   const Core core;
   Arena arena;
 };
@@ -55,34 +56,44 @@ class Search {
     } else {
       run_first_starts(data_, compress_problem(full_, full_.rank, 2, nullptr, random_).bases);
     }
-    // On the data a start is dear, and pays only for what a core cannot show.
-    if (!compression_pays(narrow_) || data_.near_noise() || (!full_.cells.complete && data_.in_doubt())) {
+    if (!compression_pays(narrow_) || needs_starts_on_data()) {
       add_starts(data_, compression_pays(narrow_));
     }
-    finish();
+    resume(2, options_.stopping);
     record_losses(data_, nullptr);
     return {std::move(data_.minima[0].fit), std::move(start_losses_)};
   }
 
  private:
-  Index width(Index wanted) const { return std::max(std::min(wanted, widest_link(full_.source)), full_.rank); }
+  Index width(Index wanted) const {
+    return std::max(std::min(wanted, widest_link(full_.source)), full_.rank);
+  }
 
   bool compression_pays(Index width) const {
     return 2 * cell_count(core_shape(full_, width)) < full_.source.size();
   }
 
-  std::unique_ptr<Stage> first_stage() {
-    auto stage = std::make_unique<Stage>(full_, compress_problem(full_, narrow_, 3, nullptr, random_), race_);
+  // On the data a start is dear, and pays only for what a core cannot show: components as small as
+  // the noise, and minima that the filling of missing cells hides.
+  bool needs_starts_on_data() const {
+    if (full_.cells.complete) return data_.near_noise();
+    return data_.in_doubt() || (data_.uncertain() && full_.source.size() <= 1'000'000);
+  }
+
+  std::unique_ptr<Stage> first_stage(const Model* filling) {
+    auto stage = std::make_unique<Stage>(
+        full_, compress_problem(full_, narrow_, 3, filling, random_), race_);
     run_first_starts(stage->arena, stage->core.leading_directions());
     add_starts(stage->arena, false);
     return stage;
   }
 
   void search_cores() {
-    std::unique_ptr<Stage> stage = first_stage();
+    std::unique_ptr<Stage> stage = first_stage(nullptr);
     if (stage->arena.in_doubt() && compression_pays(wide_) && !race_.stopped()) {
       const Model known = stage->core.expand(stage->arena.best().model);
-      auto wider = std::make_unique<Stage>(full_, compress_problem(full_, wide_, 5, &known, random_), race_);
+      auto wider =
+          std::make_unique<Stage>(full_, compress_problem(full_, wide_, 5, &known, random_), race_);
       carry(*stage, wider->arena, &wider->core, exploring());
       stage = std::move(wider);
       add_starts(stage->arena, true);
@@ -91,24 +102,31 @@ class Search {
     carry(*stage, data_, nullptr, stage->arena.in_doubt() ? exploring() : options_.stopping);
   }
 
-  // Zeros in the missing cells distort the first core. Each later one is filled in from the best
-  // model so far, and searched for a better.
+  // Missing cells are filled in, first from a single component and then from the best model so
+  // far, until a core leads to no better one.
   void search_filled_cores() {
-    const Stopping briefly = options_.stopping.loosened(0, 20);
-    carry(*first_stage(), data_, nullptr, briefly);
+    const Model single = leading_component(full_);
+    carry(*first_stage(&single), data_, nullptr, options_.stopping.loosened(0, 20));
     for (int round = 0; round < 4 && !race_.stopped(); ++round) {
-      if (data_.best().ending == Ending::converged && !data_.uncertain()) break;
+      if (data_.best().ending == Ending::converged && !data_.uncertain()) return;
       const double before = data_.best().loss();
       const Model& known = data_.best().model;
-      Stage stage(full_, compress_problem(full_, compression_pays(wide_) && data_.in_doubt() ? wide_ : narrow_, 3, &known, random_), race_);
+      Stage stage(
+          full_,
+          compress_problem(full_, compression_pays(wide_) && data_.in_doubt() ? wide_ : narrow_, 3,
+                           &known, random_),
+          race_, before);
       std::vector<Minimum> incumbent;
-      incumbent.push_back({fit_in(stage.arena, stage.core.reduce(known), exploring(), true), {}, 0});
+      incumbent.push_back(
+          {fit_in(stage.arena, stage.core.reduce(known), exploring(), true), {}, 0});
       stage.arena.compete(std::move(incumbent));
       add_starts(stage.arena, false);
-      carry(stage, data_, nullptr, briefly);
-      if (data_.best().loss() > 0.99 * before) break;
+      const bool settled = data_.best().ending != Ending::max_iter;
+      carry(stage, data_, nullptr, exploring());
+      if (settled && data_.best().loss() > 0.99 * before) break;
     }
-    resume(4, exploring());
+    // Starts on one core share its filling, so their agreement proves little.
+    for (Minimum& minimum : data_.minima) minimum.n_independent = 0;
   }
 
   Stopping exploring() const { return options_.stopping.loosened(1e-7, 200); }
@@ -119,7 +137,6 @@ class Search {
 
   // Takes the minima that might still win to another core, or to the data.
   void carry(Stage& from, Arena& to, const Core* core, Stopping stopping) {
-    record_losses(from.arena, &from.core);
     const double limit = from.arena.best().loss() + from.arena.residual_level();
     const bool dear = to.problem.iteration_work() > 2e7 && from.arena.near_noise();
     const std::size_t most = from.arena.in_doubt() && !dear ? 4 : 1;
@@ -128,14 +145,18 @@ class Search {
       if (carried.size() == most || minimum.fit->loss() > limit) break;
       Model model = from.core.expand(minimum.fit->model);
       if (core) model = core->reduce(model);
-      carried.push_back({fit_in(to, std::move(model), stopping, true), minimum.starts, minimum.n_independent});
+      carried.push_back({fit_in(to, std::move(model), stopping, true),
+                         std::exchange(minimum.starts, {}), minimum.n_independent});
     }
+    record_losses(from.arena, &from.core);
     to.compete(std::move(carried));
   }
 
   Minimum new_start(const Arena& arena, Model start, bool independent) {
     start_losses_.push_back(0);
-    return {fit_in(arena, std::move(start), exploring(), false), {std::ssize(start_losses_) - 1}, independent};
+    return {fit_in(arena, std::move(start), exploring(), false),
+            {std::ssize(start_losses_) - 1},
+            independent};
   }
 
   void run_first_starts(Arena& arena, const Factors& directions) {
@@ -151,11 +172,15 @@ class Search {
   // A budget of work applies where the starts are a second opinion.
   void add_starts(Arena& arena, bool second_opinion) {
     const Problem& problem = arena.problem;
-    for (Index n_added = 0, n_fruitless = 0; options_.n_starts == 0 && n_added < 96; n_added += batch) {
+    for (Index n_added = 0, n_fruitless = 0; options_.n_starts == 0 && n_added < 96;
+         n_added += batch) {
       if (race_.stopped() || arena.is_exact()) return;
       const bool doubt = arena.in_doubt(), noise = arena.near_noise();
       const Index agreeing = arena.minima[0].n_independent;
-      if (agreeing >= (!doubt ? 2 : noise && !problem.is_core ? 16 : 8)) return;
+      if (agreeing >= (!doubt                      ? (problem.cells.complete ? 2 : 3)
+                       : noise && !problem.is_core ? 16
+                                                   : 8))
+        return;
       // Which noise a core fits best says little about the data.
       const Index patience = !noise ? (doubt ? 12 : 8) : problem.is_core ? 4 : 28;
       if (n_fruitless >= patience) return;
@@ -167,10 +192,14 @@ class Search {
       std::vector<Minimum> starts;
       for (Index i = 0; i < batch; ++i) {
         const bool shaken = i < (noise ? 3 : 2) && (noise || 2 * agreeing < arena.n_independent());
-        starts.push_back(new_start(arena, shaken ? shaken_start(problem, arena.best().model, random_) : random_start(problem, random_), !shaken));
+        starts.push_back(new_start(arena,
+                                   shaken ? shaken_start(problem, arena.best().model, random_)
+                                          : random_start(problem, random_),
+                                   !shaken));
       }
       arena.compete(std::move(starts));
-      n_fruitless = before - arena.best().loss() > 1e-3 * arena.residual_level() ? 0 : n_fruitless + batch;
+      n_fruitless =
+          before - arena.best().loss() > 1e-3 * arena.residual_level() ? 0 : n_fruitless + batch;
     }
   }
 
@@ -183,14 +212,13 @@ class Search {
     data_.compete(std::move(leaders));
   }
 
-  void finish() { resume(2, options_.stopping); }
-
   void record_losses(const Arena& arena, const Core* core) {
     for (const Minimum& minimum : arena.minima) {
+      if (minimum.starts.empty()) continue;
       double loss = minimum.fit->loss();
       if (core && !full_.cells.complete) {  // A filled core only estimates the loss.
         Model model = core->expand(minimum.fit->model);
-        loss = full_.residual_ss(model.balanced(full_.constraints), model.offsets) +
+        loss = full_.residual_ss(model.absorbed(), model.offsets) +
                full_.ridge * model.weights.squaredNorm();
       }
       for (Index start : minimum.starts) start_losses_[start] = loss;

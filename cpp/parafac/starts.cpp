@@ -72,7 +72,8 @@ Model shaken_start(const Problem& problem, Model model, Random& random) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](Index r) { return contributions(r); });
   for (Index left = std::min(1 + random.below(4), problem.rank); left > 0; --left) {
-    const auto chosen = order.begin() + static_cast<Index>(std::pow(random.uniform(), 4) * order.size());
+    const auto chosen =
+        order.begin() + static_cast<Index>(std::pow(random.uniform(), 4) * order.size());
     redraw(problem, model, *chosen, random);
     order.erase(chosen);
   }

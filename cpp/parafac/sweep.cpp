@@ -96,8 +96,7 @@ Sweeper::Measure Sweeper::measure(Model& model, double expanded) const {
     return {expanded, problem_.expansion_error(squared_weights)};
   }
   const double criterion =
-      problem_.residual_ss(model.balanced(problem_.constraints), model.offsets) +
-      problem_.ridge * squared_weights;
+      problem_.residual_ss(model.absorbed(), model.offsets) + problem_.ridge * squared_weights;
   return {criterion, problem_.residual_error(criterion, squared_weights)};
 }
 

@@ -77,10 +77,15 @@ Strided strides_of(const Stack& stack, int n_axes) {
   return operand;
 }
 
+bool reads_in_place(const Array& array, const Cells& cells) {
+  return (array.type == Scalar::f8 || (array.type == Scalar::f4 && cells.single_precision)) &&
+         reads_values_only(cells) && stores_values(array, cells);
+}
+
 bool reads_as_float32(const Array& array, const Cells& cells, const Unfolding& unfolding) {
   Index column_stride;
-  return array.type == Scalar::f4 && cells.single_precision && reads_values_only(cells) &&
-         stores_values(array, cells) && is_regular(array, unfolding, column_stride);
+  return array.type == Scalar::f4 && reads_in_place(array, cells) &&
+         is_regular(array, unfolding, column_stride);
 }
 
 BlockReader::BlockReader(const Array& array, const Cells& cells, const Unfolding& unfolding)

@@ -62,8 +62,9 @@ class Contraction {
   Index block_depth() const { return dots_ ? 32 * lanes : 64; }
 
   Index tile_length() const {
-    if (dots_) return std::max<Index>(2048 * lanes / summed_.step, 8);
-    return std::clamp<Index>(4096 / weights_.width, 12, 96) * lanes;
+    const Index copies = reads_in_place(array_, cells_) ? 1 : 2;
+    if (dots_) return std::max<Index>(2048 * lanes / summed_.step / copies, 8);
+    return std::clamp<Index>(4096 / weights_.width, 12, 96 / copies) * lanes;
   }
 
   struct Place {

@@ -39,7 +39,8 @@ std::array<Axes, 2> balanced_sides(const Shape& shape) {
 
 // Two single axes are better sides if the workspace allows: each pass then updates all the others.
 std::array<Axes, 2> sides_for(const Source& source, const Shape& ranks, Index link) {
-  Axes axes = c_layout(source.n_axes());
+  Axes axes(source.n_axes());
+  std::iota(axes.begin(), axes.end(), 0);
   const auto share = [&](int axis) { return 1.0 * ranks[axis] / source.shape[axis]; };
   std::ranges::stable_sort(axes, {}, share);
   const bool unbounded = link >= cell_count(ranks);

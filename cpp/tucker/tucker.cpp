@@ -8,7 +8,8 @@ namespace {
 
 constexpr Index no_link_bound = PTRDIFF_MAX;
 
-// An iteration is two passes, which between them update every axis.
+// An iteration is one pass. If it gains nothing, the axes that it left alone are still as good as
+// the pass before made them.
 class TuckerDescent final : public Descent {
  public:
   TuckerDescent(const Source& source, const Cells& cells, double total, const Shape& ranks,
@@ -21,7 +22,6 @@ class TuckerDescent final : public Descent {
 
  private:
   double iterate() override {
-    projector.pass();
     projector.pass();
     const double now = std::clamp(total_ - projector.model.core.values.squaredNorm(), 0.0, loss());
     if (stopping.negligible(loss() - now, now, 8 * epsilon * total_)) ending = Ending::converged;
@@ -80,7 +80,7 @@ TuckerModel best_start(const Source& source, const Survey& data, const TuckerOpt
   widths = useful_ranks(source.shape, widths);
   Cells cells = data.cells;
   cells.single_precision = true;
-  TuckerModel wide = compress(source, cells, widths, no_link_bound, 3, {}, random, team);
+  TuckerModel wide = compress(source, cells, widths, no_link_bound, 2, {}, random, team);
 
   const ArraySource core(wide.core, source.n_axes(), team);
   Starts starts;
