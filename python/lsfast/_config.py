@@ -38,13 +38,18 @@ def _kernel_module(level: str) -> str:
     return "lsfast._kernels_" + level.replace("-", "_")
 
 
+def use_level(level: str) -> None:
+    """Switch kernels. No fit may be running."""
+    _core.use_kernels(import_module(_kernel_module(level)).table)
+
+
 def _load_kernels(levels: tuple[str, ...]) -> str:
     if not levels:
         raise ImportError("lsfast was built without kernels for this CPU; see LSFAST_LEVELS")
     level = os.environ.get("LSFAST_CPU") or levels[-1]
     if level not in levels:
         raise ImportError(f"LSFAST_CPU must be one of {levels} on this machine, not {level!r}")
-    _core.use_kernels(import_module(_kernel_module(level)).table)
+    use_level(level)
     return level
 
 

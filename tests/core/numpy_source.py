@@ -1,0 +1,39 @@
+"""The four passes in NumPy: a source for the solvers, and the oracle for the compiled passes."""
+
+import numpy as np
+import oracles
+from lsfast._data.arrays import PassSource
+
+
+class NumpySource(PassSource):
+    def __init__(self, X):
+        self.X, self.shape, self.n_passes = np.asarray(X, float), X.shape, 0
+
+    def values(self, cells):
+        self.n_passes += 1
+        Z = self.X * cells["unit"] - sum(part for part in cells["offsets"] if part is not None)
+        for axis, scales in enumerate(cells["scales"]):
+            if len(scales):
+                Z = np.moveaxis(np.moveaxis(Z, axis, -1) * scales, -1, axis)
+        return Z
+
+    def read(self, cells):
+        Z = self.values(cells)
+        model = oracles.outer_sum(cells["model"]) if cells["model"] else 0
+        residuals = np.where(np.isnan(Z), 0, Z - model)
+        read = {"observed": 1.0 - np.isnan(Z), "imputed": model + cells["gain"] * residuals}
+        return read.get(cells["reading"], residuals) ** (2 if cells["squared"] else 1)
+
+    def scan(self, cells):
+        Z = self.values(cells) if cells["reading"] == "values" else self.read(cells)
+        return np.nansum(Z**2), np.nanmax(np.abs(Z)), np.isnan(Z).sum()
+
+    def contract(self, cells, weights, axes):
+        return np.tensordot(self.read(cells), weights, (axes, range(len(axes))))
+
+    def contract_factors(self, cells, factors, axes):
+        return oracles.contract(self.read(cells), factors, axes)
+
+    def axis_products(self, cells, factors):
+        Z = self.read(cells)
+        return [oracles.axis_product(Z, factors, axis) for axis in range(Z.ndim)], np.sum(Z**2)
