@@ -40,6 +40,7 @@ void bind_parafac(py::module_& module);
 void bind_tucker(py::module_& module);
 void bind_passes(py::module_& module);
 void bind_tables(py::module_& module);
+void bind_categories(py::module_& module);
 void bind_linalg(py::module_& module);
 
 }  // namespace lsfast

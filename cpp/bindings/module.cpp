@@ -44,5 +44,6 @@ PYBIND11_MODULE(_core, module) {
   bind_parafac(module);
   bind_tucker(module);
   bind_tables(module);
+  bind_categories(module);
   bind_linalg(module);
 }

@@ -7,10 +7,6 @@
 namespace lsfast {
 namespace {
 
-void require(bool condition) {
-  if (!condition) throw py::value_error("a pass got or gave an array of the wrong shape");
-}
-
 class PythonTable final : public TableSource {
  public:
   PythonTable(const py::handle& object, const Shape& shape)
@@ -46,8 +42,12 @@ class PythonTable final : public TableSource {
     return {checked(both[0], width(view), v.cols()), checked(both[1], v.cols(), v.cols())};
   }
 
-  Vector category_counts(const Coding& coding) const override {
-    return coded("category_counts", coding, coding.n_categories, 1);
+  Matrix category_sums(const Coding& coding, const Matrix& x) const override {
+    return coded("category_sums", coding, coding.n_categories, 1 + x.cols(), x);
+  }
+
+  Matrix shared_answers(const Coding& coding, const Matrix& weights) const override {
+    return coded("shared_answers", coding, n_rows, n_rows, weights);
   }
 
   Matrix pair_counts(const Coding& coding) const override {
@@ -67,7 +67,7 @@ class PythonTable final : public TableSource {
 
   static Matrix checked(const py::object& array, Index rows, Index columns) {
     Matrix matrix = array.cast<Matrix>();
-    require(matrix.rows() == rows && matrix.cols() == columns);
+    require_shape(matrix.rows() == rows && matrix.cols() == columns);
     return matrix;
   }
 
@@ -83,20 +83,10 @@ class PythonTable final : public TableSource {
 
 TableView checked_view(const TableSource& source, const Scaling& scaling, bool transposed,
                        const Matrix* v = nullptr) {
-  require(scaling.rows() == source.n_columns);
-  require(!v || (v->cols() > 0 && v->rows() == (transposed ? source.n_rows : source.n_columns)));
+  require_shape(scaling.rows() == source.n_columns);
+  require_shape(!v ||
+                (v->cols() > 0 && v->rows() == (transposed ? source.n_rows : source.n_columns)));
   return {scaling, transposed};
-}
-
-template <class Pass>
-auto on_categories(const py::handle& data, const py::handle& tuple, const Matrix* y, int n_threads,
-                   Pass pass) {
-  const Coding coding = to_coding(tuple);
-  require(!y || (y->cols() > 0 && y->rows() == coding.n_categories));
-  return on_table(data, n_threads, [&](const TableSource& source) {
-    require(std::ssize(coding.lowest) == source.n_columns);
-    return pass(source, coding);
-  });
 }
 
 py::object to_python(Moments&& moments) {
@@ -109,8 +99,8 @@ py::object to_python(Moments&& moments) {
 // `single`, for one response, that axis is dropped.
 py::tuple regression_in_units(const Vector& mean, const Vector& spread, const Matrix& coefficients,
                               const Vector& unexplained, Index n_rows, bool single) {
-  require(mean.size() == spread.size() && unexplained.size() == coefficients.cols() &&
-          mean.size() == coefficients.rows() + coefficients.cols());
+  require_shape(mean.size() == spread.size() && unexplained.size() == coefficients.cols() &&
+                mean.size() == coefficients.rows() + coefficients.cols());
   Equations fit = in_units(mean, spread, coefficients, unexplained, n_rows);
   if (single) {
     return py::make_tuple(py::array_t<double>(fit.slopes.rows(), fit.slopes.data()),
@@ -125,7 +115,7 @@ py::tuple fit_regression(py::handle data, Index p, bool center, bool single, int
   Moments moments;
   std::optional<Regression> fit;
   const Index n_rows = on_table(data, n_threads, [&](const TableSource& source) {
-    require(0 < p && p < source.n_columns);
+    require_shape(0 < p && p < source.n_columns);
     moments = find_moments(source, center, true);
     if (moments.finite) fit = regress(source, moments, p);
     return source.n_rows;
@@ -140,7 +130,8 @@ void bind_numeric_passes(py::module_& module) {
   using Source = const TableSource&;
   module.def("table_rows", [](py::handle data, Index first, Index step, Index count) {
     return on_table(data, 1, [&](Source source) {
-      require(first >= 0 && step > 0 && count > 0 && first + step * (count - 1) < source.n_rows);
+      require_shape(first >= 0 && step > 0 && count > 0 &&
+                    first + step * (count - 1) < source.n_rows);
       return source.rows(first, step, count);
     });
   });
@@ -172,25 +163,6 @@ void bind_numeric_passes(py::module_& module) {
   });
 }
 
-void bind_category_passes(py::module_& module) {
-  module.def("category_counts", [](py::handle data, py::handle coding, int n_threads) {
-    return on_categories(data, coding, nullptr, n_threads,
-                         std::mem_fn(&TableSource::category_counts));
-  });
-  module.def("pair_counts", [](py::handle data, py::handle coding, int n_threads) {
-    return on_categories(data, coding, nullptr, n_threads, std::mem_fn(&TableSource::pair_counts));
-  });
-  for (const auto& [name, pass] : {std::pair("category_means", &TableSource::category_means),
-                                   std::pair("category_image", &TableSource::category_image)}) {
-    module.def(
-        name, [pass = pass](py::handle data, py::handle coding, const Matrix& y, int n_threads) {
-          return on_categories(
-              data, coding, &y, n_threads,
-              [&](const TableSource& source, const Coding& as) { return (source.*pass)(as, y); });
-        });
-  }
-}
-
 }  // namespace
 
 std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team) {
@@ -200,11 +172,11 @@ std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team) {
   std::vector<Columns> parts;
   Index n_rows = 0, n_columns = 0;
   for (const py::handle item : py::reinterpret_borrow<py::list>(data)) {
-    require(py::isinstance<py::array>(item));
+    require_shape(py::isinstance<py::array>(item));
     const auto array = py::reinterpret_borrow<py::array>(item);
     const bool matrix = array.ndim() == 2;
-    require((matrix || array.ndim() == 1) && array.size() > 0 &&
-            (parts.empty() || array.shape(0) == n_rows));
+    require_shape((matrix || array.ndim() == 1) && array.size() > 0 &&
+                  (parts.empty() || array.shape(0) == n_rows));
     n_rows = array.shape(0);
     const Range range{n_columns, n_columns + (matrix ? array.shape(1) : 1)};
     const py::dtype type = array.dtype();
@@ -212,7 +184,7 @@ std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team) {
                      matrix ? array.strides(1) : 0, range, scalar_of(type), is_byte_swapped(type)});
     n_columns = range.end;
   }
-  require(!parts.empty());
+  require_shape(!parts.empty());
   return std::make_unique<ColumnSource>(n_rows, std::move(parts), team);
 }
 
@@ -220,16 +192,15 @@ Coding to_coding(const py::handle& object) {
   const auto items = object.cast<py::tuple>();
   Coding coding{items[0].cast<std::vector<double>>(), items[1].cast<std::vector<Eigen::VectorXi>>(),
                 items[2].cast<Index>()};
-  require(coding.lowest.size() == coding.categories.size() && coding.n_categories > 0);
+  require_shape(coding.lowest.size() == coding.categories.size() && coding.n_categories > 0);
   for (const auto& categories : coding.categories) {
-    require((categories.array() < coding.n_categories).all());
+    require_shape((categories.array() < coding.n_categories).all());
   }
   return coding;
 }
 
 void bind_tables(py::module_& module) {
   bind_numeric_passes(module);
-  bind_category_passes(module);
   module.def("moments", [](py::handle data, bool center, bool with_correlations, int n_threads) {
     return to_python(on_table(data, n_threads, [&](const TableSource& source) {
       return find_moments(source, center, with_correlations);

@@ -50,8 +50,10 @@ class TableSource {
   virtual Matrix times(const TableView& view, const Matrix& v) const = 0;
   virtual Image image(const TableView& view, const Matrix& v) const = 0;
 
-  // G'1
-  virtual Vector category_counts(const Coding& coding) const = 0;
+  // G'(1 | X), where X may have no columns
+  virtual Matrix category_sums(const Coding& coding, const Matrix& x) const = 0;
+  // G diag(weights) G', for a table with few rows
+  virtual Matrix shared_answers(const Coding& coding, const Matrix& weights) const = 0;
   // G'A^-1 G, with A the diagonal matrix of each row's number of answers.
   virtual Matrix pair_counts(const Coding& coding) const = 0;
   // A^-1 G Y: each row's mean over its categories, or NaN if it has none.

@@ -35,7 +35,8 @@ class ColumnSource final : public TableSource {
   Matrix times(const TableView& view, const Matrix& v) const override;
   Image image(const TableView& view, const Matrix& v) const override;
 
-  Vector category_counts(const Coding& coding) const override;
+  Matrix category_sums(const Coding& coding, const Matrix& x) const override;
+  Matrix shared_answers(const Coding& coding, const Matrix& weights) const override;
   Matrix pair_counts(const Coding& coding) const override;
   Matrix category_means(const Coding& coding, const Matrix& y) const override;
   Matrix category_image(const Coding& coding, const Matrix& y) const override;

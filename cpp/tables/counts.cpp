@@ -10,6 +10,25 @@ namespace {
 constexpr Index block_cells = 8192;
 constexpr Index most_tasks = 32;
 
+// Looks up the codes of one column.
+class CategoryOf {
+ public:
+  CategoryOf(const Coding& coding, Index column)
+      : lowest_(coding.lowest[column]),
+        n_codes_(static_cast<double>(coding.categories[column].size())),
+        categories_(coding.categories[column].data()) {}
+
+  int operator()(double cell) const {
+    const double code = cell - lowest_;
+    if (!(code >= 0 && code < n_codes_)) throw std::invalid_argument("a code is out of range");
+    return categories_[static_cast<Index>(code)];
+  }
+
+ private:
+  const double lowest_, n_codes_;
+  const int* const categories_;
+};
+
 // mean = the mean of some columns of `points`
 void mean_of(const Matrix& points, const int* columns, Index count, double* __restrict mean) {
   const Index k = points.rows();
@@ -36,12 +55,9 @@ void ColumnSource::for_each_answer(const Coding& coding, Index n_tasks, double r
       const Matrix codes = rows(blocks[b].begin, 1, blocks[b].size());
       std::ranges::fill(n_answers, 0);
       for (Index j = 0; j < n_columns; ++j) {
-        const double lowest = coding.lowest[j], n_codes = coding.categories[j].size();
-        const int* category_of = coding.categories[j].data();
+        const CategoryOf category_of(coding, j);
         for (Index i = 0; i < codes.rows(); ++i) {
-          const double code = codes(i, j) - lowest;
-          if (!(code >= 0 && code < n_codes)) throw std::invalid_argument("a code is out of range");
-          const int category = category_of[static_cast<Index>(code)];
+          const int category = category_of(codes(i, j));
           categories[i * n_columns + n_answers[i]] = category;
           n_answers[i] += category >= 0;
         }
@@ -53,7 +69,8 @@ void ColumnSource::for_each_answer(const Coding& coding, Index n_tasks, double r
   });
 }
 
-// Calls body(sums, categories, n_answers) for each row, where `sums` has a column per category.
+// Calls body(sums, row, categories, n_answers) for each row, where `sums` has a column per
+// category.
 template <class Body>
 Matrix ColumnSource::sum_over_answers(const Coding& coding, Index height, double row_work,
                                       Body body) const {
@@ -62,22 +79,55 @@ Matrix ColumnSource::sum_over_answers(const Coding& coding, Index height, double
   std::vector<Matrix> parts(static_cast<Index>(std::clamp<double>(worthwhile, 1, most_tasks / 4)));
   for (Matrix& part : parts) part.setZero(height, coding.n_categories);
   for_each_answer(coding, std::ssize(parts), row_work,
-                  [&](Index task, Index, const int* categories, Index count) {
-                    body(parts[task], categories, count);
+                  [&](Index task, Index row, const int* categories, Index count) {
+                    body(parts[task], row, categories, count);
                   });
   return sum_in_order(parts);
 }
 
-Vector ColumnSource::category_counts(const Coding& coding) const {
-  const auto add = [](Matrix& counts, const int* categories, Index count) {
-    for (Index j = 0; j < count; ++j) ++counts(categories[j]);
+Matrix ColumnSource::category_sums(const Coding& coding, const Matrix& x) const {
+  const auto add = [&](Matrix& sums, Index row, const int* categories, Index count) {
+    for (Index j = 0; j < count; ++j) ++sums(0, categories[j]);
+    for (Index l = 0; l < x.cols(); ++l) {
+      for (Index j = 0; j < count; ++j) sums(1 + l, categories[j]) += x(row, l);
+    }
   };
-  return sum_over_answers(coding, 1, 2.0 * n_columns, add).transpose();
+  return sum_over_answers(coding, 1 + x.cols(), n_columns * (2.0 + x.cols()), add).transpose();
+}
+
+Matrix ColumnSource::shared_answers(const Coding& coding, const Matrix& weights) const {
+  Scaling as_stored = Scaling::Zero(n_columns, 3);
+  as_stored.col(unit_column).setOnes();
+  const Partition blocks(n_columns, std::max<Index>(block_cells / n_rows, 8), 8);
+  std::vector<Matrix> parts(std::min(blocks.count(), most_tasks / 4));
+  team_.run(std::ssize(parts), 1.0 * n_rows * n_rows * n_columns, [&](Index task) {
+    Matrix& half = parts[task] = Matrix::Zero(n_rows, n_rows);
+    // The rows of a category form a chain, from its last row back.
+    std::vector<int> last(coding.n_categories, -1), previous(n_rows);
+    const Range mine = share_of(blocks.count(), task, std::ssize(parts));
+    for (Index b = mine.begin; b < mine.end; ++b) {
+      team_.check_cancelled();
+      const Slab slab = read({as_stored}, {0, n_rows}, blocks[b], Slot::cells);
+      for (Index j = 0; j < blocks[b].size(); ++j) {
+        const CategoryOf category_of(coding, blocks[b].begin + j);
+        for (int i = 0; i < n_rows; ++i) {
+          const int category = category_of(slab.transposed ? slab.cells(j, i) : slab.cells(i, j));
+          if (category < 0) continue;
+          const double weight = weights(category);
+          previous[i] = std::exchange(last[category], i);
+          half(i, i) += weight / 2;
+          for (int l = previous[i]; l >= 0; l = previous[l]) half(l, i) += weight;
+        }
+      }
+    }
+  });
+  const Matrix half = sum_in_order(parts);
+  return half + half.transpose();
 }
 
 Matrix ColumnSource::pair_counts(const Coding& coding) const {
   // Each pair is counted once, and each category with itself by half, before the mirror is added.
-  const auto add = [](Matrix& counts, const int* categories, Index count) {
+  const auto add = [](Matrix& counts, Index, const int* categories, Index count) {
     const double weight = 1.0 / static_cast<double>(count);
     for (Index j = 0; j < count; ++j) {
       double* column = &counts(0, categories[j]);
@@ -105,7 +155,7 @@ Matrix ColumnSource::category_means(const Coding& coding, const Matrix& y) const
 Matrix ColumnSource::category_image(const Coding& coding, const Matrix& y) const {
   const Matrix points = y.transpose();
   const Index k = y.cols();
-  const auto add = [&](Matrix& sums, const int* categories, Index count) {
+  const auto add = [&](Matrix& sums, Index, const int* categories, Index count) {
     double* __restrict mean = Panel<double>(Slot::sums, k, 1).data;
     mean_of(points, categories, count, mean);
     for (Index j = 0; j < count; ++j) {

@@ -43,6 +43,10 @@ def column_names(frame: Any) -> tuple[Label, ...]:
     return tuple(names if set(map(type, names)) <= {str, int} else map(plain_label, names))
 
 
+def index_of(frame: Any) -> Any:
+    return frame.index if is_pandas(frame) else None
+
+
 def row_labels(index: Any) -> NDArray[Any] | None:
     """A pandas index as an array without objects; None if it only counts the rows."""
     if index is None or getattr(index, "_range", None) == range(len(index)):
@@ -78,13 +82,14 @@ def series_of(frame: Any) -> list[Any]:
 
 def numeric_parts(frame: Any, name: str) -> list[NDArray[Any]]:
     """The frame as arrays side by side: views where it allows, with NaN for missing cells."""
-    if is_pandas(frame) and _converts_whole(frame):
+    if is_pandas(frame) and converts_whole(frame):
         return [frame.to_numpy()]
     convert = _pandas_numbers if is_pandas(frame) else _polars_numbers
     return [convert(series, f"column {series.name!r} of {name}") for series in series_of(frame)]
 
 
-def _converts_whole(frame: Any) -> bool:
+def converts_whole(frame: Any) -> bool:
+    """Whether a pandas frame is best read as one numeric array."""
     # Boolean columns beside numbers would turn the result into objects.
     kinds = {type.kind if isinstance(type, np.dtype) else "O" for type in set(frame.dtypes.values)}
     if not (kinds <= set("iuf") or kinds == {"b"}):

@@ -94,7 +94,7 @@ def _frame_table(
     if names is not None:
         frame = frames.select_columns(frame, names, name)
     shape = check_shape(frame.shape, name)
-    index = frame.index if frames.is_pandas(frame) else None
+    index = frames.index_of(frame)
     parts = frames.numeric_parts(frame, name)
     return Table(parts, *shape, name, frames.column_names(frame), index, frame is not X)
 

@@ -82,6 +82,17 @@ class IterativeFields(TypedDict):
     start_losses: Floats
 
 
+def closed_form_report(loss: float) -> "Report":
+    """For an iterative method that had no need to iterate. The caller fills in ``explained``."""
+    return {
+        "loss": loss,
+        "explained": 0.0,
+        "ending": "converged",
+        "history": np.empty(0),
+        "start_losses": np.array([loss]),
+    }
+
+
 def iterative_fields(report: "Report", tol: float) -> IterativeFields:
     """The fields of an IterativeResult. Call it from the public function, for its warning."""
     if report["ending"] == "max_iter" and tol > 0:

@@ -7,6 +7,7 @@ from lsfast.linalg._forms import (
     max_linear_form,
     max_quadratic_form,
 )
+from lsfast.linalg._procrustes import ProcrustesSolution, Superimposition, procrustes, superimpose
 from lsfast.linalg._regression import (
     LinearSolution,
     Solution,
@@ -15,18 +16,25 @@ from lsfast.linalg._regression import (
     unit_regression,
 )
 from lsfast.linalg._roots import inverse_sqrt, sqrt
+from lsfast.linalg._trace import TraceMinimum, minimize_trace
 
 __all__ = [
     "BilinearMaximum",
     "LinearSolution",
     "Maximum",
+    "ProcrustesSolution",
     "Solution",
+    "Superimposition",
+    "TraceMinimum",
     "inverse_sqrt",
     "least_squares",
     "max_bilinear_form",
     "max_linear_form",
     "max_quadratic_form",
+    "minimize_trace",
+    "procrustes",
     "reduced_rank",
     "sqrt",
+    "superimpose",
     "unit_regression",
 ]

@@ -42,7 +42,7 @@ def least_squares(
     >>> least_squares([1, 1, -2], left=[[2, 1], [0, -1], [-2, 0]]).x.round(6)
     array([ 1., -1.])
     """
-    return _solve(Problem.of(Y, left, right), None)
+    return solve_linear(Problem.of(Y, left, right), None)
 
 
 def reduced_rank(
@@ -56,10 +56,10 @@ def reduced_rank(
     4.0
     """
     problem = Problem.of(Y, left, right)
-    return _solve(problem, check_integer(rank, "rank", least=1, most=min(problem.shape)))
+    return solve_linear(problem, check_integer(rank, "rank", least=1, most=min(problem.shape)))
 
 
-def _solve(problem: Problem, rank: int | None) -> LinearSolution:
+def solve_linear(problem: Problem, rank: int | None) -> LinearSolution:
     # In orthonormal bases for both sides, the regression is the fitting of one matrix.
     left, right = (None if side is None else Range(side) for side in (problem.left, problem.right))
     x = problem.target if left is None else left.basis.T @ problem.target

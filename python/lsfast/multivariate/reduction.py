@@ -119,11 +119,17 @@ class Span:
     """Multiplies by B."""
 
 
+def tall_root(data: "TableData", n_rows: int, moments: Moments, threads: int) -> Floats:
+    """A square matrix whose cross-products are the correlations, and exactly 0 where they are."""
+    varying = (moments.spread > 0).astype(float)
+    view = View(data, n_rows, moments, varying, False, threads)
+    return np.asarray(view.root(view.spectrum()) * varying)
+
+
 def joint_spans(x: Table, y: Table, moments: Moments, threads: int) -> tuple[Span, Span]:
     """Of the standard scores of two tall tables, from their joint moments."""
-    p, varying = x.n_columns, (moments.spread > 0).astype(float)
-    view = View(side_by_side(x, y), x.n_rows, moments, varying, False, threads)
-    root, noise = view.root(view.spectrum()) * varying, moments.noise
+    root = tall_root(side_by_side(x, y), x.n_rows, moments, threads)
+    p, noise = x.n_columns, moments.noise
     return Span(root[:, :p], noise[:p]), Span(root[:, p:], noise[p:])
 
 

@@ -1,0 +1,35 @@
+// Minimises, over X with orthonormal columns or with columns of unit length,
+//
+//   f(X) = constant + tr L'X + tr X'H(X) / 2,   H(X) = sum_j B_j X C_j,
+//
+// for a self-adjoint H. With G the gradient at X, projecting X K - G on the constraint set
+// minimises a function that lies above f and touches it at X, if K is large enough (Kiers, 1990).
+// Those steps crawl where H is ill-conditioned, so each iteration also tries a trust-region
+// Newton step along the constraint set, and keeps the better.
+#pragma once
+
+#include <cstdint>
+
+#include "dense/matrix.hpp"
+#include "runtime/descent.hpp"
+
+namespace lsfast {
+
+struct TraceProblem {
+  double constant;
+  Matrix linear;        // L
+  Factors left, right;  // B_j, C_j
+  Matrix curvature;     // K
+  bool orthonormal;
+};
+
+struct TraceFit {
+  Matrix x;
+  Report report;
+};
+
+// The starts are the projections of `given`, and then of random matrices.
+TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, Index n_starts,
+                        Stopping stopping, std::uint64_t seed, Race& race);
+
+}  // namespace lsfast

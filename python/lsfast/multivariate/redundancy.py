@@ -1,0 +1,125 @@
+"""Redundancy analysis, which is also regression of reduced rank."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast import _core
+from lsfast._data.checks import check_flag, check_integer, check_workspace
+from lsfast._data.frames import row_labels
+from lsfast._data.iteration import check_threads
+from lsfast._data.tables import as_table, check_paired
+from lsfast._results.base import Result
+from lsfast._results.variables import Variables
+from lsfast._types import Floats
+from lsfast.linalg import max_bilinear_form
+from lsfast.linalg._range import Range
+from lsfast.multivariate.reduction import padded, reduce_pair, warn_if_short
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RedundancyResult(Result):
+    """The model ``Z2 ≈ Z1 @ weights @ loadings.T``, for preprocessed predictors and responses."""
+
+    eigenvalues: Floats
+    """The variance of the responses that each component explains, descending."""
+    weights: Floats
+    """Predictors by components; of least norm if ``x_rank`` falls short."""
+    loadings: Floats
+    """The covariances of Z2 with the scores. The largest entry of each column is positive."""
+    scores: Floats
+    """Samples by components, uncorrelated and of variance 1 (divisor n)."""
+    x_rank: int
+    """The rank of the centred predictors. Components beyond it are zero."""
+    x_variables: Variables
+    """The columns' names, means and scales."""
+    y_variables: Variables
+    row_labels: NDArray[Any] | None
+    """The index of a pandas frame, unless it only counts the rows."""
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.eigenvalues)
+
+    @property
+    def coef(self) -> Floats:
+        """The regression weights of reduced rank, predictors by responses: ``Z2 ≈ Z1 @ coef``."""
+        return self.weights @ self.loadings.T
+
+    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """The scores of new samples of the predictors."""
+        return self.x_variables.project(self.x_variables.align(new), self.weights, threads)
+
+    def predict(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """The predicted responses of new samples, in the data's units."""
+        return self.y_variables.undo(self.transform(new, threads=threads) @ self.loadings.T)
+
+    def reconstruct(self) -> Floats:
+        """The fitted responses, in the data's units."""
+        return self.y_variables.undo(self.scores @ self.loadings.T)
+
+    def _describe(self) -> dict[str, object]:
+        sizes = {"predictors": len(self.weights), "responses": len(self.loadings)}
+        return {**sizes, "rank": self.rank} | super()._describe()
+
+
+def redundancy(
+    X: ArrayLike, Y: ArrayLike, rank: int, *, standardize: bool = True, threads: int | None = None
+) -> RedundancyResult:
+    """Find the linear combinations of the predictors that best predict the responses.
+
+    Minimises ``|Z1 B W - Z2|^2``, where the ``rank`` columns of ``Z1 B`` are standardised and
+    uncorrelated.
+
+    Parameters
+    ----------
+    X, Y
+        Arrays or frames of predictors and responses, with no missing cell. They are read in place.
+    rank
+        The number of components.
+    standardize
+        Whether Z1 and Z2 hold standard scores (divisor n), or are only centred.
+    threads
+        The number of threads for the passes over the data.
+
+    Examples
+    --------
+    >>> redundancy([[1], [2], [3], [4]], [[2, 1], [1, 2], [4, 3], [3, 4]], 1).eigenvalues
+    array([1.36])
+    """
+    x, y = as_table(X, "X"), as_table(Y, "Y", vector=True)
+    check_paired(x, y)
+    rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
+    check_workspace((x.n_rows + x.n_columns + y.n_columns) * rank, f"rank={rank}")
+    standardize, threads = check_flag(standardize, "standardize"), check_threads(threads)
+    predictors, responses = reduce_pair(x, y, standardize, threads)
+
+    space, target = Range(predictors.span.matrix, predictors.span.noise), responses.span.matrix
+    found = min(rank, space.rank, target.shape[1])
+    warn_if_short(found, rank)
+    values, residuals = np.empty(0), target
+    weights, loadings = np.empty((x.n_columns, 0)), np.empty((y.n_columns, 0))
+    if found:
+        best = max_bilinear_form(space.basis.T @ target, found)
+        values, residuals = best.terms, target - space.basis @ best.x * best.terms @ best.y.T
+        loadings = responses.span.expand(best.y * values)
+        signs = _core.column_signs(loadings)
+        weights, loadings = predictors.span.expand(space.solve(best.x)) * signs, loadings * signs
+    weights, unit = padded(weights / predictors.unit, rank), responses.unit
+    x_variables = Variables.of(x, predictors.moments, standardize=standardize)
+    rest, total = float(np.sum(residuals**2)), float(np.sum(target**2))
+    return RedundancyResult(
+        eigenvalues=padded((values * unit) ** 2, rank),
+        weights=weights,
+        loadings=padded(loadings * unit, rank),
+        scores=x_variables.project(x, weights, threads),
+        x_rank=space.rank,
+        x_variables=x_variables,
+        y_variables=Variables.of(y, responses.moments, standardize=standardize),
+        row_labels=row_labels(y.index if x.index is None else x.index),
+        loss=rest * x.n_rows * unit * unit,
+        explained=1 - rest / total if total else 1.0,
+    )

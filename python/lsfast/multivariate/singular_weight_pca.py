@@ -1,0 +1,180 @@
+"""Principal components under a singular weight matrix (de Leeuw)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast import _core
+from lsfast._data.checks import check_integer, check_nonnegative, check_workspace
+from lsfast._data.frames import as_frame, column_names, row_labels
+from lsfast._data.iteration import check_threads
+from lsfast._data.moments import find_moments
+from lsfast._data.tables import Table, as_table
+from lsfast._results.base import Result
+from lsfast._results.variables import Variables
+from lsfast._types import Floats
+from lsfast.linalg._arguments import as_square
+from lsfast.linalg._range import EPSILON, Range
+from lsfast.linalg._roots import gramian_spectrum
+from lsfast.multivariate.reduction import padded, relative_sizes, tall_root
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SingularWeightPcaResult(Result):
+    """The fit ``X = scores @ loadings.T``, which satisfies ``X @ relations = 0``."""
+
+    scores: Floats
+    """Samples by components, orthonormal. Components beyond ``data_rank`` are zero."""
+    loadings: Floats
+    """Variables by components, orthogonal in the metric of the weight matrix."""
+    weights: Floats
+    """Variables by components, such that ``scores = Y @ weights``."""
+    relations: Floats
+    """Variables by linear relations: a basis for the null space of X."""
+    eigenvalues: Floats
+    """The weighted sum of squares of each component, descending."""
+    weight_rank: int
+    """The rank of the weight matrix."""
+    data_rank: int
+    """The rank of Y."""
+    min_rank: int
+    """The rank of the part of Y that has no error, which is the smallest feasible rank."""
+    variables: Variables
+    """The columns' names. There is no centring or scaling."""
+    row_labels: NDArray[Any] | None
+    """The index of a pandas frame, unless it only counts the rows."""
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.eigenvalues)
+
+    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """The scores of new samples."""
+        return self.variables.project(self.variables.align(new), self.weights, threads)
+
+    def reconstruct(self) -> Floats:
+        """The fitted table X."""
+        return self.scores @ self.loadings.T
+
+    def _describe(self) -> dict[str, object]:
+        return {"rank": self.rank, "min_rank": self.min_rank} | super()._describe()
+
+
+def singular_weight_pca(
+    Y: ArrayLike,
+    rank: int,
+    *,
+    weight: ArrayLike,
+    weight_rtol: float | None = None,
+    data_rtol: float | None = None,
+    threads: int | None = None,
+) -> SingularWeightPcaResult:
+    """Approximate a table at low rank, where some combinations of its columns have no error.
+
+    Minimises ``tr (X - Y) A (X - Y)'`` over ``X`` of at most the given rank, subject to
+    ``X L = Y L``, where ``L`` spans the null space of the weight matrix ``A``.
+
+    Parameters
+    ----------
+    Y
+        An array or a frame of samples by variables, with no missing cell. It is not centred; a
+        column of ones with zero weight gives the relations a constant.
+    rank
+        The number of components.
+    weight
+        The positive semidefinite matrix ``A``.
+    weight_rtol, data_rtol
+        Eigenvalues of ``A`` up to this share of the largest count as zero, and so do singular
+        values of ``Y L`` up to this share of the largest of ``Y``. By default, those within
+        rounding. The solution jumps where either rank changes.
+    threads
+        The number of threads for the passes over ``Y``.
+
+    Examples
+    --------
+    >>> Y = [[2, 1, 1], [1, 3, 0], [0, 1, 1], [1, 0, 2]]
+    >>> round(singular_weight_pca(Y, 2, weight=np.diag([4, 1, 0])).loss, 6)
+    4.348163
+    """
+    table = as_table(Y, "Y")
+    n, m = table.n_rows, table.n_columns
+    rank, threads = check_integer(rank, "rank", least=1, most=m), check_threads(threads)
+    check_workspace(n * rank, f"rank={rank} on shape {(n, m)}")
+    A = _weight_matrix(weight, table)
+    values, vectors = gramian_spectrum(A, "weight", weight_rtol, "weight_rtol")
+    r = int(np.count_nonzero(values))
+    values, weight_size = relative_sizes(values)
+    K, L, roots = vectors[:, :r], vectors[:, r:], np.sqrt(values[:r])
+
+    # Y = size Q R with orthonormal Q, so all that follows is of the order of the columns.
+    moments = find_moments(table, center=False, correlations=True, threads=threads)
+    sizes, size = relative_sizes(moments.spread)
+    root, size = tall_root(table.data, n, moments, threads) * sizes, size * n**0.5
+    space = Range(root)
+    R = space.basis.T @ root
+    U, V = R @ L, R @ K * roots
+
+    # The fit must contain the columns of U. Its other dimensions best fit what they leave of V.
+    u_left, u_values, u_right = np.linalg.svd(U)
+    cutoff = _cutoff(R, A / weight_size, K, L, values[:r], data_rtol)
+    t, found = int(np.sum(u_values > cutoff)), min(rank, space.rank)
+    if rank < t:
+        raise ValueError(
+            f"rank={rank} is infeasible: the part of Y in the null space of weight must be fitted "
+            f"exactly, so the smallest feasible rank is {t}"
+        )
+    J, G = u_left[:, :t], u_left[:, t:]
+    v_left, v_values, v_right = np.linalg.svd(G.T @ V)
+    basis = np.hstack([J, G @ v_left[:, : found - t]])
+    turn, lengths, _ = np.linalg.svd(basis.T @ V)
+    basis = basis @ turn
+    basis = basis * _core.column_signs(R.T @ basis)
+
+    regressed = K * roots - L @ (u_right[:t].T / u_values[:t]) @ J.T @ V
+    relations = np.hstack(
+        [regressed @ v_right[found - t :].T * weight_size**0.5, L @ u_right[t:].T]
+    )
+    weights = padded(space.solve(basis) / size, rank)
+    variables = Variables.of(table, moments, standardize=False)
+    rest, total = float(np.sum(v_values[found - t :] ** 2)), float(np.sum(V**2))
+    unit = size * weight_size**0.5
+    return SingularWeightPcaResult(
+        scores=variables.project(table, weights, threads),
+        loadings=padded(R.T @ basis * size, rank),
+        weights=weights,
+        relations=relations * _core.column_signs(relations),
+        eigenvalues=padded((lengths * unit) ** 2, rank),
+        weight_rank=r,
+        data_rank=space.rank,
+        min_rank=t,
+        variables=variables,
+        row_labels=row_labels(table.index),
+        loss=rest * unit * unit,
+        explained=1 - rest / total if total else 1.0,
+    )
+
+
+def _weight_matrix(weight: object, table: Table) -> Floats:
+    A, m = as_square(weight, "weight"), table.n_columns
+    if len(A) != m:
+        raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
+    if table.names is not None and (frame := as_frame(weight)) is not None:
+        names = column_names(frame)
+        if names != table.names and set(names) == set(table.names):
+            order = [names.index(name) for name in table.names]
+            return A[np.ix_(order, order)]
+    return A
+
+
+def _cutoff(R: Floats, A: Floats, K: Floats, L: Floats, values: Floats, rtol: object) -> float:
+    """What rounding can put into ``R @ L``, which may consist of nothing else."""
+    size = float(np.linalg.norm(R, 2)) if R.size else 0.0
+    rounding = 8 * len(A) * EPSILON
+    if rtol is not None:
+        return max(check_nonnegative(rtol, "data_rtol"), EPSILON) * size
+    # To first order, a change E in A turns L towards each eigenvector k by k'EL / eigenvalue.
+    change = np.abs(K.T @ A @ L) + EPSILON * np.abs(K.T) @ np.abs(A) @ np.abs(L)
+    return rounding * size + 8 * float(np.linalg.norm(np.abs(R @ K) / values @ change))
