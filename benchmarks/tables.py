@@ -1,0 +1,186 @@
+"""The table methods beside scikit-learn, NumPy, statsmodels and prince.
+
+Each row gives both times, their ratio beside its goal, and how far the two answers differ.
+"""
+
+import argparse
+import tracemalloc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import lsfast
+import numpy as np
+import pandas as pd
+import polars as pl
+import prince
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from statsmodels.multivariate.cancorr import CanCorr
+from timing import best_time
+
+GOAL_SHAPE = (200_000, 200)
+GOAL_ANSWERS = (200_000, 30)
+FORMS: dict[str, Callable[[np.ndarray], Any]] = {
+    "C": np.asarray,
+    "Fortran": np.asfortranarray,
+    "float32": lambda X: X.astype(np.float32),
+    "pandas": pd.DataFrame,
+    "polars": pl.from_numpy,
+}
+WORDS = np.array(["never", "rarely", "sometimes", "often", "always"])
+ANSWER_FORMS: dict[str, Callable[[np.ndarray], pd.DataFrame]] = {
+    "integers": pd.DataFrame,
+    "categoricals": lambda codes: pd.DataFrame(codes).astype("category"),
+    "text": lambda codes: pd.DataFrame(WORDS[codes]),
+    "objects": lambda codes: pd.DataFrame(WORDS.astype(object)[codes], dtype=object),
+}
+
+
+@dataclass
+class Case:
+    """Two calls that return the same numbers."""
+
+    ours: Callable[[], np.ndarray]
+    peer: Callable[[], np.ndarray]
+    goal: float
+
+
+def measurements(n: int, p: int) -> np.ndarray:
+    """Up to ten factors plus noise, in columns of different means and units."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, p))
+    X += rng.standard_normal((n, min(10, p // 2))) @ rng.standard_normal((min(10, p // 2), p))
+    X *= rng.uniform(0.5, 5, p)
+    X += rng.uniform(-10, 10, p)
+    return X
+
+
+def pca_case(X: np.ndarray, form: str) -> Case:
+    n, rank, table = len(X), min(10, X.shape[1] // 2), FORMS[form](X)
+
+    def peer() -> np.ndarray:
+        model = make_pipeline(StandardScaler(), PCA(rank, random_state=0))
+        model.fit_transform(table)
+        return model[-1].explained_variance_ * (n - 1) / n
+
+    return Case(lambda: lsfast.pca(table, rank).eigenvalues, peer, 3)
+
+
+def regression_case(X: np.ndarray, form: str) -> Case:
+    rng = np.random.default_rng(1)
+    y = X @ rng.standard_normal(X.shape[1]) + rng.standard_normal(len(X))
+    # lstsq gets its column of ones, or its centring where the solution is not unique, for free.
+    wide, table = X.shape[1] >= len(X), FORMS[form](X)
+    design = FORMS[form](X - X.mean(axis=0) if wide else np.column_stack([X, np.ones(len(X))]))
+    target = (y - y.mean() if wide else y).astype(np.asarray(design).dtype)
+    return Case(
+        lambda: lsfast.regression(table, y).coef,
+        lambda: np.linalg.lstsq(design, target)[0][: X.shape[1]],
+        6,
+    )
+
+
+def cca_case(X: np.ndarray, form: str) -> Case:
+    half = X.shape[1] // 2
+    first, second = FORMS[form](X[:, :half].copy()), FORMS[form](X[:, half:].copy())
+    rank = min(10, half)
+    # statsmodels refuses wide sets, once it has decomposed the first. That much is timed.
+    ridge = 1.0 if half >= len(X) else 0.0
+
+    def peer() -> np.ndarray:
+        try:
+            return CanCorr(np.asarray(second), np.asarray(first)).cancorr[:rank]
+        except ValueError:
+            return np.full(rank, np.nan)
+
+    return Case(lambda: lsfast.cca(first, second, rank, ridge=ridge).correlations, peer, 20)
+
+
+def answers(n: int, m: int) -> np.ndarray:
+    """Five-point items that measure two traits."""
+    rng = np.random.default_rng(0)
+    latent = rng.standard_normal((n, 2)) @ rng.standard_normal((2, m)) + rng.standard_normal((n, m))
+    return np.digitize(latent, [-1.5, -0.5, 0.5, 1.5])
+
+
+def homogeneity_case(codes: np.ndarray, form: str) -> Case:
+    frame = ANSWER_FORMS[form](codes).rename(columns=str)
+
+    def peer() -> np.ndarray:
+        model = prince.MCA(2, random_state=0).fit(frame)
+        model.row_coordinates(frame)
+        return model.eigenvalues_
+
+    return Case(lambda: lsfast.homogeneity(frame, 2).eigenvalues, peer, 40)
+
+
+METHODS = {
+    "pca": pca_case,
+    "regression": regression_case,
+    "cca": cca_case,
+    "homogeneity": homogeneity_case,
+}
+
+
+def inputs(method: str, suite: str) -> Iterator[tuple[np.ndarray, str]]:
+    categorical = method == "homogeneity"
+    make, forms = (answers, list(ANSWER_FORMS)) if categorical else (measurements, list(FORMS))
+    goal = GOAL_ANSWERS if categorical else GOAL_SHAPE
+    if suite == "forms":
+        data = make(*goal)
+        yield from ((data, form) for form in forms[1:])
+        return
+    shapes = {
+        "goal": [goal],
+        "ends": [(150, 4), (200, 20_000)],
+        "other": [(1_000_000, 8), (3000, 50), (5000, 200 if categorical else 1000)],
+    }
+    yield from ((make(*shape), forms[0]) for shape in shapes[suite])
+
+
+def extra_memory(call: Callable[[], object]) -> float:
+    """The rise in peak resident memory during a call, in bytes. Needs Linux."""
+
+    def status(field: str) -> int:
+        with open("/proc/self/status") as lines:
+            return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
+
+    with open("/proc/self/clear_refs", "w") as peak:
+        peak.write("5")
+    before = status("VmRSS")
+    tracemalloc.start()  # Memory that the allocator already held does not show as resident.
+    call()
+    traced = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return max(status("VmHWM") - before, traced)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    suites = ["goal", "ends", "forms", "other"]
+    parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
+    parser.add_argument("--no-peers", action="store_true")
+    options = parser.parse_args()
+    for suite in options.suites:
+        for method in options.methods:
+            for data, form in inputs(method, suite):
+                case = METHODS[method](data, form)
+                line = f"{method:12}{data.shape!s:16}{form:13}"
+                if data.size > 10**6:
+                    line += f"{extra_memory(case.ours) / 1e6:5.1f} MB"
+                runs = (200, 0) if data.size < 1000 else (1, 1)
+                ours, got = best_time(case.ours, *runs)
+                line = f"{line:50}{1e3 * ours:10.3f} ms"
+                if not options.no_peers:
+                    peer, expected = best_time(case.peer, *runs)
+                    goal = {"goal": f"(goal {case.goal})", "ends": "(goal 1)"}.get(suite, "")
+                    difference = np.abs(got - expected).max() / np.abs(expected).max()
+                    line += f"{1e3 * peer:11.3f} ms{peer / ours:7.1f}x {goal:10}{difference:.0e}"
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+import lsfast
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+FULL = [[2, 1, 1], [1, 3, 0], [0, 1, 1], [1, 0, 2]]
+CENTRED = [[1, -1, 0], [2, 0, -2], [0, 3, -3], [1, 1, -2]]
+DEFICIENT = [[1, 0, 1, 2], [0, 1, 1, 1], [1, 1, 2, 3], [2, 1, 3, 5], [1, -1, 0, 1]]
+CONTRASTS = 3 * np.eye(3) - 1
+
+
+@pytest.mark.parametrize(
+    ("Y", "A", "rank", "loss", "min_rank", "corner"),
+    [
+        (FULL, np.diag([4, 1, 0]), 2, 4.348162809038, 1, 1.630216646146),
+        (FULL, np.diag([1, 1, 0]), 2, 1.764364558085, 1, 1.114134683593),
+        (FULL, np.diag([4, 1, 0]), 1, 71 / 3, 1, 2 / 3),
+        (CENTRED, CONTRASTS, 1, 22.381823957492, 0, -0.076556660197),
+        (FULL, CONTRASTS, 2, 4.027076563533, 1, 1.408966988056),
+        (FULL, np.diag([4, 5, 6]) - 1, 2, 5.823585309025, 0, 1.131883046852),
+        (CENTRED, np.zeros((3, 3)), 2, 0, 2, 1),
+        (DEFICIENT, np.diag([1, 4, 9, 0]), 1, 15.6, 1, 0.8),
+        (DEFICIENT, np.diag([1, 4, 9, 0]), 3, 0, 1, 1),
+        (np.zeros((4, 3)), CONTRASTS, 1, 0, 0, 0),
+    ],
+)
+def test_worked_examples(Y, A, rank, loss, min_rank, corner):
+    fit = lsfast.singular_weight_pca(Y, rank, weight=A)
+    X, found = fit.reconstruct(), min(rank, np.linalg.matrix_rank(Y))
+    assert_allclose([fit.loss, np.sum((X - Y) @ A * (X - Y))], loss, atol=1e-11)
+    assert X[0, 0] == pytest.approx(corner, abs=1e-11)
+    assert (fit.weight_rank, fit.data_rank) == tuple(map(np.linalg.matrix_rank, (A, Y)))
+    assert fit.min_rank == min_rank
+    assert_allclose(fit.scores.T @ fit.scores, np.diag(np.arange(rank) < found), atol=1e-13)
+    assert_allclose(fit.loadings.T @ A @ fit.loadings, np.diag(fit.eigenvalues), atol=1e-11)
+    assert_allclose(X @ fit.relations, 0, atol=1e-12)
+    assert fit.relations.shape[1] == np.linalg.matrix_rank(fit.relations) == len(A) - found
+
+
+@pytest.mark.parametrize(("Y", "A"), [(FULL, np.diag([1, 0, 0])), (CENTRED, np.zeros((3, 3)))])
+def test_infeasible_rank(Y, A):
+    with pytest.raises(ValueError, match="smallest feasible rank is 2"):
+        lsfast.singular_weight_pca(Y, 1, weight=A)
+
+
+@pytest.mark.parametrize("n", [5, 3000])
+def test_is_the_limit_of_the_penalised_problem(n):
+    rng = np.random.default_rng(0)
+    Y, axes = rng.normal(size=(n, 7)), np.linalg.qr(rng.normal(size=(7, 7)))[0]
+    roots = np.array([3, 2, 1, 1, 0.5, 0, 0])
+    fit = lsfast.singular_weight_pca(Y, 4, weight=axes * roots**2 @ axes.T)
+    half = axes * np.where(roots > 0, roots, 1e5)
+    P, d, Qt = np.linalg.svd(Y @ half, full_matrices=False)
+    assert_allclose(fit.reconstruct(), P[:, :4] * d[:4] @ Qt[:4] @ np.linalg.inv(half), atol=1e-6)
+    assert_allclose(fit.transform(Y[:2]), fit.scores[:2])
+    # Any column space that holds the exact part is feasible, and none does better.
+    for _ in range(20):
+        basis = np.linalg.qr(np.hstack([Y @ axes[:, 5:], Y @ rng.normal(size=(7, 2))]))[0]
+        assert np.sum(((basis @ (basis.T @ Y) - Y) @ axes * roots) ** 2) >= fit.loss
+
+
+def test_ranks_survive_units_and_an_ill_conditioned_weight():
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(4, 4)))[0]
+    Y, A = rng.normal(size=(30, 3)) @ axes[:, :3].T, axes * [1, 1e-3, 1e-9, 0] @ axes.T
+    for unit in (1, 1e-100, 1e100):
+        fit = lsfast.singular_weight_pca(Y * unit, 1, weight=A / unit)
+        assert (fit.weight_rank, fit.data_rank, fit.min_rank) == (3, 3, 0)
+    assert (
+        lsfast.singular_weight_pca(Y, 1, weight=A, weight_rtol=1e-6, data_rtol=1e-6).min_rank == 1
+    )
+    assert lsfast.singular_weight_pca(FULL, 1, weight=np.diag([1, 1e-14, 0])).min_rank == 1
+
+
+def test_weight_is_checked_and_aligned():
+    A = pd.DataFrame(np.diag([0, 1, 4]), columns=list("cba"))
+    fit = lsfast.singular_weight_pca(pd.DataFrame(FULL, columns=list("abc")), 2, weight=A)
+    assert fit.loss == pytest.approx(4.348162809038)
+    for weight, message in [(np.eye(2), "shape"), (-np.eye(3), "semidefinite")]:
+        with pytest.raises(ValueError, match=f"weight.*{message}"):
+            lsfast.singular_weight_pca(FULL, 2, weight=weight)

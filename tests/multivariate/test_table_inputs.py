@@ -1,0 +1,236 @@
+"""Every kind of table gives the same result as clean data, or a clear error."""
+
+import pickle
+import subprocess
+import sys
+import tracemalloc
+
+import lsfast
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from lsfast import _core
+from lsfast._data.tables import TableSource
+from numpy.testing import assert_allclose, assert_array_equal
+
+
+def questionnaire(n=300, p=14):
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(n, 3)) @ rng.normal(size=(3, p)) + rng.normal(size=(n, p))
+    return np.clip(latent.round() + 3, 0, 6)
+
+
+Q = questionnaire()
+Y = np.random.default_rng(1).normal(size=(300, 3)) + Q[:, :3]
+NAMES = list("abcdefghijklmn")
+METHODS = {
+    "pca": lambda X, **options: lsfast.pca(X, 3, **options),
+    "regression": lambda X, **options: lsfast.regression(X, Y[: len(X)], **options),
+    "cca": lambda X, **options: lsfast.cca(X, Y[: len(X)], 2, ridge=0.1, **options),
+    "redundancy": lambda X, **options: lsfast.redundancy(X, Y[: len(X)], 2, **options),
+}
+each_method = pytest.mark.parametrize("method", METHODS.values(), ids=list(METHODS))
+
+
+def output(fit, new):
+    return fit.predict(new) if isinstance(fit, lsfast.RegressionResult) else fit.transform(new)
+
+
+def unaligned(X):
+    return np.frombuffer(b"\0" + X.tobytes(), float, offset=1).reshape(X.shape)
+
+
+FORMS = {
+    **{name: lambda X, t=name: X.astype(t) for name in ["f4", "f2", "u1", "i8", ">f8", "O"]},
+    "Fortran": np.asfortranarray,
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "unaligned": unaligned,
+    "lists": np.ndarray.tolist,
+    "masked": np.ma.array,
+    "pandas": pd.DataFrame,
+    "mixed": lambda X: pd.DataFrame(X).astype({0: "i2", 1: "Int64", 2: "f4", 3: object}),
+    "polars": lambda X: pl.from_numpy(X).cast({"column_1": pl.Int8, "column_2": pl.Decimal(5, 1)}),
+    "offset": lambda X: X + 1e9,
+    "offset f4": lambda X: (X + 1e4).astype("f4"),
+    "tiny": lambda X: X * 1e-150,
+    "huge": lambda X: X * 1e150,
+    "extreme": lambda X: X * 1e300,
+}
+
+
+@each_method
+@pytest.mark.parametrize("n", [300, 12])
+def test_forms_of_the_same_data(method, n):
+    clean = method(Q[:n])
+    for name, form in FORMS.items():
+        X = form(Q[:n])
+        fit = method(X)
+        # An intercept near 1e9 cannot hold more digits than this.
+        atol = 1e-5 if "offset" in name and hasattr(fit, "intercept") else 1e-10
+        assert_allclose(output(fit, X), output(clean, Q[:n]), atol=atol, err_msg=name)
+        assert fit.loss == pytest.approx(clean.loss, rel=1e-11), name
+
+
+@each_method
+def test_wildly_different_units(method):
+    X = Q * np.logspace(-150, 150, 14)
+    assert_allclose(output(method(X), X), output(method(Q), Q), atol=1e-10)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1, 1e200])
+def test_columns_that_mislead_the_first_guess(size):
+    X = questionnaire(6000)
+    X[:, 0] = 0
+    X[7, 0] = 1
+    X[:, 1] += 1e6 * (np.arange(6000) % 500 == 0)
+    expected = np.linalg.eigvalsh(np.corrcoef(X.T))[::-1]
+    assert_allclose(lsfast.pca(X * size, 14).eigenvalues, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(9000, 40), (1500, 300), (60, 9000)])
+@pytest.mark.parametrize("order", "CF")
+def test_threads_change_no_bit(shape, order):
+    X = np.asarray(np.random.default_rng(0).normal(size=shape), order=order)
+    assert_array_equal(*(lsfast.pca(X, 3, threads=n).scores for n in (1, 3)))
+    assert_array_equal(*(lsfast.regression(X, X.sum(1), threads=n).coef for n in (1, 3)))
+
+
+@pytest.mark.parametrize("form", ["f4", "Fortran", "pandas", "columns", "polars"])
+def test_large_tables_are_not_copied(form):
+    by_column = {"columns": lambda X: pd.DataFrame(X).astype({0: int}), "polars": pl.from_numpy}
+    X = (FORMS | by_column)[form](questionnaire(20_000, 50))
+    tracemalloc.start()
+    lsfast.pca(X, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * 20_000 * 50 * 8
+
+
+@each_method
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_new_data(method, frame):
+    columns = dict(zip(NAMES, Q.T, strict=True))
+    fit = pickle.loads(pickle.dumps(method(frame(columns))))
+    expected = output(fit, Q)
+    assert_allclose(output(fit, Q[5:6]), expected[5:6])
+    shuffled = {"note": ["text"] * len(Q)} | dict(reversed(columns.items()))
+    assert_allclose(output(fit, frame(shuffled)), expected, atol=1e-12)
+    del shuffled["c"]
+    with pytest.raises(ValueError, match="lacks the column 'c'"):
+        output(fit, frame(shuffled))
+    with pytest.raises(ValueError, match="13 columns, but the fit has 14"):
+        output(fit, Q[:, 1:])
+    with pytest.raises(ValueError, match="one sample is one row"):
+        output(fit, Q[0])
+    with pytest.raises(ValueError, match=r"new has a missing cell at index \(0, 2\)"):
+        output(fit, [[1, 1, np.nan] + [1] * 11])
+
+
+def test_labels_are_kept_as_plain_data():
+    frame = pd.DataFrame(Q, columns=NAMES)
+    assert lsfast.pca(frame, 1).row_labels is None
+    fit = lsfast.pca(frame.rename(index="row {}".format), 1)
+    assert fit.variables.names == tuple(NAMES)
+    assert (fit.row_labels.dtype.kind, fit.row_labels[2]) == ("U", "row 2")
+
+
+@each_method
+@pytest.mark.parametrize("n", [300, 12])
+def test_bad_cells(method, n):
+    X = Q[:n].copy()
+    for value, message in [(np.inf, "is infinite"), (np.nan, "has a missing cell")]:
+        X[7, 2] = value
+        with pytest.raises(ValueError, match=rf"X {message} at index \(7, 2\)"):
+            method(X)
+    masked = np.ma.array(Q[:n], mask=np.isnan(X))
+    for missing in (
+        masked,
+        list(masked),
+        pd.DataFrame(X).astype("Int8"),
+        pl.from_numpy(X).fill_nan(None),
+    ):
+        with pytest.raises(ValueError, match=r"missing cell at index \(7, 2\)"):
+            method(missing)
+
+
+@pytest.mark.parametrize("name", ["pca", "cca", "redundancy"])
+@pytest.mark.parametrize("value", [0, 0.1, 1e9 + 0.1])
+def test_constant_column(name, value):
+    with pytest.raises(ValueError, match="column 'e' of X is constant"):
+        METHODS[name](pd.DataFrame(Q, columns=NAMES).assign(e=value))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: lsfast.pca(Q[:, :10], 11), ValueError, "limit of 10"),
+        (lambda: lsfast.pca(Q, 2.5), TypeError, "rank"),
+        (lambda: lsfast.pca(Q, 1, standardize="no"), TypeError, "standardize"),
+        (lambda: lsfast.pca(Q, 1, n_samples=5), ValueError, "n_samples"),
+        (lambda: lsfast.pca(np.corrcoef(Q.T), 2), ValueError, "precomputed=True"),
+        (lambda: lsfast.pca(Q, 2, precomputed=True), ValueError, "square"),
+        (lambda: lsfast.pca([[1, 0.5], [0, 1]], 1, precomputed=True), ValueError, "symmetric"),
+        (lambda: lsfast.pca([[1, 2], [2, 1]], 1, precomputed=True), ValueError, "beyond 1"),
+        (lambda: lsfast.pca(Q[:0], 1), ValueError, "empty"),
+        (lambda: lsfast.pca(Q[:1], 1), ValueError, "1 sample"),
+        (lambda: lsfast.pca(Q + 1j, 1), TypeError, "complex"),
+        (lambda: lsfast.pca([[1, 2], [3]], 1), ValueError, "ragged"),
+        (lambda: lsfast.pca(pd.DataFrame({"a": ["x", "y"]}), 1), TypeError, "column 'a' of X"),
+        (lambda: lsfast.pca(pl.DataFrame({"a": ["x", "y"]}), 1), TypeError, "column 'a' of X"),
+        (lambda: lsfast.pca(np.broadcast_to(1, (10**6, 10**6)), 1), ValueError, "limit"),
+        (lambda: lsfast.regression(Q, Y[1:]), ValueError, "X has 300 rows, but y has 299"),
+        (lambda: lsfast.regression(pd.DataFrame(Q), pd.Series(Y[:, 0])[::-1]), ValueError, "index"),
+        (lambda: lsfast.cca(pd.DataFrame(Q), pd.DataFrame(Y)[::-1], 1), ValueError, "row indexes"),
+        (lambda: lsfast.cca(Q, Y, 4), ValueError, "limit of 3"),
+        (lambda: lsfast.cca(Q, Y, 1, ridge=-1), ValueError, "ridge"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+class InHalves(TableSource):
+    """Sums the compiled passes over two blocks of rows."""
+
+    def __init__(self, X):
+        self.X, self.shape, self.halves = X, X.shape, np.array_split(X, 2)
+
+    def __len__(self):
+        return len(self.X)
+
+    def __add__(self, arrays):
+        return InHalves(np.column_stack([self.X, *arrays]))
+
+    def summed(self, one_pass, *arguments):
+        parts = [one_pass([half], *arguments, 1) for half in self.halves]
+        return tuple(map(sum, zip(*parts, strict=True)))
+
+    def rows(self, first, step, count):
+        return self.X[first::step][:count]
+
+    def column_sums(self, scaling, with_products):
+        return self.summed(_core.column_sums, scaling, with_products)
+
+    def image(self, scaling, transposed, v):
+        return self.summed(_core.table_image, scaling, transposed, v)
+
+    def times(self, *arguments):
+        return np.vstack([_core.table_times([half], *arguments, 1) for half in self.halves])
+
+
+@each_method
+def test_a_source_that_does_its_own_passes(method):
+    X = np.column_stack([Q, Q[:, 0]])
+    assert_allclose(output(method(InHalves(X)), InHalves(X)), output(method(X), X), atol=1e-10)
+
+
+def test_tables_need_no_other_package():
+    code = (
+        "import sys, lsfast; lsfast.pca([[1, 2], [2, 1], [4, 4]], 1);"
+        "lsfast.homogeneity([[1], [2]], 1);"
+        "assert not {'scipy', 'pandas', 'polars'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
