@@ -13,7 +13,7 @@ import pyttb
 import tensorly as tl
 from problems import indian_pines, planted, true_loss
 from tensorly.decomposition import parafac
-from timing import best_time
+from timing import best_time, read_time
 
 Factors = list[np.ndarray]
 # Takes the data and a start, converts them outside the timing, and returns a function of the
@@ -95,12 +95,6 @@ def time_sweep(contestant: Contestant, X: np.ndarray, start: Factors) -> tuple[f
     short = best_time(partial(sweeps, few))[0]
     long, factors = best_time(partial(sweeps, few + extra))
     return (long - short) / extra, true_loss(X, factors)
-
-
-def read_time(X: np.ndarray) -> float:
-    cells = X.ravel("K").view("u1")[: X.nbytes // 8 * 8].view("f8")
-    with np.errstate(all="ignore"):
-        return best_time(lambda: cells @ cells)[0]
 
 
 def main() -> None:

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 
@@ -16,3 +18,10 @@ def best_time(call: Callable[[], T], repeats: int = 3, at_least: float = 0.2) ->
         result = call()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def read_time(X: np.ndarray) -> float:
+    """Seconds to read a contiguous array once, by a threaded dot product."""
+    cells = X.ravel("K").view("u1")[: X.nbytes // 8 * 8].view("f8")
+    with np.errstate(all="ignore"):
+        return best_time(lambda: cells @ cells)[0]

@@ -46,6 +46,10 @@ Matrix NormalEquations::apply(const Matrix& rows) const {
   return result;
 }
 
+double NormalEquations::form(const Matrix& a, const Matrix& b) const {
+  return shared() ? inner(cross_product(a, b), gram) : inner(a, apply(b));
+}
+
 void split_weights(Matrix rows, Matrix& factor, Vector& weights) {
   weights = column_dots(rows, rows).cwiseSqrt();
   scale_columns(rows, weights.unaryExpr([](double w) { return w > 0 ? 1 / w : 0.0; }));

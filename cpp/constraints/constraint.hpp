@@ -25,6 +25,8 @@ struct NormalEquations {
   void gram_of_row(Index i, Matrix& out) const;
   // The rows G_i b_i.
   Matrix apply(const Matrix& rows) const;
+  // The sum of a_i' G_i b_i.
+  double form(const Matrix& a, const Matrix& b) const;
 };
 
 class Constraint {

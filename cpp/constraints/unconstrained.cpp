@@ -9,9 +9,9 @@ class Unconstrained final : public ConeConstraint {
  public:
   Region region() const override { return Region::everywhere; }
 
-  Matrix solve(const NormalEquations& equations, Matrix) const override {
-    if (equations.shared()) return solve_gramian(equations.gram, equations.right);
-    Matrix rows(equations.right.rows(), equations.right.cols()), system;
+  Matrix solve(const NormalEquations& equations, Matrix rows) const override {
+    if (equations.shared()) return solve_gramian(equations.gram, std::move(rows = equations.right));
+    Matrix system;
     Vector row;
     for (Index i = 0; i < rows.rows(); ++i) {
       equations.gram_of_row(i, system);

@@ -73,16 +73,9 @@ Matrix inverse_root(const Matrix& gramian) {
 Matrix gramian_inverse(const Matrix& gramian) { return gram(inverse_root(gramian).transpose()); }
 
 // Applying W and W' in turn loses half as many digits as applying their product.
-Matrix solve_gramian(const Matrix& gramian, const Matrix& right) {
-  const Matrix root = inverse_root(gramian), root_transposed = root.transpose();
-  constexpr Index band = 240;  // rows at a time, so that the middle product stays in cache
-  Matrix solution(right.rows(), right.cols()), half(std::min(band, right.rows()), right.cols());
-  for (Index i = 0; i < right.rows(); i += band) {
-    const Index rows = std::min(band, right.rows() - i);
-    multiply(right.middleRows(i, rows), root, half.topRows(rows));
-    multiply(half.topRows(rows), root_transposed, solution.middleRows(i, rows));
-  }
-  return solution;
+Matrix solve_gramian(const Matrix& gramian, Matrix right) {
+  const Matrix root = inverse_root(gramian);
+  return product_in_place(product_in_place(std::move(right), root), root.transpose());
 }
 
 void orthonormalize(Matrix& columns) {

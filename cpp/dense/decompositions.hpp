@@ -25,7 +25,7 @@ Matrix inverse_root(const Matrix& gramian);
 Matrix gramian_inverse(const Matrix& gramian);
 
 // The minimum-norm X with X gramian = right, to the accuracy of a backward stable solve.
-Matrix solve_gramian(const Matrix& gramian, const Matrix& right);
+Matrix solve_gramian(const Matrix& gramian, Matrix right);
 
 // Gram-Schmidt, for at most as many columns as rows. Dependent columns get new directions.
 void orthonormalize(Matrix& columns);

@@ -26,6 +26,8 @@ void cross_multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c,
                     bool accumulate = false);
 
 Matrix product(const MatrixView& a, const MatrixView& b);
+// a b for a square b, in the memory of a.
+Matrix product_in_place(Matrix a, const Matrix& b);
 Matrix cross_product(const MatrixView& a, const MatrixView& b);
 inline Matrix gram(const MatrixView& a) { return cross_product(a, a); }
 

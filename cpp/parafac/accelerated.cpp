@@ -56,7 +56,8 @@ class Accelerated final : public Fit {
     const double expanded = sweeper_.sweep(trial).criterion;
     const Sweeper::Measure now = sweeper_.measure(trial, expanded);
     const double gain = loss() - now.criterion;
-    const bool settled = stopping.negligible(gain, now.criterion, now.resolution);
+    // A sweep gains only a small part of what is left to gain.
+    const bool settled = stopping.negligible(gain, now.criterion / 100, now.resolution);
 
     Sweep sweep{trial.balanced(problem_.constraints), {}};
     sweep.change = sweep.result;

@@ -46,7 +46,12 @@ void Arena::compete(std::vector<Minimum> newcomers) {
     known->n_independent += minimum.n_independent;
   }
   std::ranges::stable_sort(minima, {}, [](const Minimum& minimum) { return minimum.fit->loss(); });
-  weakest_ = unique_contributions(best().model).minCoeff() * problem.observed_share;
+  // Several components may also share the work of fewer, which no single one reveals.
+  weakest_ = unique_contributions(best().model).minCoeff();
+  if (std::ranges::max(problem.source.shape) >= problem.rank) {
+    weakest_ = std::min(weakest_, 2 * distance_to_lower_rank(best().model));
+  }
+  weakest_ *= problem.observed_share;
 }
 
 }  // namespace lsfast

@@ -35,11 +35,13 @@ bool Fit::diverges(double criterion, bool last) {
     if (n_rises_ >= 2 && stalled && pair.congruence < -0.98 && stopping.tol > 0) return true;
   }
   // Slow iterations run out, or come to a crawl, while the pair is still on its way.
-  const bool still_growing = n_rises_ >= 2 && 3 * marked_iteration_ > std::ssize(history);
-  const bool crawling = std::ssize(history) > 200 && history[history.size() * 9 / 10] - criterion <
-                                                         1e-4 * (criterion + 1e-3 * problem_.total);
-  return last && still_growing && crawling &&
-         pair.congruence < (ending == Ending::converged ? -0.999 : -0.95);
+  const Index n = std::ssize(history);
+  if (!last || n < 200) return false;
+  if (ending != Ending::converged && pair.congruence < -0.999 && size * size > 100 * problem_.total)
+    return true;
+  if (history[n * 9 / 10] - criterion > 1e-4 * (criterion + 0.1 * problem_.total)) return false;
+  if (ending != Ending::converged) return pair.congruence < -0.95 && size >= marked_size_;
+  return pair.congruence < -0.999 && n_rises_ >= 2 && 3 * marked_iteration_ > n;
 }
 
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,

@@ -130,10 +130,12 @@ class GaussNewton final : public Fit {
       }
       return factors;
     };
-    const auto damp = [&](Factors factors) {
-      for (int axis = 0; axis < problem_.n_axes(); ++axis)
-        scale_columns(factors[axis], diagonals[axis]);
-      return factors;
+    const auto damped_length = [&](const Factors& factors) {
+      double sum = 0;
+      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+        sum += column_dots(factors[axis], factors[axis]).dot(diagonals[axis]);
+      }
+      return sum;
     };
 
     // The two loops of L-BFGS, with the damping added to each change in the gradient.
@@ -143,7 +145,9 @@ class GaussNewton final : public Fit {
     std::vector<Factors> turns(n);
     Vector shares(n), curvatures(n);
     for (Index i = n - 1; i >= 0; --i) {
-      turns[i] = damp(secants_[i].step);
+      turns[i] = secants_[i].step;
+      for (int axis = 0; axis < problem_.n_axes(); ++axis)
+        scale_columns(turns[i][axis], diagonals[axis]);
       add_scaled(turns[i], 1, secants_[i].turn);
       turns[i] = restrict(std::move(turns[i]));
       curvatures(i) = std::max(inner(secants_[i].step, turns[i]), secants_[i].curvature);
@@ -152,20 +156,20 @@ class GaussNewton final : public Fit {
     }
     right = weighted(std::move(right), true);
     if (n > 0) right = matrix.without_trades(std::move(right));
-    Factors change = weighted(matrix.solve(right, 0.05, 50), true);
+    Factors change = weighted(matrix.solve(std::move(right), 0.05, 50), true);
     for (Index i = 0; i < n; ++i) {
       add_scaled(change, shares(i) - inner(turns[i], change) / curvatures(i), secants_[i].step);
     }
     Step step{restrict(std::move(change)), 0, 0};
     step.slope = -inner(step.change, at_.gradient);
-    step.damped = inner(step.change, damp(step.change));
+    step.damped = damped_length(step.change);
 
     // Valleys are curved, because the model is not linear in a step on several axes at once.
     // That is known without a pass, and a second solve cancels it (geodesic acceleration).
-    const Factors bend = matrix.bend(weighted(step.change, false));
-    const Factors correction = weighted(matrix.solve(bend, 0.1, 10), true);
-    if (inner(correction, damp(correction)) < 0.5 * step.damped)
-      add_scaled(step.change, 1, correction);
+    Factors correction =
+        plain ? matrix.bend(step.change) : matrix.bend(weighted(step.change, false));
+    correction = weighted(matrix.solve(std::move(correction), 0.1, 10), true);
+    if (damped_length(correction) < 0.5 * step.damped) add_scaled(step.change, 1, correction);
     return step;
   }
 

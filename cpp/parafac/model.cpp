@@ -69,6 +69,7 @@ Opposition most_opposed(const Model& model) {
 
 Vector unique_contributions(const Model& model) {
   const Factors grams = grams_of(model.factors);
+  // Refitting one axis leaves the share 1 / inflation, as in a regression.
   Vector inflation = Vector::Ones(model.rank());
   for (int axis = 0; axis < std::ssize(grams); ++axis) {
     Matrix others = hadamard(grams, axis);
@@ -76,6 +77,19 @@ Vector unique_contributions(const Model& model) {
     inflation = inflation.cwiseMax(gramian_inverse(others).diagonal());
   }
   return model.weights.cwiseAbs2().cwiseQuotient(inflation);
+}
+
+double distance_to_lower_rank(const Model& model) {
+  const Factors grams = grams_of(model.factors);
+  double distance = 0;
+  for (int axis = 0; axis < std::ssize(grams); ++axis) {
+    Spectrum own = symmetric_eigen(grams[axis]);
+    scale_columns(own.vectors, own.values.cwiseMax(0.0).cwiseSqrt());
+    const Matrix root = model.weights.asDiagonal() * own.vectors;
+    const Matrix squares = cross_product(root, product(hadamard(grams, axis), root));
+    distance = std::max(distance, symmetric_eigen(squares).values.minCoeff());
+  }
+  return distance;
 }
 
 bool same_components(const Model& a, const Model& b) {

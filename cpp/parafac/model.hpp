@@ -33,8 +33,12 @@ struct Opposition {
 };
 Opposition most_opposed(const Model& model);
 
-// For each component, the least that the loss would rise if it were dropped and one axis refitted.
+// For each component, how much the loss would rise if it were dropped and the best axis refitted.
 Vector unique_contributions(const Model& model);
+
+// A lower bound on the squared distance to any model with fewer components, from the last singular
+// value of each unfolding. It is 0 if the rank exceeds every axis's length.
+double distance_to_lower_rank(const Model& model);
 
 // Whether two models have nearly the same components, in any order.
 bool same_components(const Model& a, const Model& b);

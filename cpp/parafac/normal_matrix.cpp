@@ -52,7 +52,7 @@ double NormalMatrix::apply() {
   return curvature;
 }
 
-Factors NormalMatrix::solve(const Factors& right, double accuracy, int max_steps) {
+Factors NormalMatrix::solve(Factors right, double accuracy, int max_steps) {
   double fit = 0;
   for (Part& part : parts_) {
     if (part.root.size() > 0) {
@@ -90,7 +90,7 @@ Factors NormalMatrix::solve(const Factors& right, double accuracy, int max_steps
       whole = part.solution;
       continue;
     }
-    whole = product(right[part.axis], part.inverse);
+    whole = product_in_place(std::move(right[part.axis]), part.inverse);
     part.solution -= product(part.right, part.inverse);
     multiply(factors_[part.axis], product(part.root, part.solution), whole, true);
   }

@@ -24,7 +24,7 @@ class NormalMatrix {
 
   // By conjugate gradients with a block-diagonal preconditioner, to a relative residual of
   // `accuracy`.
-  Factors solve(const Factors& right, double accuracy, int max_steps);
+  Factors solve(Factors right, double accuracy, int max_steps);
 
   // Removes from a right-hand side the pull to trade a column's length between axes. Such a trade
   // changes nothing to first order, so only the damping would limit it.

@@ -37,7 +37,7 @@ double Problem::iteration_work() const {
 
 double Problem::start_work() const {
   // A large array is better shared within a pass: one workspace then serves all starts.
-  return source.concurrent() && source.size() <= 2'000'000 ? iteration_work() : 0;
+  return source.in_memory() && source.size() <= 2'000'000 ? iteration_work() : 0;
 }
 
 Cells Problem::cells_of(const Offsets& offsets) const {

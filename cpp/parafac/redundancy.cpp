@@ -27,26 +27,13 @@ Stack own_core(const Model& model) {
   return core;
 }
 
-// An array needs at least as many components as the rank of any unfolding.
-bool an_unfolding_has_full_rank(const Model& model, double total) {
-  const Factors grams = grams_of(model.factors);
-  for (int axis = 0; axis < std::ssize(grams); ++axis) {
-    const Spectrum own = symmetric_eigen(grams[axis]);
-    const Matrix root = model.weights.asDiagonal() * own.vectors *
-                        own.values.cwiseMax(0.0).cwiseSqrt().asDiagonal();
-    const Matrix squares = cross_product(root, product(hadamard(grams, axis), root));
-    if (symmetric_eigen(squares).values.minCoeff() > exact * total) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 bool is_redundant(const Problem& problem, const Model& model, double loss) {
   if (model.weights.cwiseAbs().minCoeff() <= 1e-12 * std::sqrt(problem.total)) return true;
   const auto is_free = [](const auto& c) { return c->region() == Constraint::Region::everywhere; };
   if (loss > exact * problem.total || model.rank() == 1 ||
-      an_unfolding_has_full_rank(model, problem.total)) {
+      distance_to_lower_rank(model) > exact * problem.total) {
     return false;
   }
   // Dependent columns on the other axes let one axis trade components against each other.

@@ -7,24 +7,29 @@
 namespace lsfast {
 namespace {
 
-SearchResult run_all(Fits fits, double work, Race& race) {
-  race.run(fits, work);
-  SearchResult result;
-  for (const auto& fit : fits) result.start_losses.push_back(fit->loss());
-  const auto best = std::ranges::min_element(result.start_losses) - result.start_losses.begin();
-  result.winner = std::move(fits[best]);
-  return result;
-}
-
-Fits textbook_starts(const Problem& problem, const SearchOptions& options) {
+// Starts run side by side in groups that fit the workspace, and only the best model is kept.
+SearchResult search_textbook(const Problem& problem, const SearchOptions& options, Race& race) {
   Random random(options.seed);
-  const Factors bases = compress_problem(problem, problem.rank, 2, nullptr, random).bases;
-  Fits fits;
-  for (Index i = 0; i < (options.n_starts > 0 ? options.n_starts : 10); ++i) {
-    Model start = i == 0 ? rational_start(problem, bases, random) : random_start(problem, random);
-    fits.push_back(alternating_fit(problem, std::move(start), options.stopping));
+  const Index n_starts = options.n_starts > 0 ? options.n_starts : 10;
+  const Index group = std::max<Index>(problem.source.workspace() / 4 / problem.n_parameters(), 1);
+  SearchResult result;
+  for (Index first = 0; first < n_starts; first += group) {
+    Fits fits;
+    for (Index i = first; i < std::min(first + group, n_starts); ++i) {
+      Model start =
+          i > 0 ? random_start(problem, random)
+                : rational_start(problem,
+                                 compress_problem(problem, problem.rank, 2, nullptr, random).bases,
+                                 random);
+      fits.push_back(alternating_fit(problem, std::move(start), options.stopping));
+    }
+    race.run(fits, problem.start_work(), result.winner ? result.winner->loss() : Race::no_rival);
+    for (auto& fit : fits) {
+      result.start_losses.push_back(fit->loss());
+      if (!result.winner || fit->loss() < result.winner->loss()) result.winner = std::move(fit);
+    }
   }
-  return fits;
+  return result;
 }
 
 // A core with the starts that have run on it.
@@ -94,35 +99,36 @@ class Search {
       const Model known = stage->core.expand(stage->arena.best().model);
       auto wider =
           std::make_unique<Stage>(full_, compress_problem(full_, wide_, 5, &known, random_), race_);
-      carry(*stage, wider->arena, &wider->core, exploring());
+      carry(std::move(stage), wider->arena, &wider->core, exploring());
       stage = std::move(wider);
       add_starts(stage->arena, true);
     }
     // A lone finalist might as well run to the end.
-    carry(*stage, data_, nullptr, stage->arena.in_doubt() ? exploring() : options_.stopping);
+    const Stopping stopping = stage->arena.in_doubt() ? exploring() : options_.stopping;
+    carry(std::move(stage), data_, nullptr, stopping);
   }
 
   // Missing cells are filled in, first from a single component and then from the best model so
   // far, until a core leads to no better one.
   void search_filled_cores() {
     const Model single = leading_component(full_);
-    carry(*first_stage(&single), data_, nullptr, options_.stopping.loosened(0, 20));
+    carry(first_stage(&single), data_, nullptr, options_.stopping.loosened(0, 20));
     for (int round = 0; round < 4 && !race_.stopped(); ++round) {
       if (data_.best().ending == Ending::converged && !data_.uncertain()) return;
       const double before = data_.best().loss();
       const Model& known = data_.best().model;
-      Stage stage(
+      auto stage = std::make_unique<Stage>(
           full_,
           compress_problem(full_, compression_pays(wide_) && data_.in_doubt() ? wide_ : narrow_, 3,
                            &known, random_),
           race_, before);
       std::vector<Minimum> incumbent;
       incumbent.push_back(
-          {fit_in(stage.arena, stage.core.reduce(known), exploring(), true), {}, 0});
-      stage.arena.compete(std::move(incumbent));
-      add_starts(stage.arena, false);
+          {fit_in(stage->arena, stage->core.reduce(known), exploring(), true), {}, 0});
+      stage->arena.compete(std::move(incumbent));
+      add_starts(stage->arena, false);
       const bool settled = data_.best().ending != Ending::max_iter;
-      carry(stage, data_, nullptr, exploring());
+      carry(std::move(stage), data_, nullptr, exploring());
       if (settled && data_.best().loss() > 0.99 * before) break;
     }
     // Starts on one core share its filling, so their agreement proves little.
@@ -136,7 +142,8 @@ class Search {
   }
 
   // Takes the minima that might still win to another core, or to the data.
-  void carry(Stage& from, Arena& to, const Core* core, Stopping stopping) {
+  void carry(std::unique_ptr<Stage> stage, Arena& to, const Core* core, Stopping stopping) {
+    Stage& from = *stage;
     const double limit = from.arena.best().loss() + from.arena.residual_level();
     const bool dear = to.problem.iteration_work() > 2e7 && from.arena.near_noise();
     const std::size_t most = from.arena.in_doubt() && !dear ? 4 : 1;
@@ -149,6 +156,7 @@ class Search {
                          std::exchange(minimum.starts, {}), minimum.n_independent});
     }
     record_losses(from.arena, &from.core);
+    stage.reset();
     to.compete(std::move(carried));
   }
 
@@ -241,14 +249,15 @@ class Search {
 SearchResult search(const Problem& problem, const SearchOptions& options, Race& race) {
   if (options.init.empty()) {
     if (!options.textbook) return Search(problem, options, race).run();
-    return run_all(textbook_starts(problem, options), problem.start_work(), race);
+    return search_textbook(problem, options, race);
   }
   Model start = start_from(problem, options.init);
-  Fits fits;
-  fits.push_back(options.textbook ? alternating_fit(problem, std::move(start), options.stopping)
-                                  : fastest_fit(problem, std::move(start), options.stopping,
-                                                Random(options.seed), false));
-  return run_all(std::move(fits), 0, race);
+  auto fit = options.textbook ? alternating_fit(problem, std::move(start), options.stopping)
+                              : fastest_fit(problem, std::move(start), options.stopping,
+                                            Random(options.seed), false);
+  race.run({fit.get()}, 0);
+  const double loss = fit->loss();
+  return {std::move(fit), {loss}};
 }
 
 }  // namespace lsfast

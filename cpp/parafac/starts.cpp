@@ -37,7 +37,8 @@ Model start_from(const Problem& problem, Factors factors) {
     const Index length = problem.length(axis);
     model.factors[axis].setConstant(length, problem.rank, 1 / std::sqrt(length));
     if (const Matrix* given = problem.constraints[axis]->fixed_factor()) {
-      factors[axis] = *given * factors[axis].colwise().norm().asDiagonal();
+      const Vector lengths = factors[axis].colwise().norm();
+      factors[axis] = *given * lengths.asDiagonal();
       model.factors[axis] = *given;
     } else if (!problem.counts.empty()) {
       factors[axis].array().colwise() *= problem.counts[axis].col(0).array().sign();

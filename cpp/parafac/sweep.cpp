@@ -36,13 +36,14 @@ void Sweeper::release_memory() {
 }
 
 void Sweeper::note_factor(const Matrix& factor, int axis) {
-  mapped_[axis] = problem_.in_source(factor, axis);
+  if (!problem_.bases.empty()) mapped_[axis] = problem_.in_source(factor, axis);
   grams_[axis] = gram(factor);
   if (!problem_.cells.complete) pairs_[axis] = column_pairs(factor);
 }
 
-NormalEquations Sweeper::equations_for(int axis, const Cells& cells) {
-  NormalEquations equations{data_.product(cells, mapped_, axis),
+NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model& model) {
+  const Factors& factors = problem_.bases.empty() ? model.factors : mapped_;
+  NormalEquations equations{data_.product(cells, factors, axis),
                             problem_.with_ridge(hadamard(grams_, axis))};
   if (problem_.has_basis(axis)) equations.right = product(problem_.bases[axis], equations.right);
   if (cells.complete) return equations;
@@ -68,24 +69,21 @@ Sweeper::Outcome Sweeper::sweep(Model& model) {
 
   Outcome outcome{0, 0};
   for (int axis : problem_.cycle) {
-    const NormalEquations equations = equations_for(axis, cells);
+    const NormalEquations equations = equations_for(axis, cells, model);
     Matrix& factor = model.factors[axis];
     Matrix change = factor * model.weights.asDiagonal();
     problem_.constraints[axis]->update(equations, factor, model.weights);
     if (solves_weights_apart_) model.weights = best_weights(equations, factor);
     note_factor(factor, axis);
 
-    // With B the new rows, D = old - new and H = B G - M, the gain is tr D G D' + 2 tr D'H.
-    Matrix rows = factor * model.weights.asDiagonal();
+    // With B the new rows and D = old - new, the gain is tr D G D' + 2 tr D (B G - M)'.
+    const Matrix rows = factor * model.weights.asDiagonal();
     add_scaled(change, -1, rows);
-    Matrix slope = equations.apply(rows);
-    add_scaled(slope, -1, equations.right);
-    outcome.gain += 2 * inner(change, slope);
-    if (axis == problem_.cycle.back()) {
-      outcome.criterion =
-          std::max(problem_.total + inner(rows, slope) - inner(rows, equations.right), 0.0);
-    }
-    outcome.gain += inner(change, equations.apply(change));
+    outcome.gain += equations.form(change, change) +
+                    2 * (equations.form(change, rows) - inner(change, equations.right));
+    if (axis != problem_.cycle.back()) continue;
+    const double fitted = 2 * inner(rows, equations.right) - equations.form(rows, rows);
+    outcome.criterion = std::max(problem_.total - fitted, 0.0);
   }
   return outcome;
 }

@@ -34,7 +34,7 @@ class Sweeper {
 
  private:
   void note_factor(const Matrix& factor, int axis);
-  NormalEquations equations_for(int axis, const Cells& cells);
+  NormalEquations equations_for(int axis, const Cells& cells, const Model& model);
 
   const Problem& problem_;
   const bool single_precision_;

@@ -87,10 +87,11 @@ class Race {
   void run(std::vector<Descent*> starts, double work, double rival = no_rival);
 
   template <class Start>
-  void run(const std::vector<std::unique_ptr<Start>>& starts, double work) {
+  void run(const std::vector<std::unique_ptr<Start>>& starts, double work,
+           double rival = no_rival) {
     std::vector<Descent*> descents;
     for (const auto& start : starts) descents.push_back(start.get());
-    run(std::move(descents), work);
+    run(std::move(descents), work, rival);
   }
 
   bool stopped() const { return stopped_; }

@@ -58,8 +58,8 @@ class Source {
 
   virtual AxisProducts axis_products(const Cells& cells, const Factors& factors) const = 0;
 
-  // Whether passes may run on several threads at once.
-  virtual bool concurrent() const { return false; }
+  // Whether passes may run on several threads at once, and take Cells::complete on trust.
+  virtual bool in_memory() const { return false; }
   // The relative error of a product under Cells::single_precision.
   virtual double rounding() const { return epsilon; }
 

@@ -76,11 +76,15 @@ TuckerModel best_start(const Source& source, const Survey& data, const TuckerOpt
   Team& team = race.team;
   Random random(options.seed);
   Shape widths = options.ranks;
-  for (Index& width : widths) width += 5;
+  for (Index& width : widths) width = std::clamp(widest_link(source), width, width + 5);
   widths = useful_ranks(source.shape, widths);
   Cells cells = data.cells;
   cells.single_precision = true;
-  TuckerModel wide = compress(source, cells, widths, no_link_bound, 2, {}, random, team);
+  // With more than three axes, both the weights and the result of a pass are large.
+  const Index link = source.n_axes() == 3
+                         ? no_link_bound
+                         : std::max(widest_link(source) / 3, std::ranges::max(widths));
+  TuckerModel wide = compress(source, cells, widths, link, 2, {}, random, team);
 
   const ArraySource core(wide.core, source.n_axes(), team);
   Starts starts;

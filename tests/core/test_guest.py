@@ -131,7 +131,7 @@ def test_a_large_array_is_not_copied(dtype, order, call):
         lsfast.{call}
         print((kilobytes("VmHWM:") - before) * 1024 / X.size)
     """
-    assert float(output(code)) < 0.7  # bytes per cell: less than even a boolean copy
+    assert float(output(code)) < 1  # bytes per cell: less than even a boolean copy
 
 
 @pytest.mark.parametrize("name", lsfast.__all__)

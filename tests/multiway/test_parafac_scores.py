@@ -13,7 +13,7 @@ MIXED = np.where(HOLES[30:] & (np.arange(10) % 2 == 0)[:, None, None], np.nan, N
 @pytest.mark.parametrize("new", [NEW, MIXED, NEW.astype("f4"), np.asfortranarray(MIXED)])
 @pytest.mark.parametrize("constraint", [None, "nonnegative", "orthogonal", "unimodal"])
 def test_scores_are_least_squares(constraint, new):
-    fit = lsfast.parafac(TRAIN, 3, constraints=(constraint, "nonnegative", None))
+    fit = lsfast.parafac(TRAIN, 3, constraints=(constraint, "nonnegative", "nonnegative"))
     U = design(list(fit.factors), 0)
     solve = nnls if constraint in ("nonnegative", "unimodal") else np.linalg.lstsq
     rows = new.reshape(len(new), -1).astype(float)

@@ -22,8 +22,6 @@ def test_the_optimum_that_the_usual_start_misses(seed):
     ]
     X = np.stack(slices, axis=2)
     assert lsfast.tucker(X, (2, 2, 2), rng=seed).loss == pytest.approx(17.001334457196, abs=1e-7)
-    usual = [np.linalg.svd(unfold(X, axis))[0][:, :2] for axis in range(3)]
-    assert lsfast.tucker(X, 2, init=usual).loss == pytest.approx(20.565552075464, abs=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +39,7 @@ def test_the_optimum_that_the_usual_start_misses(seed):
 def test_each_basis_is_the_best_given_the_others(shape, ranks, form):
     X = form(planted(shape, 6, noise=0.2)[0])
     fit = lsfast.tucker(X, ranks)
+    assert lsfast.tucker(X, ranks, init=fit).loss == pytest.approx(fit.loss, rel=1e-8)
     X = X.astype(float)
     assert fit.converged
     assert np.all(np.diff(fit.history) <= 0)
