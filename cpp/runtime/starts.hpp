@@ -1,0 +1,62 @@
+// The search of a method whose starts all see the same data.
+#pragma once
+
+#include "runtime/descent.hpp"
+#include "runtime/random.hpp"
+
+namespace lsfast {
+
+struct Search {
+  Index n_starts;
+  Stopping stopping;
+  std::uint64_t seed;
+};
+
+template <class Start>
+using Starts = std::vector<std::unique_ptr<Start>>;
+
+// Whether two starts that ended under a loose rule have found one minimum.
+inline bool same_minimum(double loss, double other, double total) {
+  return std::abs(loss - other) <= 1e-6 * std::min(loss, other) + 1e-12 * total;
+}
+
+// Races the starts make(i, stream) until they can be told apart. `work` is that of an iteration.
+template <class Make>
+auto race_starts(const Search& search, double work, Race& race, const Make& make) {
+  Random random(search.seed);
+  std::vector<Random> streams;
+  for (Index i = 0; i < search.n_starts; ++i) streams.push_back(random.fork());
+  std::vector<decltype(make(0, random))> starts(search.n_starts);
+  race.team.run(search.n_starts, work * search.n_starts, [&](Index i) {
+    starts[i] = make(i, streams[i]);
+    if (search.n_starts > 1) starts[i]->stopping = search.stopping.loosened(1e-8, 2000);
+  });
+  race.run(starts, work);
+  return starts;
+}
+
+// Takes the best start on to the end, and reports on it. The starts that agreed with it share its
+// loss. `total` is the loss of the zero model, and accurate(start) gives the final loss.
+template <class Start, class Accurate>
+std::pair<Start*, Report> finish_best(const Starts<Start>& starts, Stopping stopping, double total,
+                                      Race& race, const Accurate& accurate) {
+  Start& best = best_of(starts);
+  const double rough = best.loss();
+  best.resume(stopping);
+  race.run({&best}, 0);
+  best.correct_loss(accurate(best));
+  std::vector<double> losses;
+  for (const auto& start : starts) {
+    const bool agreed = same_minimum(start->loss(), rough, total);
+    losses.push_back(agreed ? best.loss() : std::max(start->loss(), best.loss()));
+  }
+  return {&best, race.report(best, best.loss(), total, std::move(losses))};
+}
+
+template <class Start>
+std::pair<Start*, Report> finish_best(const Starts<Start>& starts, Stopping stopping, double total,
+                                      Race& race) {
+  return finish_best(starts, stopping, total, race, [](const Start& best) { return best.loss(); });
+}
+
+}  // namespace lsfast
