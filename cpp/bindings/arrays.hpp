@@ -42,5 +42,6 @@ void bind_passes(py::module_& module);
 void bind_tables(py::module_& module);
 void bind_categories(py::module_& module);
 void bind_linalg(py::module_& module);
+void bind_factors(py::module_& module);
 
 }  // namespace lsfast

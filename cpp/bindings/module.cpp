@@ -46,4 +46,5 @@ PYBIND11_MODULE(_core, module) {
   bind_tables(module);
   bind_categories(module);
   bind_linalg(module);
+  bind_factors(module);
 }

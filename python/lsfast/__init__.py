@@ -5,11 +5,18 @@ from lsfast._config import Config, show_config
 from lsfast._results.variables import Variables
 from lsfast._warnings import ConvergenceWarning, DegeneracyWarning, FitWarning
 from lsfast.multivariate.cca import CcaResult, cca
+from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.homogeneity import HomogeneityResult, homogeneity
+from lsfast.multivariate.minres import minres, uls
+from lsfast.multivariate.mrfa import mrfa
 from lsfast.multivariate.pca import PcaResult, pca
 from lsfast.multivariate.redundancy import RedundancyResult, redundancy
 from lsfast.multivariate.regression import RegressionResult, regression
+from lsfast.multivariate.rotation import Rotation, rotate
+from lsfast.multivariate.sca import sca
+from lsfast.multivariate.sca_result import CrossValidation, ScaResult
 from lsfast.multivariate.singular_weight_pca import SingularWeightPcaResult, singular_weight_pca
+from lsfast.multiway.indscal import IndscalResult, indscal
 from lsfast.multiway.parafac import parafac
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import Preprocessing
@@ -21,25 +28,36 @@ __all__ = [
     "CcaResult",
     "Config",
     "ConvergenceWarning",
+    "CrossValidation",
     "DegeneracyWarning",
+    "FactorResult",
     "FitWarning",
     "HomogeneityResult",
+    "IndscalResult",
     "ParafacResult",
     "PcaResult",
     "Preprocessing",
     "RedundancyResult",
     "RegressionResult",
+    "Rotation",
+    "ScaResult",
     "SingularWeightPcaResult",
     "TuckerResult",
     "Variables",
     "cca",
     "homogeneity",
+    "indscal",
     "linalg",
+    "minres",
+    "mrfa",
     "parafac",
     "pca",
     "redundancy",
     "regression",
+    "rotate",
+    "sca",
     "show_config",
     "singular_weight_pca",
     "tucker",
+    "uls",
 ]

@@ -1,9 +1,10 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lsfast._data.iteration import IterationOptions
 from lsfast._types import Floats
 
 class Cells(TypedDict):
@@ -217,3 +218,51 @@ def fit_tucker(
     n_threads: int,
     callback: Callable[[int, float], bool] | None,
 ) -> TuckerFit: ...
+def fit_minres(
+    correlations: Floats,
+    rank: int,
+    init: Floats,
+    bounded: bool,
+    textbook: bool,
+    /,
+    **options: Unpack[IterationOptions],
+) -> tuple[Floats, Report]: ...
+def fit_minimum_rank(
+    correlations: Floats,
+    rank: int,
+    n_free: int,
+    init: Floats,
+    /,
+    **options: Unpack[IterationOptions],
+) -> tuple[Floats, Report]: ...
+def fit_sca(
+    covariances: Sequence[Floats],
+    weights: Floats,
+    pooled_inverse: Floats,
+    first: Floats,
+    unit: float,
+    textbook: bool,
+    /,
+    **options: Unpack[IterationOptions],
+) -> tuple[Floats, Report]: ...
+def fit_indscal(
+    data: Data,
+    rank: int,
+    nonnegative: bool,
+    distances: bool,
+    init: Floats,
+    /,
+    **options: Unpack[IterationOptions],
+) -> tuple[Floats, Floats, Report]: ...
+def score_subjects(
+    data: Data,
+    coordinates: Floats,
+    nonnegative: bool,
+    distances: bool,
+    with_residuals: bool,
+    n_threads: int,
+    /,
+) -> tuple[Floats, Floats]: ...
+def fit_rotation(
+    loadings: Floats, method: str, /, **options: Unpack[IterationOptions]
+) -> tuple[Floats, Report]: ...

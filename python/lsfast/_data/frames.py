@@ -117,3 +117,16 @@ def _polars_numbers(series: Any, name: str) -> NDArray[Any]:
     if not (dtype.is_numeric() or dtype in (polars.Boolean, polars.Null)):
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
     return np.asarray(series.cast(polars.Float64).to_numpy())
+
+
+def index_names(index: Any) -> tuple[Label, ...] | None:
+    """A pandas index as plain labels; None if it only counts the rows."""
+    return None if row_labels(index) is None else tuple(map(plain_label, index))
+
+
+def rows_by_name(value: Any, wanted: Sequence[Label] | None, name: str) -> Any:
+    """A matrix with one row per variable, in the order ``wanted`` if both sides have names."""
+    frame = as_frame(value)
+    if wanted is None or frame is None or not is_pandas(frame) or row_labels(frame.index) is None:
+        return value
+    return select_columns(frame.T, wanted, name).T

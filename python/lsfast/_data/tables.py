@@ -151,17 +151,26 @@ def find_bad_cell(*tables: Table) -> None:
     """Raise for the first cell that is missing or infinite, if there is one."""
     for table in tables:
         for rows, block in table.blocks():
-            if (finite := np.isfinite(block)).all():
-                continue
-            i, j = map(int, np.argwhere(~finite)[0])
-            place = f"index ({rows.start + i}, {j})"
-            if table.names is not None:
-                place += f", in {table.column(j)}"
-            if np.isinf(block[i, j]):
-                raise ValueError(f"{table.name} is infinite at {place}")
-            raise ValueError(
-                f"{table.name} has a missing cell at {place}, and this method needs complete data"
-            )
+            _refuse_cells(table, rows, block, ~np.isfinite(block))
+
+
+def refuse_infinite(table: Table, rows: slice, block: Floats) -> None:
+    """Raise for the first infinite cell of a block, in a method that accepts missing ones."""
+    _refuse_cells(table, rows, block, np.isinf(block))
+
+
+def _refuse_cells(table: Table, rows: slice, block: Floats, bad: NDArray[np.bool_]) -> None:
+    if not bad.any():
+        return
+    i, j = map(int, np.argwhere(bad)[0])
+    place = f"index ({rows.start + i}, {j})"
+    if table.names is not None:
+        place += f", in {table.column(j)}"
+    if np.isinf(block[i, j]):
+        raise ValueError(f"{table.name} is infinite at {place}")
+    raise ValueError(
+        f"{table.name} has a missing cell at {place}, and this method needs complete data"
+    )
 
 
 def refuse_non_finite(*tables: Table) -> NoReturn:

@@ -1,8 +1,8 @@
 """Principal components analysis."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,6 +32,7 @@ from lsfast.multivariate.reduction import (
     relative_sizes,
     warn_if_short,
 )
+from lsfast.multivariate.rotation import Method, RotationOptions, explained_variances, rotate_again
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -43,7 +44,11 @@ class PcaResult(Result):
     weights: Floats
     """Variables by components."""
     loadings: Floats
-    """The covariances of Z with the scores. The largest entry of each column is positive."""
+    """The regression of Z on the scores. The largest entry of each column is positive."""
+    phi: Floats
+    """The correlations of the scores: the identity, unless they were rotated obliquely."""
+    transformation: Floats
+    """What the unrotated loadings have been multiplied by."""
     data_rank: int
     """The rank of Z. Components beyond it are zero."""
     n_samples: int | None
@@ -60,20 +65,26 @@ class PcaResult(Result):
 
     @property
     def scores(self) -> Floats:
-        """Samples by components, uncorrelated and of variance 1 (divisor n)."""
+        """Samples by components, of variance 1 (divisor n) and with correlations ``phi``."""
         self.variables.require_raw_data("scores")
         assert self._scores is not None
         return self._scores
 
     @property
+    def structure(self) -> Floats:
+        """The covariances of Z with the scores."""
+        return self.loadings @ self.phi
+
+    @property
     def communalities(self) -> Floats:
         """The variance that the components explain in each column of Z."""
-        return np.asarray(np.sum(self.loadings**2, axis=1))
+        return np.asarray(np.sum(self.loadings * self.structure, axis=1))
 
     @property
     def leverage(self) -> Floats:
         """Each sample's share in the components; together they sum to the rank."""
-        return np.asarray(np.sum(self.scores**2, axis=1) / len(self.scores))
+        unrotated = self.scores @ self.transformation.T
+        return np.asarray(np.sum(unrotated**2, axis=1) / len(unrotated))
 
     def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
         """The scores of new samples."""
@@ -88,6 +99,20 @@ class PcaResult(Result):
         table = self.variables.align(new)
         scores = self.variables.project(table, self.weights, threads)
         return self.variables.residual_ss(table, scores, self.loadings)
+
+    def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
+        """The same model with its components rotated, as by :func:`lsfast.rotate`."""
+        names = self.variables.names
+        new, change = rotate_again(self.loadings, self.transformation, names, method, **options)
+        return replace(
+            self,
+            eigenvalues=explained_variances(new.loadings, new.phi),
+            weights=self.weights @ change,
+            loadings=new.loadings,
+            phi=new.phi,
+            transformation=new.transformation,
+            _scores=None if self._scores is None else self._scores @ change,
+        )
 
     def _describe(self) -> dict[str, object]:
         return {"variables": len(self.weights), "rank": self.rank} | super()._describe()
@@ -166,6 +191,8 @@ def pca(
         eigenvalues=padded(values[:found], rank) * unit * unit,
         weights=weights,
         loadings=padded(axes * lengths * unit, rank),
+        phi=np.eye(rank),
+        transformation=np.eye(rank),
         data_rank=data_rank,
         n_samples=n_samples,
         variables=variables,

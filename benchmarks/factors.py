@@ -1,0 +1,158 @@
+"""MINRES, SCA, INDSCAL and rotation beside their peers: default calls, with all their starts.
+
+python benchmarks/factors.py [minres] [sca] [indscal] [rotation] [alone]
+"""
+
+import sys
+import warnings
+
+import lsfast
+import numpy as np
+from timing import best_time
+
+
+def questionnaire(n, p, k, rng, drift=0.0, pattern=None):
+    """Samples of items with one main factor each, small cross-loadings and unique noise."""
+    if pattern is None:
+        pattern = simple_structure(p, k, rng)
+    loadings = pattern + drift * rng.normal(size=(p, k))
+    return rng.normal(size=(n, k)) @ loadings.T + 0.7 * rng.normal(size=(n, p))
+
+
+def simple_structure(p, k, rng):
+    loadings = 0.12 * rng.normal(size=(p, k))
+    loadings[np.arange(p), np.arange(p) % k] = rng.uniform(0.4, 0.8, p)
+    return loadings
+
+
+def groups_of(m, n, p, k, drift, rng):
+    pattern = simple_structure(p, k, rng)
+    return [questionnaire(n, p, k, rng, drift, pattern) for _ in range(m)]
+
+
+def judgements(subjects, n, k, noise, rng):
+    """Symmetric slices of rank k, with noise as a share of their norm."""
+    coordinates = rng.normal(size=(n, k))
+    model = coordinates * rng.random((subjects, 1, k)) @ coordinates.T
+    errors = rng.normal(size=model.shape)
+    errors += errors.transpose(0, 2, 1).copy()
+    return model + noise * np.linalg.norm(model) / np.linalg.norm(errors) * errors
+
+
+def once(call):
+    """For a slow peer, one run is precise enough."""
+    return best_time(call, repeats=1, at_least=0.5)
+
+
+def report(problem, ours, loss, peer, theirs, their_loss):
+    print(
+        f"{problem:<46}{1e3 * ours:9.2f} ms | {peer:<12}{1e3 * theirs:10.2f} ms "
+        f"| {theirs / ours:7.1f}x | our loss / theirs - 1: {loss / their_loss - 1:+.1e}",
+        flush=True,
+    )
+
+
+def compare_minres(p, k, true_rank, raw=False):
+    from statsmodels.multivariate.factor import Factor
+
+    X = questionnaire(max(5 * p, 500), p, true_rank, np.random.default_rng(0))
+    R = np.corrcoef(X.T)
+    data, given = (X, {"endog": X}) if raw else (R, {"corr": R})
+    ours, fit = best_time(lambda: lsfast.minres(data, k, precomputed=not raw))
+    theirs, peer = once(lambda: Factor(n_factor=k, method="pa", **given).fit())
+    loss = np.sum(np.triu(R - peer.loadings @ peer.loadings.T, 1) ** 2)
+    problem = f"minres {p} x {k}, true rank {true_rank}{', raw' if raw else ''}"
+    report(problem, ours, fit.loss, "statsmodels", theirs, loss)
+
+
+def book_sca(matrices, k, tol=1e-10):
+    """One start of alternating least squares, through the normal equations of the regression."""
+    B = np.linalg.eigh(matrices.sum(axis=0))[1][:, -k:]
+    total, loss = np.trace(matrices.sum(axis=0)), np.inf
+    while True:
+        structures = matrices @ B
+        patterns = structures @ np.linalg.inv(B.T @ structures)
+        before, loss = loss, total - np.sum(patterns * structures)
+        if before - loss < tol * loss:
+            return loss
+        normal = np.tensordot(patterns.transpose(0, 2, 1) @ patterns, matrices, (0, 0))
+        normal = normal.transpose(0, 2, 1, 3).reshape(B.size, B.size)
+        right = (matrices @ patterns).sum(axis=0).T.ravel()
+        B = np.linalg.qr(np.linalg.solve(normal, right).reshape(k, -1).T)[0]
+
+
+def compare_sca(m, p, k, true_rank, drift):
+    groups = groups_of(m, 5 * p, p, true_rank, drift, np.random.default_rng(0))
+    matrices = np.array([np.corrcoef(group.T) for group in groups])
+    ours, fit = best_time(lambda: lsfast.sca(list(matrices), k, precomputed=True))
+    theirs, loss = once(lambda: book_sca(matrices, k))
+    problem = f"sca {m} x {p} x {k}, true rank {true_rank}, drift {drift}"
+    report(problem, ours, fit.loss, "NumPy ALS", theirs, loss)
+
+
+def compare_indscal(subjects, n, k, noise):
+    import tensorly
+    from tensorly.decomposition import parafac
+
+    S = judgements(subjects, n, k, noise, np.random.default_rng(0))
+    ours, fit = best_time(lambda: lsfast.indscal(S, k))
+    # The default start decomposes each unfolding, which can take longer than all the sweeps.
+    for init in ("svd", "random"):
+        theirs, model = once(lambda init=init: parafac(S, k, init=init, random_state=0))
+        problem = f"indscal {subjects} x {n} x {k}, noise {noise}, {init}"
+        # PARAFAC has a second set of coordinates to fit noise with; INDSCAL's model is symmetric.
+        fitted = tensorly.cp_to_tensor(model)
+        report(problem, ours, fit.loss, "TensorLy", theirs, np.sum((S - fitted) ** 2))
+
+
+def compare_rotation(p, k):
+    from statsmodels.multivariate.factor_rotation import rotate_factors
+
+    rng = np.random.default_rng(0)
+    A = simple_structure(p, k, rng) @ np.linalg.qr(rng.normal(size=(k, k)))[0]
+    for method, arguments in (("varimax", ("varimax",)), ("oblimin", ("oblimin", 0, "oblique"))):
+        ours, fit = best_time(lambda m=method: lsfast.rotate(A, m, normalize=False))
+        theirs, (peer, _) = once(lambda a=arguments: rotate_factors(A, *a))
+        s = peer**2
+        if method == "varimax":
+            losses = 1 / fit.criterion, 1 / np.sum((s - s.mean(axis=0)) ** 2)
+        else:
+            losses = fit.criterion, np.triu(s.T @ s, 1).sum()
+        report(f"{method} {p} x {k}", ours, losses[0], "statsmodels", theirs, losses[1])
+
+
+def without_peer():
+    rng = np.random.default_rng(0)
+    groups = groups_of(20, 2000, 1000, 8, 0.1, rng)
+    holed = questionnaire(100_000, 50, 5, rng)
+    holed[rng.random(holed.shape) < 0.05] = np.nan
+    tables = {p: questionnaire(2000, p, 5, rng) for p in (25, 100, 300)}
+    calls = {
+        "sca 20 x 1000 x 8, 2000 samples each": lambda: lsfast.sca(groups, 8),
+        "minres 50 x 5, 100,000 samples, 5% missing": lambda: lsfast.minres(holed, 5),
+        "uls 300 x 5": lambda: lsfast.uls(tables[300], 5),
+    } | {f"mrfa {p} x 5": lambda X=X: lsfast.mrfa(X, 5) for p, X in tables.items()}
+    for problem, call in calls.items():
+        print(f"{problem:<46}{1e3 * once(call)[0]:9.2f} ms", flush=True)
+
+
+CASES = {
+    "minres": (
+        compare_minres,
+        [(300, 10, 10), (1000, 20, 20), (300, 10, 10, True), (300, 10, 8), (25, 5, 5), (8, 2, 2)],
+    ),
+    "sca": (
+        compare_sca,
+        [(20, 100, 8, 8, 0.1), (20, 100, 8, 8, 0.3), (20, 100, 8, 12, 0.1), (3, 12, 3, 3, 0.2)],
+    ),
+    "indscal": (compare_indscal, [(300, 150, 6, 0.1), (300, 150, 6, 0.5), (16, 10, 3, 0.3)]),
+    "rotation": (compare_rotation, [(25, 5), (300, 10), (1000, 20)]),
+    "alone": (without_peer, [()]),
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name in sys.argv[1:] or CASES:
+        compare, cases = CASES[name]
+        for case in cases:
+            compare(*case)

@@ -1,0 +1,107 @@
+"""What the factor methods share: their correlations, and the making of their result."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from lsfast import _core
+from lsfast._data.arrays import finite_matrix
+from lsfast._data.checks import check_flag, check_integer
+from lsfast._data.frames import rows_by_name
+from lsfast._data.iteration import check_threads
+from lsfast._data.moments import (
+    Moments,
+    check_n_samples,
+    check_products_fit,
+    check_raw_data,
+    check_varying,
+    given_moments,
+)
+from lsfast._data.pairwise import pairwise_moments
+from lsfast._data.tables import Table, as_table
+from lsfast._results.base import IterativeFields
+from lsfast._results.variables import Variables
+from lsfast._types import Floats
+from lsfast._warnings import FitWarning
+from lsfast.multivariate.factor_result import FactorResult
+
+# A uniqueness this small is zero.
+_AT_BOUND = 1e-7
+
+
+@dataclass(slots=True)
+class FactorProblem:
+    table: Table
+    rank: int
+    correlations: Floats
+    """NaN where a pair was not observed."""
+    gramian: bool
+    """Whether the correlations are known to be those of complete samples."""
+    variables: Variables
+    n_samples: int | None
+
+    @classmethod
+    def of(
+        cls, table: Table, rank: int, precomputed: object, n_samples: object, threads: object
+    ) -> "FactorProblem":
+        given = check_flag(precomputed, "precomputed")
+        count, gramian = check_n_samples(n_samples, given), False
+        if given:
+            moments = given_moments(table)
+        else:
+            check_raw_data(table)
+            check_products_fit(table.n_columns, table)
+            found = _core.moments(table.data, True, True, check_threads(threads))
+            moments = pairwise_moments(table) if found is None else Moments(*found)
+            count, gramian = table.n_rows, found is not None
+        check_varying(table, moments.spread)
+        variables = Variables.of(table, moments, precomputed=given)
+        return cls(table, rank, moments.correlations, gramian, variables, count)
+
+    def start(self, init: object) -> Floats:
+        """The given loadings, or an empty matrix."""
+        if init is None:
+            return np.empty((0, 0))
+        if isinstance(init, FactorResult):
+            init = init.loadings @ np.linalg.inv(init.transformation)
+        init = rows_by_name(init, self.table.names, "init")
+        start = finite_matrix(init, "init", (self.table.n_columns, self.rank))
+        if np.abs(start).max(initial=0) > 1e6:
+            raise ValueError("init must hold loadings of standardised variables, which are near 1")
+        return start
+
+    def result(
+        self, method: str, loadings: Floats, communalities: Floats, fields: IterativeFields
+    ) -> FactorResult:
+        """Call it from the public function, for its warnings."""
+        p, k = loadings.shape
+        freedom = ((p - k) ** 2 - (p + k)) // 2
+        if freedom < 0:
+            warn(
+                f"rank={k} for {p} variables leaves negative degrees of freedom ({freedom}), "
+                "so the correlations do not determine the loadings"
+            )
+        return FactorResult(
+            method=method,
+            loadings=loadings,
+            phi=np.eye(k),
+            transformation=np.eye(k),
+            communalities=communalities,
+            heywood=tuple(np.flatnonzero(communalities >= 1 - _AT_BOUND).tolist()),
+            n_samples=self.n_samples,
+            variables=self.variables,
+            **fields,
+        )
+
+
+def factor_table(X: object, rank: object, least_rank: int) -> tuple[Table, int]:
+    table = as_table(X, "X")
+    if table.n_columns < 2:
+        raise ValueError("X has 1 variable, and factor analysis needs at least 2")
+    return table, check_integer(rank, "rank", least=least_rank, most=table.n_columns - 1)
+
+
+def warn(message: str) -> None:
+    """Warn the caller of the public function, from a function that it calls."""
+    warnings.warn(message, FitWarning, stacklevel=4)

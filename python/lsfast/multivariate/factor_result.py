@@ -1,0 +1,137 @@
+"""The result of a factor analysis, and its scores."""
+
+from dataclasses import dataclass, replace
+from typing import Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.iteration import check_threads
+from lsfast._data.tables import Table, refuse_infinite
+from lsfast._results.base import IterativeResult
+from lsfast._results.variables import Variables, scaling_of
+from lsfast._types import Floats
+from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
+
+# Scores weigh each variable by 1 / uniqueness, which must stay finite in a Heywood case.
+_LEAST_UNIQUENESS = 1e-6
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FactorResult(IterativeResult):
+    """The model ``R ≈ loadings @ phi @ loadings.T + diag(uniquenesses)`` of the correlations."""
+
+    method: str
+    """``"minres"``, ``"uls"`` or ``"mrfa"``."""
+    loadings: Floats
+    """The pattern, variables by factors: on principal axes until it is rotated."""
+    phi: Floats
+    """The correlations of the factors."""
+    transformation: Floats
+    """What the unrotated loadings have been multiplied by."""
+    communalities: Floats
+    """Each variable's common variance. For ``mrfa`` that includes the unexplained part."""
+    heywood: tuple[int, ...]
+    """The variables, counted from 0, whose communality has reached 1."""
+    n_samples: int | None
+    variables: Variables
+    """The columns' names, means and scales."""
+
+    @property
+    def rank(self) -> int:
+        """The number of factors."""
+        return len(self.phi)
+
+    @property
+    def uniquenesses(self) -> Floats:
+        """Each variable's variance that it shares with no other."""
+        return np.maximum(1 - self.communalities, 0)
+
+    @property
+    def structure(self) -> Floats:
+        """The correlations of the variables with the factors."""
+        return self.loadings @ self.phi
+
+    @property
+    def explained_common_variance(self) -> float:
+        """The factors' share of the common variance, which only ``mrfa`` defines."""
+        if self.method != "mrfa":
+            raise AttributeError(
+                f"{self.method} leaves residuals that are no covariances, so only mrfa has "
+                "explained_common_variance"
+            )
+        return self.explained
+
+    @property
+    def weights(self) -> Floats:
+        """The scores of a complete sample are its standard scores times these."""
+        weighted = self._weighted_loadings()
+        precision = np.linalg.inv(self.phi) + self.loadings.T @ weighted
+        return np.asarray(np.linalg.solve(precision, weighted.T).T)
+
+    def reconstruct(self) -> Floats:
+        """The fitted correlation matrix."""
+        fitted = self.structure @ self.loadings.T
+        np.fill_diagonal(fitted, 1)
+        return fitted
+
+    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """The factors' regression on each sample's observed values, under the fitted model.
+
+        A sample with no observed value gets NaN.
+        """
+        return self._scores(self.variables.align(new), threads)
+
+    def residual_ss(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """Each sample's sum of squared residual standard scores, over its observed values."""
+        table = self.variables.align(new)
+        scores, squares = self._scores(table, threads), np.empty(table.n_rows)
+        for rows, block in table.blocks():
+            residuals = self.variables.apply(block) - scores[rows] @ self.loadings.T
+            squares[rows] = np.nansum(residuals**2, axis=1)
+        return squares
+
+    def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
+        """The same model with its factors rotated, as by :func:`lsfast.rotate`."""
+        if self.rank == 0:
+            return self
+        names = self.variables.names
+        new, _ = rotate_again(self.loadings, self.transformation, names, method, **options)
+        return replace(self, loadings=new.loadings, phi=new.phi, transformation=new.transformation)
+
+    def _weighted_loadings(self) -> Floats:
+        unexplained = 1 - np.sum(self.loadings * self.structure, axis=1, keepdims=True)
+        return np.asarray(self.loadings / np.maximum(unexplained, _LEAST_UNIQUENESS))
+
+    def _scores(self, table: Table, threads: int | None) -> Floats:
+        if self.rank == 0:
+            return np.empty((table.n_rows, 0))
+        variables = self.variables
+        mean = variables.require_raw_data("scoring")
+        scaling = scaling_of(mean, variables._remainder, variables.scale)
+        scores = _core.table_times(table.data, scaling, False, self.weights, check_threads(threads))
+        incomplete = ~np.isfinite(scores[:, 0])
+        if incomplete.any():
+            for rows, block in table.blocks():
+                refuse_infinite(table, rows, block)
+                chosen = incomplete[rows]
+                scores[rows][chosen] = self._incomplete_scores(variables.apply(block[chosen]))
+        return scores
+
+    def _incomplete_scores(self, z: Floats) -> Floats:
+        """Each row solves (phi^-1 + L' Psi^-1 L) f = L' Psi^-1 z over its observed variables."""
+        k, seen, weighted = self.rank, ~np.isnan(z), self._weighted_loadings()
+        terms = (weighted[:, :, None] * self.loadings[:, None, :]).reshape(-1, k * k)
+        scores = np.where(seen, z, 0) @ weighted
+        step = max(2**20 // k**2, 1)
+        for first in range(0, len(z), step):
+            rows = slice(first, first + step)
+            systems = (seen[rows] @ terms).reshape(-1, k, k) + np.linalg.inv(self.phi)
+            scores[rows] = np.linalg.solve(systems, scores[rows, :, None])[:, :, 0]
+        scores[~seen.any(axis=1)] = np.nan
+        return np.asarray(scores)
+
+    def _describe(self) -> dict[str, object]:
+        shape = {"method": repr(self.method), "variables": len(self.loadings), "rank": self.rank}
+        return shape | super()._describe() | ({"heywood": self.heywood} if self.heywood else {})

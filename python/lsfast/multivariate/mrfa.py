@@ -1,0 +1,118 @@
+"""Minimum rank factor analysis."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._results.base import iterative_fields
+from lsfast._types import Callback, Floats, Seed
+from lsfast.linalg import max_quadratic_form
+from lsfast.multivariate.factor_problem import FactorProblem, factor_table
+from lsfast.multivariate.factor_result import FactorResult
+from lsfast.multivariate.reduction import SURE
+
+if TYPE_CHECKING:
+    from lsfast._core import Report
+
+# Each of some hundred steps per start decomposes the whole matrix.
+MAX_VARIABLES = 600
+# An eigenvalue below this share of the largest is zero.
+_SINGULAR = 1e-10
+
+
+def mrfa(
+    X: ArrayLike,
+    rank: int,
+    *,
+    precomputed: bool = False,
+    n_samples: int | None = None,
+    init: FactorResult | ArrayLike | None = None,
+    n_starts: int | None = None,
+    max_iter: int = 100,
+    tol: float = 1e-10,
+    rng: Seed = 0,
+    threads: int | None = None,
+    progress: bool = False,
+    callback: Callback | None = None,
+) -> FactorResult:
+    """Find the uniquenesses that leave the least common variance unexplained by ``rank`` factors.
+
+    Minimises the sum of all but the ``rank`` largest eigenvalues of ``R - diag(psi)``, subject to
+    ``psi >= 0`` and to that matrix being a covariance matrix. ``loss`` is that sum, and
+    ``explained`` the factors' share of the common variance. Rank 0 gives the least common
+    variance of all. The arguments are those of :func:`minres`; there are 20 starts by default,
+    and 6 beyond 50 variables.
+
+    Examples
+    --------
+    >>> fit = mrfa([[1, 0.8, 0.8], [0.8, 1, 0.5], [0.8, 0.5, 1]], 1, precomputed=True)
+    >>> fit.uniquenesses.round(4)
+    array([0.  , 0.22, 0.22])
+    """
+    table, rank = factor_table(X, rank, least_rank=0)
+    p = table.n_columns
+    if p > MAX_VARIABLES:
+        raise ValueError(f"X has {p} variables; the limit for mrfa is {MAX_VARIABLES}")
+    # Rank 0 is a convex problem.
+    default = 1 if rank == 0 else 20 if p <= 50 else 6
+    starts = check_starts(n_starts, init is not None, default=default)
+    problem = FactorProblem.of(table, rank, precomputed, n_samples, threads)
+    guess = None if init is None else 1 - np.sum(problem.start(init) ** 2, axis=1)
+    if isinstance(init, FactorResult):
+        guess = init.uniquenesses
+    with iteration_options(
+        n_starts=starts,
+        max_iter=max_iter,
+        tol=tol,
+        rng=rng,
+        threads=threads,
+        progress=progress,
+        callback=callback,
+    ) as options:
+        psi, report = _uniquenesses(problem, guess, options)
+    axes = max_quadratic_form(problem.correlations - np.diag(psi), p)
+    loadings = axes.x[:, :rank] * np.sqrt(np.maximum(axes.terms[:rank], 0))
+    report["explained"] = max(1 - report["loss"] / axes.value, 0) if rank else 0.0
+    return problem.result("mrfa", loadings, 1 - psi, iterative_fields(report, tol))
+
+
+def _uniquenesses(
+    problem: FactorProblem, guess: Floats | None, options: IterationOptions
+) -> tuple[Floats, "Report"]:
+    R, table, p = problem.correlations, problem.table, problem.table.n_columns
+    if np.isnan(R).any():
+        i, j = np.argwhere(np.isnan(R))[0].tolist()
+        raise ValueError(
+            f"{table.column(i)} and {table.column(j)} of X are too rarely observed together to "
+            "have a correlation; mrfa needs them all, but minres does not"
+        )
+    axes = max_quadratic_form(R, p)
+    values = axes.terms
+    if values[-1] < -SURE * values[0]:
+        raise ValueError(
+            f"the correlation matrix of X is indefinite (an eigenvalue is {values[-1]:.3g}), "
+            "so mrfa has no solution; minres accepts it"
+        )
+    # A variable in an exact linear relation can have no unique part. The relations are lifted to
+    # the top of the spectrum, where they count as extra factors and leave the rest as it is.
+    null = axes.x[:, values <= _SINGULAR * values[0]]
+    free = np.flatnonzero(np.sum(null**2, axis=1) <= 1e-12)
+    rank, psi = problem.rank + null.shape[1], np.zeros(p)
+    if free.size == 0 or rank >= p:
+        loss = float(values[problem.rank : p - null.shape[1]].sum())
+        losses = np.array([loss])
+        return psi, {
+            "loss": loss,
+            "explained": 0,
+            "ending": "converged",
+            "history": losses,
+            "start_losses": losses,
+        }
+    order = np.concatenate([free, np.setdiff1d(np.arange(p), free)])
+    lifted = (R + 2 * values[0] * null @ null.T)[np.ix_(order, order)]
+    start = np.empty(0) if guess is None else guess[free]
+    psi[free], report = _core.fit_minimum_rank(lifted, rank, free.size, start, **options)
+    return psi, report

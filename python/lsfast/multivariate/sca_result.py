@@ -1,0 +1,198 @@
+"""The result of a simultaneous components analysis, and its transformations."""
+
+from dataclasses import dataclass, replace
+from typing import Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast._data.checks import check_flag, check_integer
+from lsfast._data.frames import rows_by_name
+from lsfast._data.iteration import check_threads
+from lsfast._data.tables import Table, as_table, check_width
+from lsfast._results.base import Frozen, IterativeResult
+from lsfast._results.variables import Variables
+from lsfast._types import Floats, Label
+from lsfast.linalg import inverse_sqrt
+from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
+from lsfast.multivariate.sca_groups import Group, regress_on_components
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CrossValidation(Frozen):
+    """How the components of a fit serve in another group. They have unit variance there."""
+
+    explained: float
+    """The share of that group's variance that the components explain."""
+    bound: float
+    """The share that its own principal components explain, which no weights can exceed."""
+    phi: Floats
+    """The correlations of the components."""
+    pattern: Floats
+    structure: Floats
+
+    def __repr__(self) -> str:
+        return f"CrossValidation(explained={self.explained:.2%}, bound={self.bound:.2%})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ScaResult(IterativeResult):
+    """The model ``Z_i ≈ Z_i @ weights @ patterns[i].T`` for each preprocessed group ``Z_i``."""
+
+    common: str
+    """``"weights"`` or ``"pattern"``."""
+    weights: Floats
+    """Variables by components."""
+    patterns: Floats
+    """Groups by variables by components."""
+    group_phi: Floats
+    """Groups by components by components: the components' covariances within each group."""
+    transformation: Floats
+    """What the first patterns have been multiplied by, in rotation or orthonormalisation."""
+    group_losses: Floats
+    """Each group's residual sum of squares. ``loss`` is their sum under ``group_weights``."""
+    group_explained: Floats
+    """The share of each group's variance that the components explain."""
+    group_bounds: Floats
+    """The share that each group's own principal components explain."""
+    group_weights: Floats
+    n_samples: tuple[int, ...] | None
+    standardize: bool
+    variables: tuple[Variables, ...]
+    """Each group's names, means and scales."""
+    _scores: tuple[Floats, ...] | None
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.transformation)
+
+    @property
+    def names(self) -> tuple[Label, ...] | None:
+        """The names of the variables."""
+        return self.variables[0].names
+
+    @property
+    def phi(self) -> Floats:
+        """The components' covariances over all groups, which count as they do in the loss."""
+        shares = self.group_weights * np.array(self.n_samples or 1)
+        return np.tensordot(shares / shares.sum(), self.group_phi, 1)
+
+    @property
+    def structures(self) -> Floats:
+        """The covariances of the variables with the components in each group, by the model."""
+        return self.patterns @ self.group_phi
+
+    @property
+    def scores(self) -> tuple[Floats, ...]:
+        """For each group, samples by components."""
+        self.variables[0].require_raw_data("scores")
+        assert self._scores is not None
+        return self._scores
+
+    def reconstruct(self) -> tuple[Floats, ...]:
+        """The fitted groups, in the data's units."""
+        parts = zip(self.variables, self.scores, self.patterns, strict=True)
+        return tuple(variables.undo(scores @ pattern.T) for variables, scores, pattern in parts)
+
+    def transform(
+        self, new: ArrayLike, *, group: int | None = None, threads: int | None = None
+    ) -> Floats:
+        """The scores of new samples from one of the groups, whose means and scales apply."""
+        variables = self.variables[self._group(group)]
+        return variables.project(variables.align(new), self.weights, threads)
+
+    def residual_ss(
+        self, new: ArrayLike, *, group: int | None = None, threads: int | None = None
+    ) -> Floats:
+        """Each new sample's residual sum of squares, on the scale of ``group_losses``."""
+        variables, pattern = self.variables[self._group(group)], self.patterns[self._group(group)]
+        table = variables.align(new)
+        return variables.residual_ss(
+            table, variables.project(table, self.weights, threads), pattern
+        )
+
+    def cross_validate(
+        self, new: ArrayLike, *, precomputed: bool = False, threads: int | None = None
+    ) -> CrossValidation:
+        """Apply the weights in a new group, which is preprocessed by its own means and scales."""
+        precomputed = check_flag(precomputed, "precomputed")
+        table = group_table(new, "new", self.names, precomputed)
+        check_width(table, len(self.weights))
+        group = Group.of(
+            table,
+            standardize=self.standardize,
+            precomputed=precomputed,
+            threads=check_threads(threads),
+        )
+        weights = self.weights / np.abs(self.weights).max()
+        (phi,), (pattern,), (explained,) = regress_on_components([group.matrix], weights)
+        spreads = _spreads(phi)
+        return CrossValidation(
+            explained=float(explained),
+            bound=group.bound(self.rank),
+            phi=phi / np.outer(spreads, spreads),
+            pattern=pattern * spreads * group.unit,
+            structure=group.matrix @ weights / spreads * group.unit,
+        )
+
+    def orthonormalize(self, group: int | None = None) -> Self:
+        """The same model, with components that are standardised and uncorrelated in one group.
+
+        Without a group they are so over all groups, as in a new fit.
+        """
+        phi = self.phi if group is None else self.group_phi[self._group(group)]
+        # Components that the data lack are zero, and stay so.
+        filled = phi + np.diag(~self.weights.any(axis=0))
+        root = inverse_sqrt(filled, rtol=1e-12)
+        if np.trace(root @ filled @ root) < self.rank - 0.5:
+            raise ValueError(f"the components are linearly dependent in group {group}")
+        return self._with_components(root)
+
+    def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
+        """The same model with simple structure in what is common: the weights, or the pattern.
+
+        It takes the arguments of :func:`lsfast.rotate`, and starts from the unrotated fit.
+        """
+        if self.common == "pattern":
+            pattern = self.patterns[0]
+            _, change = rotate_again(pattern, self.transformation, self.names, method, **options)
+            return self._with_components(change)
+        had = np.asarray(np.linalg.inv(self.transformation).T, dtype=float)
+        new, _ = rotate_again(self.weights, had, self.names, method, **options)
+        # An oblique rotation of weights changes the components' variances.
+        change = self.transformation.T @ new.transformation
+        return self._with_components(change / np.linalg.norm(new.transformation, axis=0))
+
+    def _with_components(self, change: Floats) -> Self:
+        inverse = np.linalg.inv(change).T
+        return replace(
+            self,
+            weights=self.weights @ change,
+            patterns=self.patterns @ inverse,
+            group_phi=change.T @ self.group_phi @ change,
+            transformation=self.transformation @ inverse,
+            _scores=self._scores and tuple(scores @ change for scores in self._scores),
+        )
+
+    def _group(self, group: object) -> int:
+        last = len(self.variables) - 1
+        if group is None and last > 0:
+            raise ValueError(
+                f"each group has its own means and scales, so pass group, from 0 to {last}; "
+                "for a new group use cross_validate"
+            )
+        return 0 if group is None else check_integer(group, "group", least=0, most=last)
+
+    def _describe(self) -> dict[str, object]:
+        shape = {"groups": len(self.patterns), "variables": len(self.weights), "rank": self.rank}
+        return {"common": repr(self.common)} | shape | super()._describe()
+
+
+def _spreads(phi: Floats) -> Floats:
+    return np.sqrt(np.where(phi.diagonal() > 0, phi.diagonal(), 1))
+
+
+def group_table(X: object, name: str, names: tuple[Label, ...] | None, precomputed: bool) -> Table:
+    """A group with its variables in the order of ``names``, if it has names too."""
+    return as_table(rows_by_name(X, names, name) if precomputed else X, name, names=names)

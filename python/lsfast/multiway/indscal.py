@@ -1,0 +1,213 @@
+"""INDSCAL: one space of stimuli, whose dimensions each subject weighs in their own way."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.arrays import finite_matrix, multiway_data
+from lsfast._data.checks import check_flag, check_integer, check_workspace
+from lsfast._data.iteration import check_starts, check_threads, iteration_options
+from lsfast._results.base import IterativeResult, iterative_fields
+from lsfast._types import Callback, Floats, Seed
+from lsfast._warnings import DegeneracyWarning, FitWarning
+
+if TYPE_CHECKING:
+    from lsfast._core import Data
+
+MAX_RANK = 500
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class IndscalResult(IterativeResult):
+    """The model ``S[k] ≈ coordinates @ diag(saliences[k]) @ coordinates.T``.
+
+    Dimensions come in descending order of their saliences' sum of squares.
+    """
+
+    coordinates: Floats
+    """Stimuli by dimensions. Columns have unit length, and their largest entry is positive."""
+    saliences: Floats
+    """Subjects by dimensions."""
+    degenerate: bool
+    """Whether dimensions diverge, so that the loss has no minimum at this rank."""
+    nonnegative: bool
+    distances: bool
+
+    @property
+    def rank(self) -> int:
+        """The number of dimensions."""
+        return len(self.coordinates.T)
+
+    def reconstruct(self) -> Floats:
+        """The fitted scalar products, also after a fit to distances."""
+        return self.coordinates * self.saliences[:, None, :] @ self.coordinates.T
+
+    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """The saliences of new subjects, whose matrices are of the kind that was fitted."""
+        return self._score(new, False, threads)[0]
+
+    def residual_ss(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """Each new subject's residual sum of squares, on the scale of ``loss``."""
+        return self._score(new, True, threads)[1]
+
+    def _score(self, new: object, residuals: bool, threads: int | None) -> tuple[Floats, Floats]:
+        data, _, n = _slices(new, "new", self.distances)
+        if n != len(self.coordinates):
+            raise ValueError(f"new has {n} stimuli, but the fit has {len(self.coordinates)}")
+        n_threads = check_threads(threads)
+        return _core.score_subjects(
+            data, self.coordinates, self.nonnegative, self.distances, residuals, n_threads
+        )
+
+    def _describe(self) -> dict[str, object]:
+        shape = {"subjects": len(self.saliences), "stimuli": len(self.coordinates)}
+        return shape | {"rank": self.rank} | super()._describe()
+
+
+def indscal(
+    S: ArrayLike,
+    rank: int,
+    *,
+    nonnegative: bool = True,
+    distances: bool = False,
+    init: IndscalResult | ArrayLike | None = None,
+    n_starts: int | None = None,
+    max_iter: int = 10_000,
+    tol: float = 1e-12,
+    rng: Seed = 0,
+    threads: int | None = None,
+    progress: bool = False,
+    callback: Callback | None = None,
+) -> IndscalResult:
+    """Fit each subject's symmetric matrix by common coordinates and their own saliences.
+
+    Minimises the sum over subjects of ``|S[k] - A diag(c[k]) A'|^2``.
+
+    Parameters
+    ----------
+    S
+        Subjects by stimuli by stimuli, with symmetric matrices and no missing cell. It is read in
+        place.
+    rank
+        The number of dimensions.
+    nonnegative
+        Whether saliences must be non-negative.
+    distances
+        Whether ``S`` holds distances rather than scalar products. Their squares are then
+        double-centred and multiplied by -1/2.
+    init
+        A result, or coordinates.
+    n_starts, max_iter, tol, rng, threads, progress, callback
+        As for :func:`parafac`. There are 10 starts by default.
+
+    Examples
+    --------
+    >>> indscal([np.diag([4, 1]), np.diag([2, 3])], 2).saliences.round(6)
+    array([[4., 1.],
+           [2., 3.]])
+    """
+    nonnegative = check_flag(nonnegative, "nonnegative")
+    distances = check_flag(distances, "distances")
+    data, n_subjects, n = _slices(S, "S", distances)
+    rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
+    starts = check_starts(n_starts, init is not None, default=10)
+    workspace = 3 * n_subjects * n * (2 * rank + 24) + starts * (40 * n + n_subjects) * rank
+    check_workspace(workspace, f"rank={rank} on shape {(n_subjects, n, n)}")
+    with iteration_options(
+        n_starts=starts,
+        max_iter=max_iter,
+        tol=tol,
+        rng=rng,
+        threads=threads,
+        progress=progress,
+        callback=callback,
+    ) as options:
+        start = np.empty((0, 0)) if init is None else _check_init(init, n, rank)
+        coordinates, saliences, report = _core.fit_indscal(
+            data, rank, nonnegative, distances, start, **options
+        )
+    relative = saliences / (np.abs(saliences).max() or 1)
+    order = np.argsort(-np.sum(relative**2, axis=0), kind="stable")
+    coordinates = coordinates[:, order] * _core.column_signs(coordinates[:, order])
+    degenerate = report["ending"] == "diverging"
+    _warn_about_dimensions(
+        coordinates, relative[:, order], degenerate, report["explained"] > 1 - 1e-14
+    )
+    return IndscalResult(
+        coordinates=coordinates,
+        saliences=saliences[:, order],
+        degenerate=degenerate,
+        nonnegative=nonnegative,
+        distances=distances,
+        **iterative_fields(report, tol),
+    )
+
+
+def _slices(S: object, name: str, distances: bool) -> tuple["Data", int, int]:
+    """The data as the extension takes them, and the numbers of subjects and of stimuli."""
+    data, shape = multiway_data(S, name)
+    if len(shape) != 3 or shape[1] != shape[2]:
+        last = len(shape) == 3 and shape[0] == shape[1]
+        raise ValueError(
+            f"{name} must have shape (subjects, n, n), not {shape}"
+            + (f"; if the subject axis is last, pass np.moveaxis({name}, -1, 0)" if last else "")
+        )
+    if distances and isinstance(data, tuple):
+        _check_distances(data[0], name)
+    return data, shape[0], shape[1]
+
+
+def _check_distances(array: Floats, name: str) -> None:
+    own = np.abs(array.diagonal(axis1=1, axis2=2).astype(float))
+    if not (own.any() or array.min() < 0):
+        return
+    rounding = 1e-6 * float(array.max())
+    if own.max() > rounding:
+        k, i = np.unravel_index(own.argmax(), own.shape)
+        raise ValueError(f"with distances=True, {name} must be 0 at index ({k}, {i}, {i})")
+    if array.min() < -rounding:
+        index = tuple(map(int, np.unravel_index(array.argmin(), array.shape)))
+        raise ValueError(f"{name} has a negative distance at index {index}")
+
+
+def _check_init(init: object, n: int, rank: int) -> Floats:
+    given = init.coordinates if isinstance(init, IndscalResult) else init
+    start = finite_matrix(given, "init", (n, rank))
+    largest = np.abs(start).max(axis=0)
+    if not largest.all():
+        raise ValueError(f"column {largest.argmin()} of init is zero")
+    return np.asarray(start / largest)
+
+
+def _warn_about_dimensions(
+    coordinates: Floats, saliences: Floats, degenerate: bool, exact: bool
+) -> None:
+    factors = (coordinates, saliences)
+    sizes = np.linalg.norm(saliences, axis=0)
+    if not sizes.any():
+        warnings.warn("no dimension fits S, so the saliences are zero", FitWarning, stacklevel=3)
+        return
+    directions = saliences / np.where(sizes > 0, sizes, 1)
+    congruences = (coordinates.T @ coordinates) ** 2 * (directions.T @ directions)
+    if degenerate:
+        h, j = np.unravel_index(congruences.argmin(), congruences.shape)
+        warnings.warn(
+            f"dimensions {h} and {j} diverge while they cancel, so the loss has no minimum; "
+            "lower the rank, or use nonnegative=True",
+            DegeneracyWarning,
+            stacklevel=3,
+        )
+    elif (
+        sizes.min() <= 1e-7 * sizes.max()
+        or np.linalg.eigvalsh(congruences)[0] < 1e-10
+        or (exact and all(np.linalg.matrix_rank(m, rtol=1e-7) < len(sizes) for m in factors))
+    ):
+        warnings.warn(
+            "some dimensions are redundant, so the fit is not unique; try a lower rank",
+            FitWarning,
+            stacklevel=3,
+        )

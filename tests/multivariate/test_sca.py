@@ -1,0 +1,190 @@
+import pickle
+
+import lsfast
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+R1 = np.array([[1, 0.7, 0.2, 0.1], [0.7, 1, 0.3, 0.2], [0.2, 0.3, 1, 0.5], [0.1, 0.2, 0.5, 1]])
+R2 = np.array([[1, 0.3, 0.5, -0.1], [0.3, 1, 0.1, 0.4], [0.5, 0.1, 1, 0.2], [-0.1, 0.4, 0.2, 1]])
+
+
+def samples(sizes=(40, 60, 90), p=7, seed=0):
+    rng = np.random.default_rng(seed)
+    mixing = rng.normal(size=(p, p))
+    return [rng.normal(size=(n, p)) @ (mixing + 0.5 * rng.normal(size=(p, p))) + n for n in sizes]
+
+
+def standard(X, scaled=True):
+    return (X - X.mean(axis=0)) / (X.std(axis=0) if scaled else 1)
+
+
+def projector(B):
+    return B @ np.linalg.pinv(B)
+
+
+def patterns_for(Z, B):
+    return [np.linalg.lstsq(z @ B, z)[0].T for z in Z]
+
+
+def losses_at(Z, B, patterns):
+    return np.array([np.sum((z - z @ B @ P.T) ** 2) for z, P in zip(Z, patterns, strict=True)])
+
+
+@pytest.mark.parametrize("case", ["bfi_education", "wine", "iris"])
+def test_reference(reference, case):
+    folder, expected = reference("sca", case)
+    data = pd.read_csv(folder / "data.csv")
+    groups, rank = [g.iloc[:, 1:] for _, g in data.groupby("group")], expected["n_components"]
+    fit = lsfast.sca(groups, rank)
+    assert fit.loss == pytest.approx(expected["scaw_loss"], rel=1e-10)
+    assert fit.explained == pytest.approx(1 - fit.loss / expected["total_ss"])
+    assert_allclose(fit.group_losses, expected["scaw_group_losses"], rtol=3e-6)
+    assert_allclose(projector(fit.weights), expected["scaw_projector"], atol=2e-5)
+    separate = (1 - fit.group_bounds) @ [g.size for g in groups]
+    assert separate == pytest.approx(expected["separate_pca_loss"], rel=1e-10)
+    assert lsfast.sca(groups, rank, solver="als").loss == pytest.approx(fit.loss, rel=1e-9)
+    fit = lsfast.sca(groups, rank, common="pattern")
+    assert fit.loss == pytest.approx(expected["scap_loss"], rel=1e-10)
+    assert_allclose(projector(fit.patterns[0]), expected["scap_projector"], atol=1e-10)
+
+
+def test_worked_example():
+    fit = lsfast.sca([R1, R2], 2, precomputed=True, n_samples=[10, 30])
+    assert fit.loss == pytest.approx(43.223921234051, abs=1e-9)
+    assert 4 * (1 - fit.group_bounds) @ [10, 30] == pytest.approx(39.741864261072)
+    varimax = [
+        [0.683579472535, -0.268437274182],
+        [0.232838461785, 0.364015607871],
+        [0.365503623089, 0.15978583854],
+        [-0.186950195207, 0.764559464051],
+    ]
+    assert_allclose(fit.rotate("varimax", normalize=False).weights[:, ::-1], varimax, atol=1e-6)
+    equal = lsfast.sca(
+        [R1, R2], 2, precomputed=True, n_samples=[10, 30], group_weights=[1 / 10, 1 / 30]
+    )
+    assert equal.group_losses.sum() == pytest.approx(44.221160757913, abs=1e-6)
+    assert equal.loss == pytest.approx(lsfast.sca([R1, R2], 2, precomputed=True).loss)
+
+
+def test_common_pattern_example():
+    Z = [np.array([[1, 2, 0], [0, 1, 1], [2, 0, 1]])]
+    Z += [np.array([[1, 1, 1], [3, 0, 1], [0, 2, 1], [1, 0, 0]])]
+    products = [z.T @ z for z in Z]
+    fit = lsfast.sca(products, 2, common="pattern", precomputed=True, standardize=False)
+    assert fit.loss == pytest.approx(1.5414746945, abs=1e-9)
+    assert_allclose(fit.group_losses, losses_at(Z, fit.weights, fit.patterns))
+
+
+def test_zero_weights_cross_validate():
+    fit = lsfast.sca([R1, R2], 2, precomputed=True, group_weights=[1, 0])
+    assert_allclose(fit.weights, lsfast.pca(R1, 2, precomputed=True).weights, atol=1e-9)
+    assert_allclose(4 * fit.group_explained, [3.218605489628, 2.567514756907], atol=1e-9)
+    check = lsfast.sca([R1], 2, precomputed=True).cross_validate(R2, precomputed=True)
+    assert 4 * check.explained == pytest.approx(2.567514756907, abs=1e-9)
+    assert 4 * check.bound == pytest.approx(2.935736028088, abs=1e-9)
+    assert check.phi[0, 1] == pytest.approx(0.041849279876, abs=1e-9)
+    assert_allclose(check.structure[0], [0.689697556821, -0.459291742915], atol=1e-9)
+    assert_allclose(check.pattern @ check.phi, check.structure)
+
+
+@pytest.mark.parametrize("sizes", [(40, 60, 90), (5, 6, 30)])
+def test_als_matches_the_kronecker_regression_sweep_by_sweep(sizes):
+    groups, w = samples(sizes), np.array([2, 1, 0.5])
+    Z = [standard(g) for g in groups]
+    B = start = np.random.default_rng(1).normal(size=(7, 3))
+    for n in range(1, 7):
+        parts = list(zip(w**0.5, Z, patterns_for(Z, B), strict=True))
+        design = np.vstack([root * np.kron(P, z) for root, z, P in parts])
+        target = np.concatenate([root * z.T.ravel() for root, z, _ in parts])
+        B = np.linalg.lstsq(design, target)[0].reshape(3, 7).T
+        fit = lsfast.sca(groups, 3, group_weights=w, solver="als", init=start, max_iter=n, tol=0)
+        assert fit.n_iter == n
+        assert_allclose(projector(fit.weights), projector(B), atol=1e-9)
+        assert fit.loss == pytest.approx(w @ losses_at(Z, B, patterns_for(Z, B)), rel=1e-10)
+
+
+@pytest.mark.parametrize("common", ["weights", "pattern"])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_every_transformation_keeps_the_result_consistent(common, standardize):
+    groups = samples()
+    Z = [standard(g, standardize) for g in groups]
+    first = lsfast.sca(groups, 3, common=common, standardize=standardize)
+    assert np.all(np.diff(first.history) <= 0)
+    assert np.all(first.group_explained <= first.group_bounds)
+    within, oblique = first.orthonormalize(1), first.rotate("oblimin")
+    assert_allclose(within.group_phi[1], np.eye(3), atol=1e-12)
+    assert_allclose(oblique.phi.diagonal(), 1)
+    for fit in (first, within.orthonormalize(), oblique.rotate("varimax")):
+        assert_allclose(np.cov(np.vstack(fit.scores).T, ddof=0), np.eye(3), atol=1e-12)
+    assert_allclose(within.rotate("oblimin").weights, oblique.weights, atol=1e-6)
+    for fit in (first, within, oblique, within.rotate("promax")):
+        assert_allclose(losses_at(Z, fit.weights, fit.patterns), fit.group_losses)
+        assert fit.group_losses.sum() == pytest.approx(fit.loss, rel=1e-12)
+        assert_allclose(fit.scores[2], Z[2] @ fit.weights, atol=1e-12)
+        assert_allclose(fit.transform(groups[2][:1], group=2), fit.scores[2][:1], atol=1e-12)
+        assert_allclose(np.cov(fit.scores[0].T, ddof=0), fit.group_phi[0], atol=1e-12)
+        assert_allclose(fit.reconstruct()[1], first.reconstruct()[1])
+        assert fit.residual_ss(groups[1], group=1).sum() == pytest.approx(fit.group_losses[1])
+    if common == "weights":
+        assert_allclose(oblique.structures[0], Z[0].T @ oblique.scores[0] / 40, atol=1e-12)
+        assert oblique.cross_validate(groups[0]).explained == pytest.approx(
+            first.group_explained[0]
+        )
+
+
+def test_units_names_and_threads_do_not_matter():
+    groups = samples()
+    fit = lsfast.sca(groups, 3, threads=1)
+    assert_array_equal(lsfast.sca(groups, 3, threads=3).weights, fit.weights)
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).scores[0], fit.scores[0])
+    frames = [pd.DataFrame(g, columns=list("abcdefg")) for g in groups]
+    frames[1] = frames[1].iloc[:, ::-1]
+    for data in (frames, [g * np.logspace(-150, 150, 7) for g in groups]):
+        assert_allclose(lsfast.sca(data, 3).weights, fit.weights, atol=1e-6)
+    given = lsfast.sca([f.cov() for f in frames], 3, precomputed=True, n_samples=[40, 60, 90])
+    assert given.loss == pytest.approx(fit.loss, rel=1e-11)
+    centred = lsfast.sca(groups, 3, standardize=False)
+    for unit in (1e-150, 1e150):
+        scaled = lsfast.sca([g * unit for g in groups], 3, standardize=False)
+        assert_allclose(scaled.weights * unit, centred.weights, atol=1e-6)
+        assert scaled.loss / unit / unit == pytest.approx(centred.loss)
+
+
+@pytest.mark.parametrize("solver", ["auto", "als"])
+def test_singular_groups(solver):
+    duplicated = [np.c_[g, g[:, 0]] for g in samples()]
+    for groups in (duplicated, samples((8, 9, 10), p=40), samples((3, 50, 50))):
+        fit = lsfast.sca(groups, 3, solver=solver, tol=1e-9)
+        Z = [standard(g) for g in groups]
+        assert fit.loss == pytest.approx(losses_at(Z, fit.weights, fit.patterns).sum())
+        assert fit.loss <= lsfast.sca(groups, 3, common="pattern").loss
+    with pytest.warns(lsfast.FitWarning, match="only 7 components"):
+        fit = lsfast.sca(duplicated, 8)
+    assert fit.loss == 0
+    assert np.isfinite(fit.rotate("oblimin").orthonormalize(0).weights).all()
+
+
+def test_bad_input():
+    groups = samples()
+    holed = groups[1].copy()
+    holed[4, 2] = np.nan
+    for data, options, message in [
+        ([], {}, "empty"),
+        ([groups[0], groups[1][:, :5]], {}, r"groups\[1\] has 5 columns"),
+        ([groups[0], holed], {}, r"groups\[1\] has a missing cell at index \(4, 2\)"),
+        ([groups[0], np.full((9, 7), 0.1)], {}, r"column 0 of groups\[1\] is constant"),
+        ([R1, R2], {}, "precomputed=True"),
+        ([R1, R2], {"precomputed": True, "n_samples": 10}, "one size for each"),
+        ([[[1, 0.9, 0.9], [0.9, 1, -0.5], [0.9, -0.5, 1]]], {"precomputed": True}, "indefinite"),
+        (groups, {"group_weights": [0, 0, 0]}, "not all zero"),
+        (groups, {"common": "loadings"}, "common must be one of"),
+        ([np.broadcast_to(1.0, (5, 10**6))], {}, "limit"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            lsfast.sca(data, 2, **options)
+    with pytest.raises(TypeError, match="list"):
+        lsfast.sca(groups[0], 2)
+    with pytest.raises(ValueError, match="pass group"):
+        lsfast.sca(groups, 2).transform(groups[0])
