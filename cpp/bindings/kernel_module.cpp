@@ -9,12 +9,21 @@
 namespace lsfast::simd {
 
 template <class T>
-constexpr ProductKernels<T> products{&combine<T, false>, &combine<T, true>, &dots<T>, &widen<T>,
-                                     &scale_columns<T>};
+constexpr ProductKernels<T> products{&combine<T, T, false>, &combine<T, T, true>, &dots<T, T>,
+                                     &widen<T>, &scale_columns<T>};
 
-constinit Kernels table{products<float>, products<double>, &column_dots, &load,
-                        &subtract,       &multiply,        &hide,        &scan,
-                        &read_as,        &standardize};
+constinit Kernels table{products<float>,
+                        products<double>,
+                        &combine<double, float, false>,
+                        &dots<double, float>,
+                        &column_dots,
+                        &load,
+                        &subtract,
+                        &multiply,
+                        &hide,
+                        &scan,
+                        &read_as,
+                        &standardize};
 
 }  // namespace lsfast::simd
 

@@ -22,13 +22,20 @@ using Packet = typename packet_traits<T>::type;
 template <class T>
 inline constexpr int width = packet_traits<T>::size;
 
-// Reads and writes the first `count` lanes only; the others read as zero.
+// Reads and writes the first `count` lanes only; the others read as zero. Floats can be read
+// into lanes of doubles.
 template <class T>
 class FirstLanes {
  public:
 #if defined(EIGEN_VECTORIZE_AVX512)
   explicit FirstLanes(Index count) : mask_(static_cast<__mmask16>((1u << count) - 1)) {}
-  __m512 load(const float* from) const { return _mm512_maskz_loadu_ps(mask_, from); }
+  Packet<T> load(const float* from) const {
+    if constexpr (sizeof(T) == 4) {
+      return _mm512_maskz_loadu_ps(mask_, from);
+    } else {
+      return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(mask_, from));
+    }
+  }
   __m512d load(const double* from) const { return _mm512_maskz_loadu_pd(mask_, from); }
   void store(float* to, __m512 value) const { _mm512_mask_storeu_ps(to, mask_, value); }
   void store(double* to, __m512d value) const { _mm512_mask_storeu_pd(to, mask_, value); }
@@ -37,18 +44,28 @@ class FirstLanes {
   __mmask16 mask_;
 #elif defined(EIGEN_VECTORIZE_AVX2)
   explicit FirstLanes(Index count)
-      : mask_(_mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count * sizeof(T) / 4)),
-                                 _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))) {}
-  __m256 load(const float* from) const { return _mm256_maskload_ps(from, mask_); }
+      : mask_(first_words(count * sizeof(T) / 4)), float_mask_(first_words(count)) {}
+  Packet<T> load(const float* from) const {
+    if constexpr (sizeof(T) == 4) {
+      return _mm256_maskload_ps(from, mask_);
+    } else {
+      return _mm256_cvtps_pd(_mm_maskload_ps(from, _mm256_castsi256_si128(float_mask_)));
+    }
+  }
   __m256d load(const double* from) const { return _mm256_maskload_pd(from, mask_); }
   void store(float* to, __m256 value) const { _mm256_maskstore_ps(to, mask_, value); }
   void store(double* to, __m256d value) const { _mm256_maskstore_pd(to, mask_, value); }
 
  private:
-  __m256i mask_;
+  static __m256i first_words(Index count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+  __m256i mask_, float_mask_;
 #else
   explicit FirstLanes(Index count) : count_(count) {}
-  Packet<T> load(const T* from) const {
+  template <class From>
+  Packet<T> load(const From* from) const {
     T lanes[width<T>];
     for (int i = 0; i < width<T>; ++i) lanes[i] = i < count_ ? from[i] : T(0);
     return ploadu<Packet<T>>(lanes);
@@ -69,6 +86,17 @@ class FirstLanes {
 template <class T>
 struct AllLanes {
   Packet<T> load(const T* from) const { return ploadu<Packet<T>>(from); }
+  Packet<T> load(const float* from) const
+    requires(sizeof(T) == 8)
+  {
+#if defined(EIGEN_VECTORIZE_AVX512)
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif defined(EIGEN_VECTORIZE_AVX2)
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    return FirstLanes<T>(width<T>).load(from);
+#endif
+  }
   void store(T* to, Packet<T> value) const { pstoreu(to, value); }
 };
 

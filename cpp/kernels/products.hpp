@@ -43,9 +43,9 @@ class Prefetcher {
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
-template <class T>
+template <class T, class A>
 struct Tile {
-  const T* a;
+  const A* a;
   const T* b;
   T* c;
   Index rows;
@@ -56,13 +56,13 @@ inline constexpr int combine_columns = n_registers == 32 ? 8 : 6;
 
 // A tile of c = a b with b(l, j) at b[l * b_row + j * b_column]: each b(l, j) is broadcast
 // against `Packets` registers from column l of a.
-template <class T, int Packets, int Columns, bool Partial>
-void combine_tile(const Product<T>& p, Tile<T> tile, Index b_row, Index b_column,
+template <class T, class A, int Packets, int Columns, bool Partial>
+void combine_tile(const Product<T, A>& p, Tile<T, A> tile, Index b_row, Index b_column,
                   Prefetcher& prefetcher) {
   const FirstLanes<T> last(Partial ? tile.rows - (Packets - 1) * width<T> : width<T>);
-  const auto load = [&](const T* column, int i) LSFAST_INLINE_LAMBDA {
-    const T* from = column + i * width<T>;
-    return Partial && i == Packets - 1 ? last.load(from) : ploadu<Packet<T>>(from);
+  const auto load = [&](const auto* column, int i) LSFAST_INLINE_LAMBDA {
+    const auto* from = column + i * width<T>;
+    return Partial && i == Packets - 1 ? last.load(from) : AllLanes<T>{}.load(from);
   };
   const Index lda = p.lda, ldc = p.ldc;
   const bool accumulate = p.accumulate;
@@ -74,7 +74,7 @@ void combine_tile(const Product<T>& p, Tile<T> tile, Index b_row, Index b_column
   }
   Prefetcher ahead = prefetcher;
   for (Index left = p.k; left > 0; --left, tile.a += lda, tile.b += b_row) {
-    ahead.advance<ceil_div(Packets * sizeof(Packet<T>), 64)>();
+    ahead.advance<ceil_div(Packets * width<T> * sizeof(A), 64)>();
     Packet<T> x[Packets];
     // `ahead` fills the second-level cache; the next tile moves on to the first.
     LSFAST_UNROLL for (int i = 0; i < Packets; ++i)
@@ -96,10 +96,11 @@ void combine_tile(const Product<T>& p, Tile<T> tile, Index b_row, Index b_column
 
 // Entry [p][j] has j + 1 columns. Row p = 0 holds the full tiles, and p > 0 those that end
 // within their p-th register.
-template <class T, int... I>
+template <class T, class A, int... I>
 constexpr auto combine_tiles(std::integer_sequence<int, I...>) {
-  return std::array{&combine_tile < T, I < combine_columns ? combine_packets : I / combine_columns,
-                    I % combine_columns + 1, I >= combine_columns > ...};
+  return std::array{
+      &combine_tile<T, A, (I < combine_columns ? combine_packets : I / combine_columns),
+                    I % combine_columns + 1, (I >= combine_columns)>...};
 }
 
 // Columns are shared out evenly, since a last tile of one or two would idle the multipliers.
@@ -116,10 +117,10 @@ class ColumnSplit {
   Index size_, larger_ = 0;
 };
 
-template <class T, bool TransposeB>
-void combine(const Product<T>& p) {
-  static constexpr auto tiles =
-      combine_tiles<T>(std::make_integer_sequence<int, (combine_packets + 1) * combine_columns>{});
+template <class T, class A, bool TransposeB>
+void combine(const Product<T, A>& p) {
+  static constexpr auto tiles = combine_tiles<T, A>(
+      std::make_integer_sequence<int, (combine_packets + 1) * combine_columns>{});
   constexpr Index tile_rows = combine_packets * width<T>;
   const Index b_row = TransposeB ? p.ldb : 1, b_column = TransposeB ? 1 : p.ldb;
   const ColumnSplit split(p.n, combine_columns);
@@ -138,8 +139,8 @@ inline constexpr int dot_rows = n_registers == 32 ? 4 : 3;
 inline constexpr int dot_columns = n_registers == 32 ? 6 : 4;
 
 // A tile of c = a' b: Rows x Columns dot products, each in one register.
-template <class T, int Rows, int Columns>
-void dot_tile(const Product<T>& p, Tile<T> tile, Prefetcher& prefetcher) {
+template <class T, class A, int Rows, int Columns>
+void dot_tile(const Product<T, A>& p, Tile<T, A> tile, Prefetcher& prefetcher) {
   const Index lda = p.lda, ldb = p.ldb, ldc = p.ldc;
   Packet<T> sums[Columns][Rows];
   LSFAST_UNROLL for (int j = 0; j < Columns; ++j) {
@@ -147,7 +148,7 @@ void dot_tile(const Product<T>& p, Tile<T> tile, Prefetcher& prefetcher) {
   }
   Prefetcher ahead = prefetcher;
   for_each_packet<T>(p.k, [&](Index l, const auto& lanes) LSFAST_INLINE_LAMBDA {
-    ahead.advance<ceil_div(Rows * sizeof(Packet<T>), 64)>();
+    ahead.advance<ceil_div(Rows * width<T> * sizeof(A), 64)>();
     Packet<T> x[Rows];
     LSFAST_UNROLL for (int i = 0; i < Rows; ++i) __builtin_prefetch(tile.a + (Rows + i) * lda + l);
     LSFAST_UNROLL for (int i = 0; i < Rows; ++i) x[i] =
@@ -164,15 +165,15 @@ void dot_tile(const Product<T>& p, Tile<T> tile, Prefetcher& prefetcher) {
   }
 }
 
-template <class T, int... I>
+template <class T, class A, int... I>
 constexpr auto dot_tiles(std::integer_sequence<int, I...>) {
-  return std::array{&dot_tile<T, I / dot_columns + 1, I % dot_columns + 1>...};
+  return std::array{&dot_tile<T, A, I / dot_columns + 1, I % dot_columns + 1>...};
 }
 
-template <class T>
-void dots(const Product<T>& p) {
+template <class T, class A>
+void dots(const Product<T, A>& p) {
   static constexpr auto tiles =
-      dot_tiles<T>(std::make_integer_sequence<int, dot_rows * dot_columns>{});
+      dot_tiles<T, A>(std::make_integer_sequence<int, dot_rows * dot_columns>{});
   const ColumnSplit split(p.n, dot_columns);
   Prefetcher prefetcher(p.ahead, ceil_div(p.m, dot_rows) * split.count * ceil_div(p.k, width<T>));
   // Groups of columns of b that fit the first-level cache stay there while a goes by.

@@ -24,10 +24,10 @@ struct Ahead {
 };
 
 // Arguments of a product whose result c is m x n, with inner dimension k.
-template <class T>
+template <class T, class A = T>
 struct Product {
   Index m, n, k;
-  const T* a;
+  const A* a;
   Index lda;
   const T* b;
   Index ldb;
@@ -98,6 +98,9 @@ struct Standardize {
 struct Kernels {
   ProductKernels<float> f32;
   ProductKernels<double> f64;
+  // In float64, with `a` stored as float32.
+  void (*mixed_a_b)(const Product<double, float>&);
+  void (*mixed_at_b)(const Product<double, float>&);
   // out[j] = a_j' b_j
   void (*column_dots)(Index m, Index n, const double* a, Index lda, const double* b, Index ldb,
                       double* out);

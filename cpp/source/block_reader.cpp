@@ -78,8 +78,8 @@ Strided strides_of(const Stack& stack, int n_axes) {
 }
 
 bool reads_in_place(const Array& array, const Cells& cells) {
-  return (array.type == Scalar::f8 || (array.type == Scalar::f4 && cells.single_precision)) &&
-         reads_values_only(cells) && stores_values(array, cells);
+  return (array.type == Scalar::f8 || array.type == Scalar::f4) && reads_values_only(cells) &&
+         stores_values(array, cells);
 }
 
 bool reads_as_float32(const Array& array, const Cells& cells, const Unfolding& unfolding) {

@@ -61,7 +61,8 @@ struct Panel {
   T* data;
 };
 
-// Whether a pass can multiply the stored numbers, with no buffer between; and do so in float32.
+// Whether a pass can multiply the stored numbers, with no buffer between; and whether they are
+// float32.
 bool reads_in_place(const Array& array, const Cells& cells);
 bool reads_as_float32(const Array& array, const Cells& cells, const Unfolding& unfolding);
 

@@ -18,7 +18,8 @@ Unfolding view_for(const Axes& layout, const Axes& summed, const Axes& kept) {
 }
 
 // A tile is a stretch of kept cells. Its sums stay in cache while the summed cells go by in blocks.
-template <class T>
+// The arithmetic is in T, and blocks are read as Stored.
+template <class T, class Stored = T>
 class Contraction {
  public:
   Contraction(const Array& array, const Cells& cells, const Unfolding& view, const Weights& weights,
@@ -67,6 +68,14 @@ class Contraction {
     return std::clamp<Index>(4096 / weights_.width, 12, 96 / copies) * lanes;
   }
 
+  auto kernel() const {
+    if constexpr (sizeof(Stored) < sizeof(T)) {
+      return dots_ ? kernels->mixed_at_b : kernels->mixed_a_b;
+    } else {
+      return dots_ ? kernels_for<T>().at_b : kernels_for<T>().a_b;
+    }
+  }
+
   struct Place {
     Range rows, columns;
   };
@@ -86,7 +95,6 @@ class Contraction {
   }
 
   void sum_tiles(Range tiles, Range blocks, Matrix& out) const {
-    const ProductKernels<T>& products = kernels_for<T>();
     const Index width = weights_.width;
     BlockReader reader(array_, cells_, view_);
     // Weights are written for a window of blocks, which usually covers the whole task.
@@ -107,15 +115,14 @@ class Contraction {
                              : tile + 1 < tiles.end ? place(tile + 1, first)
                              : end < blocks.end     ? place(tiles.begin, end)
                                                     : Place{};
-          const Block<T> cells = reader.read<T>(rows, columns);
+          const Block<Stored> cells = reader.read<Stored>(rows, columns);
           const Index summed_so_far = (block - first) % span;
-          (dots_ ? products.at_b : products.a_b)(
-              {kept.size(), width, summed_[block].size(), cells.data, cells.ld,
-               weights.data + (block - first) * summed_.step, weights.ld, sums.data, sums.ld,
-               summed_so_far > 0, reader.ahead(next.rows, next.columns)});
+          kernel()({kept.size(), width, summed_[block].size(), cells.data, cells.ld,
+                    weights.data + (block - first) * summed_.step, weights.ld, sums.data, sums.ld,
+                    summed_so_far > 0, reader.ahead(next.rows, next.columns)});
           if (summed_so_far + 1 == span || block + 1 == end) {
-            products.widen(kept.size(), width, sums.data, sums.ld, result, out.rows(),
-                           block - summed_so_far > blocks.begin);
+            kernels_for<T>().widen(kept.size(), width, sums.data, sums.ld, result, out.rows(),
+                                   block - summed_so_far > blocks.begin);
           }
         }
       }
@@ -142,10 +149,13 @@ void contract_array(const Array& array, const Axes& layout, const Cells& cells,
   out.values.conservativeResize(1, cell_count(out.lengths) * weights.width);
   out.values.resize(cell_count(out.lengths), weights.width);
   const Unfolding view = view_for(layout, weights.axes, out.axes);
-  if (reads_as_float32(array, cells, view)) {
-    Contraction<float>(array, cells, view, weights, out.values.rows()).run(out.values, team);
+  const Index n_kept = out.values.rows();
+  if (!reads_as_float32(array, cells, view)) {
+    Contraction<double>(array, cells, view, weights, n_kept).run(out.values, team);
+  } else if (cells.single_precision) {
+    Contraction<float>(array, cells, view, weights, n_kept).run(out.values, team);
   } else {
-    Contraction<double>(array, cells, view, weights, out.values.rows()).run(out.values, team);
+    Contraction<double, float>(array, cells, view, weights, n_kept).run(out.values, team);
   }
 }
 

@@ -60,6 +60,7 @@ def test_every_tile_width_and_tail(dtype, rtol):
         X = rng.normal(size=(1 + n % 5, 3 + n % 7, n)).astype(dtype)
         for rank in (1 + n % 17, 1 + (5 * n) % 27):
             check_passes((X, []), NumpySource(X), rank, rtol=rtol)
+            check_passes((X, []), NumpySource(X), rank, PLAIN | dict(single_precision=False))
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [("f8", 1e-12), ("f4", 1e-5)])
