@@ -22,6 +22,7 @@ from timing import best_time
 
 GOAL_SHAPE = (200_000, 200)
 GOAL_ANSWERS = (200_000, 30)
+LARGE = [(5000, 1000), (3000, 2500)]
 FORMS: dict[str, Callable[[np.ndarray], Any]] = {
     "C": np.asarray,
     "Fortran": np.asfortranarray,
@@ -135,7 +136,7 @@ def inputs(method: str, suite: str) -> Iterator[tuple[np.ndarray, str]]:
     shapes = {
         "goal": [goal],
         "ends": [(150, 4), (200, 20_000)],
-        "other": [(1_000_000, 8), (3000, 50), (5000, 200 if categorical else 1000)],
+        "other": [(1_000_000, 8), (3000, 50), *([(5000, 200)] if categorical else LARGE)],
     }
     yield from ((make(*shape), forms[0]) for shape in shapes[suite])
 

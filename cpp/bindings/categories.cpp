@@ -104,19 +104,26 @@ void bind_pass(py::module_& module, const char* name, bool per_row,
   });
 }
 
-py::tuple homals(py::handle data, py::handle tuple, const Vector& counts, Index rank, Matrix init,
-                 double total, Index, double tol, Index max_iter, std::uint64_t seed, int n_threads,
-                 py::handle callback) {
+py::tuple homals(py::handle data, py::handle tuple, const Vector& counts, Index rank,
+                 const Matrix& init, double total, Index, double tol, Index max_iter,
+                 std::uint64_t seed, int n_threads, py::handle callback) {
   const auto team = make_team(n_threads);
   const auto source = open_table(data, *team);
   const Coding coding = to_coding(tuple);
   require_shape(counts.size() == coding.n_categories && init.rows() == counts.size() &&
                 init.cols() <= rank && counts.size() > 3 * (rank + spare_dimensions));
   Race race(*team, to_callback(callback));
-  HomalsFit fit = [&] {
+  const Vector roots = counts.cwiseSqrt();
+  const EigenProblem problem{homals_step(*source, coding, counts),
+                             roots,
+                             roots.asDiagonal() * init,
+                             rank,
+                             total,
+                             {tol, max_iter},
+                             seed};
+  EigenFit fit = [&] {
     const py::gil_scoped_release release;
-    return fit_homals(*source, coding, counts,
-                      {rank, std::move(init), total, {tol, max_iter}, seed}, race);
+    return leading_eigen(problem, race);
   }();
   return py::make_tuple(std::move(fit.spectrum.values), std::move(fit.spectrum.vectors),
                         lsfast::to_python(fit.report));

@@ -112,17 +112,19 @@ py::tuple regression_in_units(const Vector& mean, const Vector& spread, const Ma
 
 // (the fit, None), or else (None, the moments) for the caller to take another route.
 py::tuple fit_regression(py::handle data, Index p, bool center, bool single, int n_threads) {
+  const auto team = make_team(n_threads);
+  const auto source = open_table(data, *team);
+  require_shape(0 < p && p < source->n_columns);
   Moments moments;
   std::optional<Regression> fit;
-  const Index n_rows = on_table(data, n_threads, [&](const TableSource& source) {
-    require_shape(0 < p && p < source.n_columns);
-    moments = find_moments(source, center, true);
-    if (moments.finite) fit = regress(source, moments, p);
-    return source.n_rows;
-  });
+  {
+    const py::gil_scoped_release release;
+    moments = find_moments(*source, center, true);
+    if (moments.finite) fit = regress(*source, moments, p, *team);
+  }
   if (!fit) return py::make_tuple(py::none(), to_python(std::move(moments)));
   return py::make_tuple(regression_in_units(moments.mean, moments.spread, fit->coefficients,
-                                            fit->unexplained, n_rows, single),
+                                            fit->unexplained, source->n_rows, single),
                         py::none());
 }
 

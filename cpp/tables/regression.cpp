@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "dense/decompositions.hpp"
-#include "runtime/random.hpp"
+#include "linalg/cholesky.hpp"
 
 namespace lsfast {
 namespace {
@@ -13,49 +13,14 @@ namespace {
 // refinement multiplies the error by as much again.
 constexpr double needs_refinement = 1e3, needs_two_steps = 1e7, too_dependent = 1e10;
 
-// Cholesky's factorisation by panels, which leaves nearly all the work to the product kernel.
-bool factor_by_panels(Matrix& a) {
-  constexpr Index panel = 24, depth = 128;
-  const Index n = a.rows();
-  if (n <= panel) return cholesky(a, n, 0);
-  for (Index j = 0; j < n; j += panel) {
-    const Index width = std::min(panel, n - j), below = n - j - width;
-    const Matrix negated = -a.block(j, 0, width, j);
-    for (Index l = 0; l < j; l += depth) {
-      kernels->f64.a_bt({n - j, width, std::min(depth, j - l), &a(j, l), n, &negated(0, l), width,
-                         &a(j, j), n, true});
-    }
-    Matrix corner = a.block(j, j, width, width);
-    if (!cholesky(corner, width, 0)) return false;
-    a.block(j, j, width, width) = corner;
-    for (Index c = 0; c < width; ++c) {
-      auto column = a.col(j + c).tail(below);
-      for (Index l = 0; l < c; ++l) column -= corner(c, l) * a.col(j + l).tail(below);
-      column /= corner(c, c);
-    }
-  }
-  return true;
-}
-
-// The norm of the inverse, from below, by inverse iteration.
-double inverse_norm(const Matrix& lower) {
-  Matrix x = Random(0).centred(lower.rows(), 1);
-  for (int step = 0; step < 3; ++step) {
-    x /= x.norm();
-    cholesky_solve(lower, lower.rows(), x.data());
-  }
-  return x.norm();
-}
-
 }  // namespace
 
 std::optional<Regression> regress(const TableSource& source, const Moments& moments,
-                                  Index n_predictors) {
+                                  Index n_predictors, Team& team) {
   const Matrix& r = moments.correlations;
   const Index p = n_predictors, q = r.cols() - p;
   Matrix lower = r.topLeftCorner(p, p);
-  if (!factor_by_panels(lower)) return {};
-  const double amplification = inverse_norm(lower);
+  const double amplification = factor_by_panels(lower, team);
   if (!(amplification < too_dependent)) return {};
   const auto solve = [&](Matrix right) {
     for (Index j = 0; j < q; ++j) cholesky_solve(lower, p, &right(0, j));

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "runtime/team.hpp"
 #include "tables/moments.hpp"
 
 namespace lsfast {
@@ -16,7 +17,7 @@ struct Regression {
 // Regresses the later columns of the table on the first `n_predictors`. Gives nothing if those
 // are so nearly dependent that refinement might not converge.
 std::optional<Regression> regress(const TableSource& source, const Moments& moments,
-                                  Index n_predictors);
+                                  Index n_predictors, Team& team);
 
 // A regression in the data's units.
 struct Equations {

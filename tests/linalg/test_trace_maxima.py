@@ -60,6 +60,17 @@ def test_bounds_are_attained_and_never_beaten(p, q):
         assert tried.sum(axis=(1, 2)).max() <= best.value + 1e-12
 
 
+@pytest.mark.parametrize("top", [[9, 9, 9, 9], [1.002, 1.001, 1.0005, 1.0004], [1e8, 5, 4, 3]])
+def test_few_eigenvectors_of_a_large_matrix(top):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(620, 620)))[0]
+    A = axes * np.append(top, rng.uniform(-20, 1, 616)) @ axes.T
+    best = linalg.max_quadratic_form(A, 3)
+    assert_allclose(best.terms, top[:3], atol=1e-14 * top[0])
+    assert_allclose(A @ best.x, best.x * best.terms, atol=1e-12 * max(top[0], 20))
+    assert_allclose(best.x.T @ best.x, np.eye(3), atol=1e-13)
+
+
 def test_square_roots():
     S = [[2.92, 1.44], [1.44, 2.08]]
     assert_allclose(linalg.sqrt(S), [[1.64, 0.48], [0.48, 1.36]])

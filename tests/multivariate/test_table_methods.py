@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-SHAPES = [(40, 5), (700, 30), (600, 290), (12, 40), (280, 600), (20, 20)]
+SHAPES = [(40, 5), (700, 30), (600, 290), (12, 40), (280, 600), (900, 640), (600, 700), (20, 20)]
 
 
 def table(n, p, seed=0):

@@ -33,7 +33,7 @@ def as_square(value: object, name: str) -> Floats:
 
 def size_of(matrix: Floats) -> float:
     """A power of two near the largest entry. Dividing by it is exact, and makes squares safe."""
-    return float(np.ldexp(0.5, np.frexp(np.abs(matrix).max())[1]))
+    return float(np.ldexp(0.5, np.frexp(max(matrix.max(), -matrix.min()))[1]))
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._data.checks import check_flag, check_integer
+from lsfast._data.iteration import check_threads
 from lsfast._data.tables import as_table
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_matrix, as_square, dense
+from lsfast.linalg._arguments import as_matrix, as_square, dense, size_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,8 +87,27 @@ def max_quadratic_form(A: ArrayLike, rank: int = 1) -> Maximum:
     matrix = as_square(A, "A")
     rank = check_integer(rank, "rank", least=1, most=len(matrix))
     matrix *= 0.5
-    values, vectors = np.linalg.eigh(matrix + matrix.T)
-    terms, x = values[::-1][:rank].copy(), vectors[:, ::-1][:, :rank]
+    return symmetric_maximum(matrix + matrix.T, rank, check_threads(None))
+
+
+def worth_iterating(order: int, rank: int) -> bool:
+    """Whether a few eigenvectors come sooner from products than from the whole decomposition."""
+    return order >= 500 + 25 * rank
+
+
+def symmetric_maximum(matrix: Floats, rank: int, threads: int) -> Maximum:
+    """:func:`max_quadratic_form` for a symmetric matrix that needs no checking."""
+    found = None
+    if worth_iterating(len(matrix), rank):
+        size = size_of(matrix)
+        # Past this many iterations, the whole decomposition would have been cheaper.
+        budget = 50 + len(matrix) // (rank + 2)
+        found = _core.leading_eigenvectors((matrix / size).T, rank, budget, threads)
+    if found is None:
+        values, vectors = np.linalg.eigh(matrix)
+        terms, x = values[::-1][:rank].copy(), vectors[:, ::-1][:, :rank]
+    else:
+        terms, x = found[0] * size, found[1]
     return Maximum(x=x * _core.column_signs(x), value=float(terms.sum()), terms=terms)
 
 
@@ -102,7 +122,11 @@ def max_bilinear_form(A: ArrayLike, rank: int = 1) -> BilinearMaximum:
     10.0
     """
     matrix = as_matrix(A, "A")
-    rank = check_integer(rank, "rank", least=1, most=min(matrix.shape))
+    return bilinear_maximum(matrix, check_integer(rank, "rank", least=1, most=min(matrix.shape)))
+
+
+def bilinear_maximum(matrix: Floats, rank: int) -> BilinearMaximum:
+    """:func:`max_bilinear_form` for a matrix that needs no checking."""
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
     signs, terms = _core.column_signs(left[:, :rank]), values[:rank]
     return BilinearMaximum(

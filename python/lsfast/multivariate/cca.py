@@ -14,9 +14,9 @@ from lsfast._results.base import Result
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning
-from lsfast.linalg import max_bilinear_form
+from lsfast.linalg._forms import bilinear_maximum
 from lsfast.linalg._range import Range
-from lsfast.multivariate.reduction import Span, padded, reduce_pair, warn_if_short
+from lsfast.multivariate.reduction import WELL_POSED, Pair, Span, padded, warn_if_short
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -96,55 +96,94 @@ def cca(
     rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
     ridges = ridge if isinstance(ridge, tuple | list) and len(ridge) == 2 else (ridge, ridge)
     x_ridge, y_ridge = (check_nonnegative(value, "ridge") for value in ridges)
-    x_side, y_side = reduce_pair(x, y, True, check_threads(threads))
+    threads = check_threads(threads)
+    pair = Pair(x, y, True, threads)
 
     # Whitening turns both constraints into orthonormality, which leaves a bilinear form.
-    first, second = _Whitening(x_side.span, x_ridge), _Whitening(y_side.span, y_ridge)
-    found = min(rank, first.rank, second.rank)
+    first, second, cross = _whiten(pair, x_ridge, y_ridge, threads)
+    x_rank, y_rank = cross.shape
+    found = min(rank, x_rank, y_rank)
     warn_if_short(found, rank)
-    _warn_if_artefact(first.rank, second.rank, x_ridge, y_ridge, x.n_rows)
-    best = max_bilinear_form(first.variates.T @ second.variates, found)
-    x_weights, x_loadings, x_spread = first.standardized(best.x)
-    y_weights, y_loadings, y_spread = second.standardized(best.y)
-    signs = _core.column_signs(x_loadings)
-    correlations = np.minimum(best.terms / x_spread / y_spread, 1)
+    _warn_if_artefact(x_rank, y_rank, x_ridge, y_ridge, x.n_rows)
+    best = bilinear_maximum(cross, found)
+    x_both, x_spread = first.standardized(best.x)
+    y_both, y_spread = second.standardized(best.y)
+    signs = _core.column_signs(x_both[1])
+    (x_weights, x_loadings), (y_weights, y_loadings) = (
+        padded(both * signs, rank) for both in (x_both, y_both)
+    )
+    correlations = np.minimum(best.terms / (x_spread * y_spread), 1)
+    total = float(correlations.sum())
     return CcaResult(
         correlations=padded(correlations, rank),
         penalized_correlations=padded(np.minimum(best.terms, 1), rank),
-        x_weights=padded(x_weights * signs, rank),
-        y_weights=padded(y_weights * signs, rank),
-        x_loadings=padded(x_loadings * signs, rank),
-        y_loadings=padded(y_loadings * signs, rank),
-        x_rank=first.rank,
-        y_rank=second.rank,
-        x_variables=Variables.of(x, x_side.moments),
-        y_variables=Variables.of(y, y_side.moments),
-        loss=2 * x.n_rows * float(np.sum(1 - correlations)),
-        explained=float(correlations.mean()),
+        x_weights=x_weights,
+        y_weights=y_weights,
+        x_loadings=x_loadings,
+        y_loadings=y_loadings,
+        x_rank=x_rank,
+        y_rank=y_rank,
+        x_variables=Variables.of(x, pair.x),
+        y_variables=Variables.of(y, pair.y),
+        loss=2 * x.n_rows * (found - total),
+        explained=total / found,
     )
 
 
+@dataclass(slots=True)
 class _Whitening:
-    """Weights B with ``B'(R + ridge I)B = I`` that span a table, and their variates."""
+    """Weights B with ``B'(R + ridge I)B = I`` that span a table."""
 
-    def __init__(self, span: Span, ridge: float) -> None:
-        space = Range(span.matrix, span.noise)
-        self.rank, self._span = space.rank, span
-        if ridge:
-            axes = max_bilinear_form(space.basis.T @ span.matrix, space.rank)
-            lengths = np.sqrt(axes.terms**2 + ridge)
-            self._weights = axes.y / lengths
-            self.variates = space.basis @ axes.x * (axes.terms / lengths)
-        else:
-            self._weights, self.variates = space.solve(np.eye(space.rank)), space.basis
+    both: Floats
+    """B on top of the covariances R B."""
+    ridge: float
+    span: Span | None = None
 
-    def standardized(self, directions: Floats) -> tuple[Floats, Floats, Floats]:
-        """Weights and loadings for variates of variance 1, and the spreads that those had."""
-        variates = self.variates @ directions
-        spread = np.linalg.norm(variates, axis=0)
-        both = np.hstack([self._weights @ directions, self._span.matrix.T @ variates])
-        weights, loadings = np.hsplit(self._span.expand(both), 2)
-        return weights / spread, loadings / spread, spread
+    def standardized(self, directions: Floats) -> tuple[Floats, Floats | float]:
+        """Weights on top of loadings for variates of variance 1, and the spreads these had."""
+        both = self.both @ directions
+        spread = 1.0
+        if self.ridge:
+            spread = np.sqrt(np.sum(both[0] * both[1], axis=0))
+            both /= spread
+        if self.span is not None:
+            both = np.array(np.hsplit(self.span.expand(np.hstack(list(both))), 2))
+        return both, spread
+
+
+def _whiten(
+    pair: Pair, x_ridge: float, y_ridge: float, threads: int
+) -> tuple[_Whitening, _Whitening, Floats]:
+    """Of both tables, and the covariances between their whitened variates."""
+    if pair.tall:
+        first = _from_correlations(pair.x.correlations, x_ridge, threads)
+        second = first and _from_correlations(pair.y.correlations, y_ridge, threads)
+        if first and second:
+            p = len(pair.x.spread)
+            return first, second, first.both[0].T @ pair.joint.correlations[:p, p:] @ second.both[0]
+    x_span, y_span = pair.spans()
+    first, x_variates = _from_span(x_span, x_ridge)
+    second, y_variates = _from_span(y_span, y_ridge)
+    return first, second, x_variates.T @ y_variates
+
+
+def _from_correlations(R: Floats, ridge: float, threads: int) -> _Whitening | None:
+    """None unless R is well conditioned."""
+    weights = _core.cholesky_root(R, WELL_POSED, True, threads)
+    if weights is not None and ridge:
+        weights = _core.cholesky_root(R + ridge * np.eye(len(R)), np.inf, True, threads)
+    return None if weights is None else _Whitening(np.array([weights, R @ weights]), ridge)
+
+
+def _from_span(span: Span, ridge: float) -> tuple[_Whitening, Floats]:
+    space = Range(span.matrix, span.noise)
+    if ridge:
+        axes = bilinear_maximum(space.basis.T @ span.matrix, space.rank)
+        lengths = np.sqrt(axes.terms**2 + ridge)
+        weights, variates = axes.y / lengths, space.basis @ axes.x * (axes.terms / lengths)
+    else:
+        weights, variates = space.solve(np.eye(space.rank)), space.basis
+    return _Whitening(np.array([weights, span.matrix.T @ variates]), ridge, span), variates
 
 
 def _warn_if_artefact(x_rank: int, y_rank: int, x_ridge: float, y_ridge: float, n: int) -> None:

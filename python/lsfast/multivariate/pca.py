@@ -24,12 +24,13 @@ from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning
 from lsfast.linalg import Maximum, max_bilinear_form
+from lsfast.linalg._forms import symmetric_maximum, worth_iterating
 from lsfast.linalg._range import EPSILON
 from lsfast.multivariate.reduction import (
     SURE,
     View,
     padded,
-    relative_sizes,
+    preprocessed_sizes,
     warn_if_short,
 )
 from lsfast.multivariate.rotation import Method, RotationOptions, explained_variances, rotate_again
@@ -168,7 +169,7 @@ def pca(
         moments, n_samples = find_moments(table, correlations=not wide, threads=threads), n
     if standardize:
         check_varying(table, moments.spread)
-    sizes, unit = (np.ones(p), 1.0) if standardize else relative_sizes(moments.spread)
+    sizes, unit = preprocessed_sizes(moments.spread, standardize)
 
     view = View(table.data, n, moments, sizes, wide, threads)
     values, axes, data_rank = _given_axes(view.spectrum()) if precomputed else _axes(view, rank)
@@ -204,8 +205,14 @@ def pca(
 
 
 def _axes(view: View, rank: int) -> tuple[Floats, Floats, int]:
-    """The eigenvalues and eigenvectors of M'M, and the rank of M."""
-    spectrum = view.spectrum()
+    """The eigenvalues and eigenvectors of M'M, and the rank of M.
+
+    The eigenvalues beyond ``rank`` may come as one sum.
+    """
+    gram = view.gram()
+    if worth_iterating(len(gram), rank) and (leading := _leading_axes(view, gram, rank)):
+        return leading
+    spectrum = view.spectrum(gram)
     values = spectrum.terms
     # Neither the last kept eigenvalue nor the loss may drown in rounding.
     accurate = min(values[rank - 1], values[min(rank, len(values) - 1) :].sum()) > SURE * values[0]
@@ -218,6 +225,22 @@ def _axes(view: View, rank: int) -> tuple[Floats, Floats, int]:
         return values, spectrum.x, data_rank
     best = max_bilinear_form(root, len(root))
     return best.terms**2, best.y, data_rank
+
+
+def _leading_axes(view: View, gram: Floats, rank: int) -> tuple[Floats, Floats, int] | None:
+    """Without the other eigenvalues, if none of them is in doubt."""
+    order, total = len(gram), float(np.trace(gram))
+    if not total:
+        return None
+    # Centring takes the constant from the span of the samples. It goes back in for the test.
+    restored = gram + total / order**2 if view.transposed else gram
+    floor = SURE**2 * total + np.sum(np.square(view.noise))
+    if _core.cholesky_root(restored.T, 1 / floor, False, view.threads) is None:
+        return None
+    best = symmetric_maximum(gram, rank, view.threads)
+    if min(best.terms[-1], total - best.value) < 100 * SURE * best.terms[0]:
+        return None
+    return np.append(best.terms, total - best.value), best.x, order - view.transposed
 
 
 def _given_axes(spectrum: Maximum) -> tuple[Floats, Floats, int]:

@@ -6,7 +6,7 @@ measured again on the data, which makes the result as accurate as a QR decomposi
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +18,7 @@ from lsfast._results.variables import scaling_of
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning
 from lsfast.linalg import Maximum, max_bilinear_form, max_quadratic_form
+from lsfast.linalg._forms import symmetric_maximum
 from lsfast.linalg._range import significant
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 # An eigenvalue of cross-products above this share of the largest has ten correct digits.
 SURE = 1e-6
+# So has all that follows from a correlation matrix whose inverse has at most this norm.
+WELL_POSED = 1e5
 
 
 @dataclass(slots=True)
@@ -53,13 +56,16 @@ class View:
         noise = self.moments.noise * self.sizes
         return float(np.linalg.norm(noise)) / self.n_rows**0.5 if self.transposed else noise
 
-    def spectrum(self) -> Maximum:
-        """The eigendecomposition of M'M."""
+    def gram(self) -> Floats:
+        """M'M"""
         if self.transposed:
-            gram = _core.cross_products(self.data, self.scaling, True, self.threads) / self.n_rows
-        else:
-            gram = self.moments.correlations * self.sizes * self.sizes[:, None]
-        return max_quadratic_form(gram, len(gram))
+            return _core.cross_products(self.data, self.scaling, True, self.threads) / self.n_rows
+        return self.moments.correlations * self.sizes * self.sizes[:, None]
+
+    def spectrum(self, gram: Floats | None = None) -> Maximum:
+        """The eigendecomposition of M'M."""
+        gram = self.gram() if gram is None else gram
+        return symmetric_maximum(gram, len(gram), self.threads)
 
     def times(self, v: Floats) -> Floats:
         """M v"""
@@ -105,6 +111,11 @@ def relative_sizes(spread: Floats) -> tuple[Floats, float]:
     return spread / largest, largest
 
 
+def preprocessed_sizes(spread: Floats, standardize: bool) -> tuple[Floats, float]:
+    """The same for the columns after preprocessing."""
+    return (np.ones(len(spread)), 1.0) if standardize else relative_sizes(spread)
+
+
 @dataclass(slots=True)
 class Span:
     """A scaled table over the root of n, as ``F @ matrix @ B.T`` with orthonormal F and B.
@@ -117,10 +128,14 @@ class Span:
     """The relative error that each column of ``matrix`` inherits from the stored values."""
     expand: Callable[[Floats], Floats] = np.asarray
     """Multiplies by B."""
+    unit: float = 1.0
+    """All this is of the table over this number."""
 
 
 def tall_root(data: "TableData", n_rows: int, moments: Moments, threads: int) -> Floats:
     """A square matrix whose cross-products are the correlations, and exactly 0 where they are."""
+    if (lower := _core.cholesky_root(moments.correlations, WELL_POSED, False, threads)) is not None:
+        return lower.T
     varying = (moments.spread > 0).astype(float)
     view = View(data, n_rows, moments, varying, False, threads)
     return np.asarray(view.root(view.spectrum()) * varying)
@@ -153,39 +168,36 @@ def own_span(table: Table, moments: Moments, sizes: Floats, threads: int) -> Spa
     return Span(axes.y * axes.terms, 0.0, lambda w: view.times(axes.y / axes.terms @ w))
 
 
-@dataclass(slots=True)
-class Side:
-    """One of two tables about the same samples."""
+class Pair:
+    """Two centred tables about the same samples."""
 
-    moments: Moments
-    span: Span
-    unit: float
-    """The span is of the preprocessed table over this."""
+    def __init__(self, x: Table, y: Table, standardize: bool, threads: int) -> None:
+        self._tables, self._standardize, self._threads = (x, y), standardize, threads
+        self.tall = max(x.n_columns, y.n_columns) < x.n_rows
+        self.joint = find_moments(x, y, correlations=self.tall, threads=threads)
+        self.x = self.joint.part(slice(x.n_columns))
+        self.y = self.joint.part(slice(x.n_columns, None))
+        if standardize and not self.joint.spread.all():
+            check_varying(x, self.x.spread)
+            check_varying(y, self.y.spread)
 
+    def spans(self) -> tuple[Span, Span]:
+        """The preprocessed tables, in one orthonormal frame for the samples."""
+        x, y = self._tables
+        first, second = joint_spans(x, y, self.joint, self._threads) if self.tall else (None, None)
+        return self._span(x, self.x, first), self._span(y, self.y, second)
 
-def reduce_pair(x: Table, y: Table, standardize: bool, threads: int) -> tuple[Side, Side]:
-    """Centre two tables, and express both in one orthonormal frame for the samples."""
-    tall = max(x.n_columns, y.n_columns) < x.n_rows
-    moments = find_moments(x, y, correlations=tall, threads=threads)
-    parts = moments.part(slice(x.n_columns)), moments.part(slice(x.n_columns, None))
-    if standardize:
-        check_varying(x, parts[0].spread)
-        check_varying(y, parts[1].spread)
-    spans = joint_spans(x, y, moments, threads) if tall else (None, None)
-    sides = []
-    for table, part, span in zip((x, y), parts, spans, strict=True):
-        sizes, unit = (
-            (np.ones(table.n_columns), 1.0) if standardize else relative_sizes(part.spread)
-        )
-        if span is None:
-            sides.append(Side(part, own_span(table, part, sizes, threads), unit))
-        else:
-            sides.append(Side(part, Span(span.matrix * sizes, span.noise), unit))
-    return sides[0], sides[1]
+    def _span(self, table: Table, moments: Moments, standard: Span | None) -> Span:
+        sizes, unit = preprocessed_sizes(moments.spread, self._standardize)
+        if standard is None:
+            return replace(own_span(table, moments, sizes, self._threads), unit=unit)
+        return Span(standard.matrix * sizes, standard.noise, unit=unit)
 
 
 def padded(array: Floats, rank: int) -> Floats:
     """With zeros for the components that the data lack."""
+    if array.shape[-1] == rank:
+        return array
     full = np.zeros((*array.shape[:-1], rank))
     full[..., : array.shape[-1]] = array
     return full

@@ -16,7 +16,7 @@ from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast.linalg import max_bilinear_form
 from lsfast.linalg._range import Range
-from lsfast.multivariate.reduction import padded, reduce_pair, warn_if_short
+from lsfast.multivariate.reduction import Pair, padded, warn_if_short
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -95,9 +95,10 @@ def redundancy(
     rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
     check_workspace((x.n_rows + x.n_columns + y.n_columns) * rank, f"rank={rank}")
     standardize, threads = check_flag(standardize, "standardize"), check_threads(threads)
-    predictors, responses = reduce_pair(x, y, standardize, threads)
+    pair = Pair(x, y, standardize, threads)
+    predictors, responses = pair.spans()
 
-    space, target = Range(predictors.span.matrix, predictors.span.noise), responses.span.matrix
+    space, target = Range(predictors.matrix, predictors.noise), responses.matrix
     found = min(rank, space.rank, target.shape[1])
     warn_if_short(found, rank)
     values, residuals = np.empty(0), target
@@ -105,11 +106,11 @@ def redundancy(
     if found:
         best = max_bilinear_form(space.basis.T @ target, found)
         values, residuals = best.terms, target - space.basis @ best.x * best.terms @ best.y.T
-        loadings = responses.span.expand(best.y * values)
+        loadings = responses.expand(best.y * values)
         signs = _core.column_signs(loadings)
-        weights, loadings = predictors.span.expand(space.solve(best.x)) * signs, loadings * signs
+        weights, loadings = predictors.expand(space.solve(best.x)) * signs, loadings * signs
     weights, unit = padded(weights / predictors.unit, rank), responses.unit
-    x_variables = Variables.of(x, predictors.moments, standardize=standardize)
+    x_variables = Variables.of(x, pair.x, standardize=standardize)
     rest, total = float(np.sum(residuals**2)), float(np.sum(target**2))
     return RedundancyResult(
         eigenvalues=padded((values * unit) ** 2, rank),
@@ -118,7 +119,7 @@ def redundancy(
         scores=x_variables.project(x, weights, threads),
         x_rank=space.rank,
         x_variables=x_variables,
-        y_variables=Variables.of(y, responses.moments, standardize=standardize),
+        y_variables=Variables.of(y, pair.y, standardize=standardize),
         row_labels=row_labels(y.index if x.index is None else x.index),
         loss=rest * x.n_rows * unit * unit,
         explained=1 - rest / total if total else 1.0,
