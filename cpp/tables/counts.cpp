@@ -1,5 +1,4 @@
 // The passes over a table of categories. None forms the indicator matrix.
-#include <limits>
 #include <stdexcept>
 
 #include "tables/column_source.hpp"
@@ -29,16 +28,22 @@ class CategoryOf {
   const int* const categories_;
 };
 
-// mean = the mean of some columns of `points`
-void mean_of(const Matrix& points, const int* columns, Index count, double* __restrict mean) {
-  const Index k = points.rows();
-  std::fill_n(mean, k, 0.0);
-  for (Index j = 0; j < count; ++j) {
-    const double* point = &points(0, columns[j]);
-    for (Index l = 0; l < k; ++l) mean[l] += point[l];
-  }
-  const double weight = count > 0 ? 1.0 / count : std::numeric_limits<double>::quiet_NaN();
-  for (Index l = 0; l < k; ++l) mean[l] *= weight;
+// Points are worked on a few dimensions at a time, in registers.
+using Piece = Eigen::Array4d;
+constexpr Index piece = Piece::SizeAtCompileTime;
+
+// A column for each row of y, padded to whole pieces.
+Matrix as_points(const Matrix& y) {
+  Matrix points = Matrix::Zero(ceil_div(y.cols(), piece) * piece, y.rows());
+  points.topRows(y.cols()) = y.transpose();
+  return points;
+}
+
+// The mean of some columns of `points`, from dimension `first` on; NaN if there are none.
+Piece mean_of(const Matrix& points, Index first, const int* columns, Index count) {
+  Piece sum = Piece::Zero();
+  for (Index j = 0; j < count; ++j) sum += Piece::Map(&points(first, columns[j]));
+  return sum / static_cast<double>(count);
 }
 
 }  // namespace
@@ -141,29 +146,32 @@ Matrix ColumnSource::pair_counts(const Coding& coding) const {
 }
 
 Matrix ColumnSource::category_means(const Coding& coding, const Matrix& y) const {
-  const Matrix points = y.transpose();
+  const Matrix points = as_points(y);
   Matrix means(n_rows, y.cols());
-  for_each_answer(coding, most_tasks, 1.0 * n_columns * y.cols(),
-                  [&](Index, Index row, const int* categories, Index count) {
-                    const Panel<double> mean(Slot::sums, y.cols(), 1);
-                    mean_of(points, categories, count, mean.data);
-                    for (Index l = 0; l < y.cols(); ++l) means(row, l) = mean.data[l];
-                  });
+  const auto write = [&](Index, Index row, const int* categories, Index count) {
+    for (Index first = 0; first < y.cols(); first += piece) {
+      const Piece mean = mean_of(points, first, categories, count);
+      for (Index l = first; l < std::min(first + piece, y.cols()); ++l)
+        means(row, l) = mean(l - first);
+    }
+  };
+  for_each_answer(coding, most_tasks, 1.0 * n_columns * y.cols(), write);
   return means;
 }
 
 Matrix ColumnSource::category_image(const Coding& coding, const Matrix& y) const {
-  const Matrix points = y.transpose();
-  const Index k = y.cols();
+  const Matrix points = as_points(y);
+  const Index height = points.rows();
   const auto add = [&](Matrix& sums, Index, const int* categories, Index count) {
-    double* __restrict mean = Panel<double>(Slot::sums, k, 1).data;
-    mean_of(points, categories, count, mean);
-    for (Index j = 0; j < count; ++j) {
-      double* sum = &sums(0, categories[j]);
-      for (Index l = 0; l < k; ++l) sum[l] += mean[l];
+    for (Index first = 0; first < height; first += piece) {
+      const Piece mean = mean_of(points, first, categories, count);
+      double* const start = &sums(first, 0);
+      for (Index j = 0; j < count; ++j) Piece::Map(start + categories[j] * height) += mean;
     }
   };
-  return sum_over_answers(coding, k, 4.0 * n_columns * k, add).transpose();
+  return sum_over_answers(coding, height, 4.0 * n_columns * height, add)
+      .topRows(y.cols())
+      .transpose();
 }
 
 }  // namespace lsfast
