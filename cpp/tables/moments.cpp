@@ -79,6 +79,7 @@ Moments find_moments(const TableSource& source, bool center, bool with_correlati
     moments.mean(j) = shift + excess;
     moments.remainder(j) = (shift - moments.mean(j)) + excess;
     moments.spread(j) = std::sqrt(centred / n) / unit;
+    if (centred > 0 && !std::isnormal(moments.spread(j))) moments.finite = false;
     totals.squares(j) = centred > 0 ? 1 / std::sqrt(centred) : 0;
     totals.sums(j) /= std::sqrt(n);
   }

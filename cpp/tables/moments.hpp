@@ -12,7 +12,8 @@ struct Moments {
   Vector spread;
   // Of the standard scores, over n, if asked for. A constant column has zeros.
   Matrix correlations;
-  // If false, a cell is NaN or infinite, and the rest means nothing.
+  // If false, a cell is NaN or infinite, or a spread or its inverse overflows, and the rest means
+  // nothing.
   bool finite = true;
 
   // Reads standard scores, and zeros for a constant column.

@@ -66,9 +66,8 @@ Matrix ColumnSource::sum_products(const TableView& view, Matrix* totals) const {
   const auto& [along, across] = blocks;
   const Index width = across.length, n_pairs = across.count() * (across.count() + 1) / 2;
   const Index n_groups = blocks.n_groups(width * width);
-  std::vector<Matrix> products(n_groups), sums(totals ? n_groups : 0);
+  std::vector<Matrix> products(n_groups), sums(n_groups, Matrix::Zero(totals ? n_columns : 0, 2));
   for (Matrix& part : products) part.setZero(width, width);
-  for (Matrix& part : sums) part.setZero(width, 2);
 
   team_.run(n_groups * n_pairs, blocks.cells() * (width / 2 + 8), [&](Index task) {
     const Index group = task / n_pairs;

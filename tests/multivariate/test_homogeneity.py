@@ -63,6 +63,7 @@ def test_forms_of_the_same_answers(missing):
     text = pl.DataFrame(words.tolist(), orient="row")
     forms = [
         np.ma.array(codes, mask=absent),
+        list(np.ma.array(codes, mask=absent)),
         X.astype(">f4"),
         words,
         words.tolist(),

@@ -134,6 +134,8 @@ def test_labels_are_kept_as_plain_data():
     fit = lsfast.pca(frame.rename(index="row {}".format), 1)
     assert fit.variables.names == tuple(NAMES)
     assert (fit.row_labels.dtype.kind, fit.row_labels[2]) == ("U", "row 2")
+    frame.index = pd.date_range("2020", periods=len(Q), tz="UTC")
+    assert lsfast.pca(frame, 1).row_labels[1] == np.datetime64("2020-01-02")
 
 
 @each_method
@@ -175,6 +177,7 @@ def test_constant_column(name, value):
         (lambda: lsfast.pca([[1, 2], [2, 1]], 1, precomputed=True), ValueError, "beyond 1"),
         (lambda: lsfast.pca(Q[:0], 1), ValueError, "empty"),
         (lambda: lsfast.pca(Q[:1], 1), ValueError, "1 sample"),
+        (lambda: lsfast.pca(Q * 1e-310, 1), ValueError, "rescale"),
         (lambda: lsfast.pca(Q + 1j, 1), TypeError, "complex"),
         (lambda: lsfast.pca([[1, 2], [3]], 1), ValueError, "ragged"),
         (lambda: lsfast.pca(pd.DataFrame({"a": ["x", "y"]}), 1), TypeError, "column 'a' of X"),

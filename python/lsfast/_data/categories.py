@@ -150,7 +150,7 @@ def _as_array(X: Any, name: str) -> NDArray[Any]:
         # As objects, since NumPy would turn the numbers and NaN beside text into text.
         if len({len(row) for row in X if isinstance(row, list | tuple | np.ndarray)}) > 1:
             raise ValueError(f"{name} must be a rectangular table, but it is ragged")
-        return np.array(X, dtype=object)
+        return np.array([row.tolist() if hasattr(row, "_mask") else row for row in X], dtype=object)
     array = np.asarray(X)
     return array.astype(object) if array.dtype.kind == "T" else array
 

@@ -49,9 +49,11 @@ def index_of(frame: Any) -> Any:
 
 def row_labels(index: Any) -> NDArray[Any] | None:
     """A pandas index as an array without objects; None if it only counts the rows."""
-    if index is None or getattr(index, "_range", None) == range(len(index)):
+    if index is None or index.equals(sys.modules["pandas"].RangeIndex(len(index))):
         return None
-    labels = np.array(index.values)
+    if getattr(index, "tz", None) is not None:
+        index = index.tz_convert(None)
+    labels = np.array(index)
     if labels.dtype != object:
         return labels
     return np.array([str(label) for label in labels.tolist()])

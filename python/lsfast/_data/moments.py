@@ -64,7 +64,7 @@ def find_moments(
 
 def check_varying(table: Table, spread: Floats) -> None:
     """Refuse to standardise a constant column."""
-    if table.n_rows == 1:
+    if table.n_rows == 1 and not spread.any():
         raise ValueError(f"{table.name} has 1 sample, and standardising needs at least 2")
     if not spread.all():
         raise ValueError(

@@ -177,4 +177,6 @@ def refuse_non_finite(*tables: Table) -> NoReturn:
     """Raise for the cause of a sum that was not finite."""
     find_bad_cell(*tables)
     names = " or ".join(table.name for table in tables)
-    raise ValueError(f"{names} has values whose differences overflow float64; rescale them")
+    raise ValueError(
+        f"{names} has a column whose spread is beyond the range of float64; rescale it"
+    )

@@ -100,5 +100,6 @@ def unit_minimiser(A: Floats | None, y: Floats) -> Floats:
     size = size_of(A)
     svd = max_bilinear_form(A / size, min(A.shape))
     d = svd.terms
-    gaps = (d - d[-1]) * (d + d[-1])
-    return svd.y @ _core.diagonal_unit_regression(gaps, d * (y[:, 0] @ svd.x / size))[:, None]
+    common = max(size, size_of(y))
+    gaps = (d - d[-1]) * (d + d[-1]) * (size / common)
+    return svd.y @ _core.diagonal_unit_regression(gaps, d * (y[:, 0] @ svd.x / common))[:, None]

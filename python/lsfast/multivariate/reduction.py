@@ -60,6 +60,8 @@ class View:
         """M'M"""
         if self.transposed:
             return _core.cross_products(self.data, self.scaling, True, self.threads) / self.n_rows
+        if np.all(self.sizes == 1):
+            return self.moments.correlations
         return self.moments.correlations * self.sizes * self.sizes[:, None]
 
     def spectrum(self, gram: Floats | None = None) -> Maximum:

@@ -174,7 +174,7 @@ def _cutoff(R: Floats, A: Floats, K: Floats, L: Floats, values: Floats, rtol: ob
     size = float(np.linalg.norm(R, 2)) if R.size else 0.0
     rounding = 8 * len(A) * EPSILON
     if rtol is not None:
-        return max(check_nonnegative(rtol, "data_rtol"), EPSILON) * size
+        return check_nonnegative(rtol, "data_rtol") * size
     # To first order, a change E in A turns L towards each eigenvector k by k'EL / eigenvalue.
     change = np.abs(K.T @ A @ L) + EPSILON * np.abs(K.T) @ np.abs(A) @ np.abs(L)
     return rounding * size + 8 * float(np.linalg.norm(np.abs(R @ K) / values @ change))
