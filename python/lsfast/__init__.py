@@ -2,6 +2,7 @@
 
 from lsfast import linalg
 from lsfast._config import Config, show_config
+from lsfast._results.labels import Labels
 from lsfast._results.variables import Variables
 from lsfast._warnings import ConvergenceWarning, DegeneracyWarning, FitWarning
 from lsfast.multivariate.cca import CcaResult, cca
@@ -34,6 +35,7 @@ __all__ = [
     "FitWarning",
     "HomogeneityResult",
     "IndscalResult",
+    "Labels",
     "ParafacResult",
     "PcaResult",
     "Preprocessing",

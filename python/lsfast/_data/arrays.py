@@ -78,7 +78,7 @@ def multiway_data(X: object, name: str, observed: object = None) -> tuple["Data"
     if (hidden := getattr(X, "_mask", None)) is not None and np.ndim(hidden):
         masks.append((hidden, True))
     if observed is not None:
-        masks.append((_observed_mask(observed, name, shape), False))
+        masks.append((observed_mask(observed, name, shape), False))
     return (array, masks), shape
 
 
@@ -96,7 +96,7 @@ def _stack_masked(nested: Any) -> Any:
     return nested
 
 
-def _observed_mask(observed: object, name: str, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+def observed_mask(observed: object, name: str, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     mask = real_array(observed, "observed")
     if mask.dtype != bool:
         raise TypeError(f"observed must be a boolean array, not one of {mask.dtype}")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,18 @@ _SMALL_FRAME = 200_000
 
 
 def as_frame(value: Any) -> Any:
-    """``value`` if it is a data frame, a frame of one column if it is a series, or else None."""
+    """``value`` if it is a data frame, a frame of one column if it is a series, or else None.
+
+    A DataArray with coordinates on one or two axes becomes a pandas frame over the same memory.
+    """
     for package in ("pandas", "polars"):
         module = sys.modules.get(package)
         if module is not None and isinstance(value, module.DataFrame | module.Series):
             return value.to_frame() if isinstance(value, module.Series) else value
+    if is_data_array(value) and value.ndim in (1, 2) and value.indexes:
+        axes = [value.get_index(dim) for dim in value.dims]
+        columns = axes[1] if value.ndim == 2 else [value.name or 0]
+        return sys.modules["pandas"].DataFrame(value.values, axes[0], columns, copy=False)
     return None
 
 
@@ -27,13 +35,30 @@ def is_pandas(frame: Any) -> bool:
     return hasattr(frame, "iloc")
 
 
+def is_data_array(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
 def plain_label(label: Any) -> Label:
-    """A label as data that can be saved: text, a number or a tuple of such."""
+    """A label as data that can be saved: text, a number, a time or a tuple of such."""
     if isinstance(label, tuple):
         return tuple(map(plain_label, label))
-    if isinstance(label, np.number | np.bool_ | np.str_):
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        # Python's times end at microseconds. Finer ones become text.
+        coarse = label.astype(f"{label.dtype.kind}8[us]")
+        fits = coarse == label and not isinstance(coarse.item(), int)
+        label = coarse.item() if fits else str(label)
+    elif isinstance(label, np.number | np.bool_ | np.str_):
         label = label.item()
-    return label if isinstance(label, str | int | float) else str(label)
+    elif isinstance(label, date | timedelta) and hasattr(label, "to_numpy"):
+        label = _plain_pandas_time(label)
+    return label if isinstance(label, str | int | float | date | timedelta) else str(label)
+
+
+def _plain_pandas_time(time: Any) -> Label:
+    if getattr(time, "tzinfo", None) is None:
+        return plain_label(time.to_numpy())
+    return str(time) if time.nanosecond else time.to_pydatetime()
 
 
 def column_names(frame: Any) -> tuple[Label, ...]:
@@ -48,15 +73,41 @@ def index_of(frame: Any) -> Any:
 
 
 def row_labels(index: Any) -> NDArray[Any] | None:
-    """A pandas index as an array without objects; None if it only counts the rows."""
+    """A pandas index as an array; None if it only counts the rows."""
     if index is None or index.equals(sys.modules["pandas"].RangeIndex(len(index))):
         return None
-    if getattr(index, "tz", None) is not None:
-        index = index.tz_convert(None)
+    return label_array(index)
+
+
+def label_array(index: Any) -> NDArray[Any]:
+    """A copy of a pandas index, which holds objects only for tuples, dates and mixed types."""
+    if (zone := getattr(index, "tz", None)) is not None:
+        # NumPy has no time zones: the instants are in UTC, and the type carries the zone's name.
+        instants = index.tz_convert(None).to_numpy()
+        metadata = {"zone": getattr(zone, "key", None) or "UTC"}
+        return np.array(instants).view(np.dtype(instants.dtype.str, metadata=metadata))
     labels = np.array(index)
     if labels.dtype != object:
         return labels
-    return np.array([str(label) for label in labels.tolist()])
+    items = labels.tolist()
+    if set(map(type, items)) != {str}:
+        items = list(map(plain_label, items))
+    return np.array(items) if set(map(type, items)) == {str} else np.fromiter(items, object)
+
+
+def places_of(
+    present: Sequence[Label], wanted: Sequence[Label], name: str, noun: str, owner: str = "the fit"
+) -> list[int]:
+    """Where each wanted label stands among those that ``name`` has."""
+    places: dict[Label, list[int]] = {}
+    for place, label in enumerate(present):
+        places.setdefault(label, []).append(place)
+    for label in wanted:
+        if label not in places:
+            raise ValueError(f"{name} lacks the {noun} {label!r}, which {owner} has")
+    if len(set(wanted)) < len(wanted) or any(len(places[label]) > 1 for label in wanted):
+        raise ValueError(f"{name} cannot be aligned with {owner}, because {noun} names repeat")
+    return [places[label][0] for label in wanted]
 
 
 def select_columns(frame: Any, wanted: Sequence[Label], name: str) -> Any:
@@ -64,15 +115,7 @@ def select_columns(frame: Any, wanted: Sequence[Label], name: str) -> Any:
     present = column_names(frame)
     if present == tuple(wanted):
         return frame
-    places: dict[Label, list[int]] = {}
-    for place, label in enumerate(present):
-        places.setdefault(label, []).append(place)
-    for label in wanted:
-        if label not in places:
-            raise ValueError(f"{name} lacks the column {label!r}, which the fit has")
-    if len(set(wanted)) < len(wanted) or any(len(places[label]) > 1 for label in wanted):
-        raise ValueError(f"{name} cannot be aligned with the fit, because column names repeat")
-    order = [places[label][0] for label in wanted]
+    order = places_of(present, wanted, name, "column")
     return frame.iloc[:, order] if is_pandas(frame) else frame[:, order]
 
 

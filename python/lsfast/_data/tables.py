@@ -89,14 +89,15 @@ def as_table(
 def _frame_table(
     X: Any, frame: Any, name: str, vector: bool, names: Sequence[Label] | None
 ) -> Table:
-    if frame is not X and not vector:
+    is_vector = len(X.shape) == 1
+    if is_vector and not vector:
         check_shape(X.shape, name)
     if names is not None:
         frame = frames.select_columns(frame, names, name)
     shape = check_shape(frame.shape, name)
     index = frames.index_of(frame)
     parts = frames.numeric_parts(frame, name)
-    return Table(parts, *shape, name, frames.column_names(frame), index, frame is not X)
+    return Table(parts, *shape, name, frames.column_names(frame), index, is_vector)
 
 
 def _with_nan_where_masked(X: Any, name: str) -> NDArray[Any]:

@@ -11,7 +11,10 @@ from lsfast import _core
 from lsfast._data.arrays import finite_matrix, multiway_data
 from lsfast._data.checks import check_flag, check_integer, check_workspace
 from lsfast._data.iteration import check_starts, check_threads, iteration_options
+from lsfast._data.labels import align_samples, align_square, labelled
 from lsfast._results.base import IterativeResult, iterative_fields
+from lsfast._results.labels import Labels
+from lsfast._results.leverage import leverage_of
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import DegeneracyWarning, FitWarning
 
@@ -36,11 +39,18 @@ class IndscalResult(IterativeResult):
     """Whether dimensions diverge, so that the loss has no minimum at this rank."""
     nonnegative: bool
     distances: bool
+    labels: Labels
+    """The names of the axes, and the labels along them."""
 
     @property
     def rank(self) -> int:
         """The number of dimensions."""
         return len(self.coordinates.T)
+
+    @property
+    def leverage(self) -> Floats:
+        """Each fitted subject's share in the dimensions, from 0 to 1; they sum to the rank."""
+        return leverage_of(self.saliences)
 
     def reconstruct(self) -> Floats:
         """The fitted scalar products, also after a fit to distances."""
@@ -55,6 +65,7 @@ class IndscalResult(IterativeResult):
         return self._score(new, True, threads)[1]
 
     def _score(self, new: object, residuals: bool, threads: int | None) -> tuple[Floats, Floats]:
+        new, _ = align_samples(new, None, self.labels.dims, self.labels.coords)
         data, _, n = _slices(new, "new", self.distances)
         if n != len(self.coordinates):
             raise ValueError(f"new has {n} stimuli, but the fit has {len(self.coordinates)}")
@@ -112,7 +123,8 @@ def indscal(
     """
     nonnegative = check_flag(nonnegative, "nonnegative")
     distances = check_flag(distances, "distances")
-    data, n_subjects, n = _slices(S, "S", distances)
+    given = align_square(labelled(S, "S"), "S")
+    data, n_subjects, n = _slices(given.values, "S", distances)
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=10)
     workspace = 3 * n_subjects * n * (2 * rank + 24) + starts * (40 * n + n_subjects) * rank
@@ -143,6 +155,7 @@ def indscal(
         degenerate=degenerate,
         nonnegative=nonnegative,
         distances=distances,
+        labels=Labels(**given.axes(3)),
         **iterative_fields(report, tol),
     )
 

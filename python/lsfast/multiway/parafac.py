@@ -11,7 +11,9 @@ from lsfast import _core
 from lsfast._data.arrays import multiway_data
 from lsfast._data.checks import check_choice, check_integer, check_nonnegative, check_workspace
 from lsfast._data.iteration import check_starts, iteration_options
+from lsfast._data.labels import align_mask, align_rows, labelled
 from lsfast._results.base import iterative_fields
+from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import DegeneracyWarning, FitWarning
 from lsfast.multiway.factors import ConstraintLike, check_constraints, check_factors
@@ -59,7 +61,8 @@ def parafac(
         One value for all axes, or one per axis: None, ``"nonnegative"``, ``"orthogonal"``,
         ``"unimodal"`` (which includes non-negative), or a matrix that holds the factor fixed.
     observed
-        A boolean array that broadcasts to ``X`` and is false at missing cells.
+        A boolean array that broadcasts to ``X`` and is false at missing cells. One with
+        labels is aligned by name.
     ridge
         Adds ``ridge * sum(weights ** 2)`` to the criterion, which keeps components from
         diverging. It has no unit; try 1e-4 to 1e-2. ``loss`` leaves the penalty out.
@@ -93,15 +96,15 @@ def parafac(
     >>> parafac(X, 1).weights.round(6)
     array([5.])
     """
-    data, shape = multiway_data(X, "X", observed)
+    given = labelled(X, "X")
+    data, shape = multiway_data(given.values, "X", align_mask(observed, given, "X"))
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=0)
     per_start = (sum(shape) + len(shape) ** 2 * rank) * rank
     check_workspace((starts + 20) * per_start, f"rank={rank} on shape {shape}")
-    per_axis = check_constraints(constraints, shape, rank)
-    dims = getattr(X, "dims", ())
-    centred = check_axes(center, "center", len(shape), dims)
-    scaled = check_axes(scale, "scale", len(shape), dims)
+    per_axis = check_constraints(align_rows(constraints, given.coords, "constraints"), shape, rank)
+    centred = check_axes(center, "center", len(shape), given.dims)
+    scaled = check_axes(scale, "scale", len(shape), given.dims)
     ridge = check_nonnegative(ridge, "ridge")
     with iteration_options(
         n_starts=starts,
@@ -120,7 +123,7 @@ def parafac(
             scale=scaled,
             ridge=ridge,
             textbook=check_choice(solver, "solver", ("auto", "als")) == "als",
-            init=_check_init(init, shape, rank),
+            init=_check_init(align_rows(init, given.coords, "init"), shape, rank),
             **options,
         )
 
@@ -142,6 +145,7 @@ def parafac(
             scale=scaled,
             scales=tuple(along(fit["scales"][axis], axis, len(shape)) for axis in scaled),
         ),
+        labels=Labels(**given.axes(len(shape))),
         _unit=fit["unit"],
         _scale_origin=fit["scale_origin"][0] if fit["scale_origin"] else None,
         **iterative_fields(fit["report"], tol),

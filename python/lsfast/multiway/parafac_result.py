@@ -9,7 +9,10 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._data.arrays import multiway_data
 from lsfast._data.iteration import check_threads
+from lsfast._data.labels import align_samples
 from lsfast._results.base import IterativeResult
+from lsfast._results.labels import Labels
+from lsfast._results.leverage import leverage_of
 from lsfast._types import Floats
 from lsfast.multiway.preprocessing import Preprocessing
 
@@ -32,6 +35,8 @@ class ParafacResult(IterativeResult):
     """The penalty on the squared weights."""
     preprocessing: Preprocessing
     """The offsets and scales."""
+    labels: Labels
+    """The names of the axes, and the labels along them."""
     _unit: float
     """A power of two that brings the data to a size whose squares are safe."""
     _scale_origin: Floats | None
@@ -46,6 +51,11 @@ class ParafacResult(IterativeResult):
     def rank(self) -> int:
         """The number of components."""
         return len(self.weights)
+
+    @property
+    def leverage(self) -> Floats:
+        """Each fitted sample's share in the components, from 0 to 1; they sum to the rank."""
+        return leverage_of(self.factors[0] * (self.weights > 0))
 
     def reconstruct(self) -> Floats:
         """The fitted array, missing cells included, with the preprocessing undone."""
@@ -70,7 +80,7 @@ class ParafacResult(IterativeResult):
         Parameters
         ----------
         new
-            Samples along axis 0, also if there is only one.
+            Samples along axis 0, also if there is only one. Labelled ones are aligned by name.
         """
         return self._score(new, observed, threads, False)[0]
 
@@ -83,6 +93,8 @@ class ParafacResult(IterativeResult):
     def _score(
         self, new: ArrayLike, observed: ArrayLike | None, threads: int | None, with_residuals: bool
     ) -> tuple[Floats, Floats]:
+        if observed is not None or type(new) is not np.ndarray:
+            new, observed = align_samples(new, observed, self.labels.dims, self.labels.coords)
         if getattr(new, "shape", None) == self.shape[1:]:
             raise ValueError("new needs a sample axis, also for one sample: pass new[None]")
         data, shape = multiway_data(new, "new", observed)

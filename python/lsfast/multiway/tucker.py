@@ -12,7 +12,9 @@ from lsfast import _core
 from lsfast._data.arrays import multiway_data
 from lsfast._data.checks import check_integer, check_workspace
 from lsfast._data.iteration import check_starts, iteration_options
+from lsfast._data.labels import align_rows, labelled
 from lsfast._results.base import IterativeResult, iterative_fields
+from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import FitWarning
 from lsfast.multiway.factors import check_factors
@@ -26,6 +28,8 @@ class TuckerResult(IterativeResult):
     """Along each axis its slices are orthogonal and of descending size."""
     factors: tuple[Floats, ...]
     """One matrix per axis, with orthonormal columns whose largest entries are positive."""
+    labels: Labels
+    """The names of the axes, and the labels along them."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,13 +79,15 @@ def tucker(
     >>> tucker(np.arange(24).reshape(2, 3, 4), (2, 2, 2)).explained > 0.999999
     True
     """
-    data, shape = multiway_data(X, "X")
+    given = labelled(X, "X")
+    data, shape = multiway_data(given.values, "X")
     lengths = _check_ranks(ranks, shape)
     starts = check_starts(n_starts, init is not None, default=10)
     per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
     check_workspace((starts + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
     if isinstance(init, TuckerResult):
         init = init.factors
+    init = align_rows(init, given.coords, "init")
     with iteration_options(
         n_starts=starts,
         max_iter=max_iter,
@@ -96,7 +102,10 @@ def tucker(
     if not fit["core"].any():
         warnings.warn("X is zero, so the core is zero", FitWarning, stacklevel=2)
     return TuckerResult(
-        core=fit["core"], factors=tuple(fit["factors"]), **iterative_fields(fit["report"], tol)
+        core=fit["core"],
+        factors=tuple(fit["factors"]),
+        labels=Labels(**given.axes(len(shape))),
+        **iterative_fields(fit["report"], tol),
     )
 
 
