@@ -62,7 +62,7 @@ struct Problem {
   const double total;
   const Index rank;
   const Constraints constraints;
-  const double ridge;
+  double ridge;
   Team& team;
 
   // The axes that a sweep visits, and the passes that serve it.

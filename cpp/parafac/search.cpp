@@ -176,39 +176,66 @@ class Search {
     arena.compete(std::move(starts));
   }
 
-  // Adds starts until enough agree or enough have failed to improve; more, the greater the doubt.
-  // A budget of work applies where the starts are a second opinion.
-  void add_starts(Arena& arena, bool second_opinion) {
-    const Problem& problem = arena.problem;
-    for (Index n_added = 0, n_fruitless = 0; options_.n_starts == 0 && n_added < 96;
-         n_added += batch) {
-      if (race_.stopped() || arena.is_exact()) return;
-      const bool doubt = arena.in_doubt(), noise = arena.near_noise();
-      const Index agreeing = arena.minima[0].n_independent;
-      if (agreeing >= (!doubt                      ? (problem.cells.complete ? 2 : 3)
-                       : noise && !problem.is_core ? 16
-                                                   : 8))
-        return;
-      // Which noise a core fits best says little about the data.
-      const Index patience = !noise ? (doubt ? 12 : 8) : problem.is_core ? 4 : 28;
-      if (n_fruitless >= patience) return;
-      // Work already spent counts in full, and the next batch tenfold, to spare large arrays.
-      const double next_batch = 10 * batch * 100 * problem.iteration_work();
-      if ((second_opinion || noise) && arena.work_spent + next_batch > 2e11) return;
+  // How many independent starts must agree, and how many in a row may fail to improve.
+  struct Demand {
+    Index agreeing, fruitless;
+  };
 
-      const double before = arena.best().loss();
-      std::vector<Minimum> starts;
-      for (Index i = 0; i < batch; ++i) {
-        const bool shaken = i < (noise ? 3 : 2) && (noise || 2 * agreeing < arena.n_independent());
-        starts.push_back(new_start(arena,
-                                   shaken ? shaken_start(problem, arena.best().model, random_)
-                                          : random_start(problem, random_),
-                                   !shaken));
+  static Demand demand(const Arena& arena) {
+    if (!arena.in_doubt()) return {arena.problem.cells.complete ? 2 : 3, 8};
+    if (!arena.near_noise()) return {8, 12};
+    // Which noise a core fits best says little about the data.
+    return arena.problem.is_core ? Demand{8, 4} : Demand{16, 28};
+  }
+
+  // A budget of work applies where the starts are a second opinion, or only rearrange noise.
+  void add_starts(Arena& arena, bool second_opinion) {
+    Index n_fruitless = 0;
+    for (int round = 0; round < 24 && options_.n_starts == 0; ++round) {
+      const Demand enough = demand(arena);
+      if (race_.stopped() || arena.is_exact() || n_fruitless >= enough.fruitless ||
+          arena.minima[0].n_independent >= enough.agreeing) {
+        return;
       }
-      arena.compete(std::move(starts));
-      n_fruitless =
-          before - arena.best().loss() > 1e-3 * arena.residual_level() ? 0 : n_fruitless + batch;
+      // The next batch, of about 100 iterations a start, counts tenfold to spare large arrays.
+      const double work = arena.work_spent + 10 * batch * 100 * arena.problem.iteration_work();
+      if ((second_opinion || arena.near_noise()) && work > 2e11) return;
+      const double before = arena.best().loss();
+      arena.compete(next_batch(arena));
+      const bool improved = before - arena.best().loss() > 1e-3 * arena.residual_level();
+      n_fruitless = improved ? 0 : n_fruitless + batch;
     }
+  }
+
+  // Where random starts scatter, some begin near the best minimum instead.
+  std::vector<Minimum> next_batch(const Arena& arena) {
+    const bool scattered = 2 * arena.minima[0].n_independent < arena.n_independent();
+    const Index n_shaken = arena.near_noise() ? 3 : scattered ? 2 : 0;
+    std::vector<Model> models;
+    for (Index i = 0; i < batch; ++i) {
+      models.push_back(i < n_shaken ? shaken_start(arena.problem, arena.best().model, random_)
+                                    : random_start(arena.problem, random_));
+    }
+    if (arena.near_noise()) temper(arena, models);
+    std::vector<Minimum> starts;
+    for (Index i = 0; i < batch; ++i)
+      starts.push_back(new_start(arena, std::move(models[i]), i >= n_shaken));
+    return starts;
+  }
+
+  // A few iterations under a ridge dissolve the cancelling pairs in which fits to noise get stuck.
+  void temper(const Arena& arena, std::vector<Model>& models) {
+    Problem ridged = arena.problem;
+    ridged.ridge += 0.5 * std::pow(0.02, random_.uniform()) * arena.best().loss() / ridged.total;
+    Fits fits;
+    for (Model& model : models) {
+      fits.push_back(fastest_fit(ridged, std::move(model), {1e-5, 30}, random_.fork(), false));
+    }
+    race_.team.run(batch, 30 * batch * ridged.start_work(), [&](Index i) {
+      while (fits[i]->ending == Ending::running) race_.team.check_cancelled(), fits[i]->advance();
+      fits[i]->rest();
+      models[i] = std::move(fits[i]->model);
+    });
   }
 
   // Lets the best few minima on the data go on under a stricter rule.
