@@ -67,7 +67,7 @@ Matrix ColumnSource::sum_products(const TableView& view, Matrix* totals) const {
   const Index width = across.length, n_pairs = across.count() * (across.count() + 1) / 2;
   const Index n_groups = blocks.n_groups(width * width);
   std::vector<Matrix> products(n_groups), sums(n_groups, Matrix::Zero(totals ? n_columns : 0, 2));
-  for (Matrix& part : products) part.setZero(width, width);
+  for (Matrix& part : products) part.setConstant(width, width, 0);
 
   team_.run(n_groups * n_pairs, blocks.cells() * (width / 2 + 8), [&](Index task) {
     const Index group = task / n_pairs;
