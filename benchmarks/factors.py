@@ -65,7 +65,7 @@ def compare_minres(p, k, true_rank, raw=False):
     report(problem, ours, fit.loss, "statsmodels", theirs, loss)
 
 
-def book_sca(matrices, k, tol=1e-10):
+def book_sca(matrices, k, kron, tol=1e-10):
     """One start of alternating least squares, through the normal equations of the regression."""
     B = np.linalg.eigh(matrices.sum(axis=0))[1][:, -k:]
     total, loss = np.trace(matrices.sum(axis=0)), np.inf
@@ -75,8 +75,11 @@ def book_sca(matrices, k, tol=1e-10):
         before, loss = loss, total - np.sum(patterns * structures)
         if before - loss < tol * loss:
             return loss
-        normal = np.tensordot(patterns.transpose(0, 2, 1) @ patterns, matrices, (0, 0))
-        normal = normal.transpose(0, 2, 1, 3).reshape(B.size, B.size)
+        grams = patterns.transpose(0, 2, 1) @ patterns
+        if kron:
+            normal = sum(map(np.kron, grams, matrices))
+        else:
+            normal = np.tensordot(grams, matrices, (0, 0)).swapaxes(1, 2).reshape(B.size, B.size)
         right = (matrices @ patterns).sum(axis=0).T.ravel()
         B = np.linalg.qr(np.linalg.solve(normal, right).reshape(k, -1).T)[0]
 
@@ -85,9 +88,11 @@ def compare_sca(m, p, k, true_rank, drift):
     groups = groups_of(m, 5 * p, p, true_rank, drift, np.random.default_rng(0))
     matrices = np.array([np.corrcoef(group.T) for group in groups])
     ours, fit = best_time(lambda: lsfast.sca(list(matrices), k, precomputed=True))
-    theirs, loss = once(lambda: book_sca(matrices, k))
     problem = f"sca {m} x {p} x {k}, true rank {true_rank}, drift {drift}"
-    report(problem, ours, fit.loss, "NumPy ALS", theirs, loss)
+    # The normal matrix as it is written, and the same in one matrix product.
+    for peer, kron in (("ALS, kron", True), ("ALS, product", False)):
+        theirs, loss = once(lambda kron=kron: book_sca(matrices, k, kron))
+        report(problem, ours, fit.loss, peer, theirs, loss)
 
 
 def compare_indscal(subjects, n, k, noise):
@@ -100,9 +105,11 @@ def compare_indscal(subjects, n, k, noise):
     for init in ("svd", "random"):
         theirs, model = once(lambda init=init: parafac(S, k, init=init, random_state=0))
         problem = f"indscal {subjects} x {n} x {k}, noise {noise}, {init}"
-        # PARAFAC has a second set of coordinates to fit noise with; INDSCAL's model is symmetric.
-        fitted = tensorly.cp_to_tensor(model)
-        report(problem, ours, fit.loss, "TensorLy", theirs, np.sum((S - fitted) ** 2))
+        loss = np.sum((S - tensorly.cp_to_tensor(model)) ** 2)
+        report(problem, ours, fit.loss, "TensorLy", theirs, loss)
+    # PARAFAC lets saliences be negative, so it is this loss that must be equal or lower.
+    ours, fit = best_time(lambda: lsfast.indscal(S, k, nonnegative=False))
+    report("  the same with free saliences", ours, fit.loss, "TensorLy", theirs, loss)
 
 
 def compare_rotation(p, k):

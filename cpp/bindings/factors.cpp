@@ -1,5 +1,7 @@
 // Factor analysis, simultaneous components, INDSCAL and rotation.
 #include "bindings/arrays.hpp"
+#include "dense/decompositions.hpp"
+#include "dense/eigenvalues.hpp"
 #include "indscal/indscal.hpp"
 #include "minres/minimum_rank.hpp"
 #include "minres/minres.hpp"
@@ -51,11 +53,23 @@ py::tuple minimum_rank(const Matrix& correlations, Index rank, Index n_free, con
 
 using Symmetric = py::array_t<double, py::array::c_style | py::array::forcecast>;
 
-py::tuple sca(const std::vector<Symmetric>& covariances, Vector weights, Matrix pooled_inverse,
+Matrix group_eigenvalues(const std::vector<Symmetric>& matrices, Index count, int n_threads) {
+  const auto team = make_team(n_threads);
+  const Index n = matrices.at(0).shape(0), n_groups = std::ssize(matrices);
+  return without_gil([&] {
+    Matrix values(n_groups, count + 1);
+    team->run(n_groups, n_groups * (n * n * n + 5e3 * n), [&](Index i) {
+      values.row(i) = extreme_eigenvalues(Matrix::Map(matrices[i].data(), n, n), count);
+    });
+    return values;
+  });
+}
+
+py::tuple sca(const std::vector<Symmetric>& covariances, Vector weights, Matrix whitening,
               const Matrix& first, double unit, bool textbook, const py::kwargs& options) {
   Run run(options);
   run.race.unit = unit;
-  Groups groups{{}, std::move(weights), std::move(pooled_inverse)};
+  Groups groups{{}, std::move(weights), std::move(whitening)};
   for (const Symmetric& matrix : covariances) {
     groups.covariances.emplace_back(matrix.data(), matrix.shape(0), matrix.shape(1));
   }
@@ -107,6 +121,11 @@ py::tuple rotation(const Matrix& loadings, const std::string& method, const py::
 void bind_factors(py::module_& module) {
   module.def("fit_minres", &minres);
   module.def("fit_minimum_rank", &minimum_rank);
+  module.def("group_eigenvalues", &group_eigenvalues);
+  module.def("symmetric_eigen", [](const Matrix& symmetric) {
+    Spectrum spectrum = without_gil([&] { return symmetric_eigen(symmetric); });
+    return std::pair(std::move(spectrum.values), std::move(spectrum.vectors));
+  });
   module.def("fit_sca", &sca);
   module.def("fit_indscal", &indscal);
   module.def("score_subjects", &score_subjects);

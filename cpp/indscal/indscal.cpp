@@ -108,13 +108,12 @@ Matrix start_in_basis(Index width, Index rank, Index number, Random& random) {
   return start;
 }
 
-// Races the starts on a projection of the slices, and hands the best few minima to the full data.
-// `losses` receives, for each start, its loss there, and `origins` those of the chosen ones.
-Starts<IndscalDescent> finalists(const Slices& slices, Index rank, bool nonnegative,
-                                 const Search& search, Race& race, std::vector<double>& losses,
-                                 std::vector<double>& origins) {
-  const Index n = slices.n_stimuli, width = n <= 2 * rank + 20 ? n : 2 * rank + 4;
-  const Matrix basis = leading_basis(slices, width, ~search.seed);
+// Races the starts on a projection of the slices, and refines the best few minima on the full
+// data. `losses` receives the loss of each start; those that agreed share one refinement.
+Starts<IndscalDescent> search_projection(const Slices& slices, const Matrix& basis, Index rank,
+                                         bool nonnegative, const Search& search, Race& race,
+                                         std::vector<double>& losses) {
+  const Index width = basis.cols();
   const ProjectedSlices core(slices, basis);
   const double work = 1.0 * slices.n_subjects * rank * (width * width + 200) + 1e5;
   auto starts = race_starts(search, work, race, [&](Index i, Random& random) {
@@ -124,10 +123,11 @@ Starts<IndscalDescent> finalists(const Slices& slices, Index rank, bool nonnegat
   for (const auto& start : starts) losses.push_back(start->loss());
   std::ranges::stable_sort(starts, {}, [](const auto& start) { return start->loss(); });
   Starts<IndscalDescent> chosen;
+  std::vector<double> origins;
   for (const auto& start : starts) {
     if (!chosen.empty()) {
       // Only what the projection left out can change the order.
-      if (width == n || chosen.size() == 4 || start->loss() > 1.01 * origins[0]) break;
+      if (width == basis.rows() || chosen.size() == 4 || start->loss() > 1.01 * origins[0]) break;
       if (same_minimum(start->loss(), origins.back(), slices.total)) continue;
     }
     origins.push_back(start->loss());
@@ -135,7 +135,38 @@ Starts<IndscalDescent> finalists(const Slices& slices, Index rank, bool nonnegat
                                                       search.stopping));
     chosen.back()->inherit(*start, basis);
   }
+  race.run(chosen, 0);
+  for (double& loss : losses) {
+    const auto origin = std::ranges::find_if(
+        origins, [&](double other) { return same_minimum(loss, other, slices.total); });
+    if (origin != origins.end()) loss = chosen[origin - origins.begin()]->loss();
+  }
   return chosen;
+}
+
+// A dimension that leaves the projection is as weak as noise, and the projection cannot tell its
+// minima apart. Such dimensions are drawn anew, for a second race on the full data.
+Starts<IndscalDescent> search_slices(const Slices& slices, Index rank, bool nonnegative,
+                                     const Search& options, Race& race,
+                                     std::vector<double>& losses) {
+  const Index n = slices.n_stimuli;
+  const Matrix basis = leading_basis(slices, n <= 2 * rank + 20 ? n : 2 * rank + 4, ~options.seed);
+  auto refined = search_projection(slices, basis, rank, nonnegative, options, race, losses);
+  IndscalDescent& best = best_of(refined);
+  const Matrix found = best.x.colwise().normalized();
+  const Vector inside = cross_product(basis, found).colwise().squaredNorm();
+  if (inside.minCoeff() > 0.95 || options.n_starts == 1 || race.stopped()) return refined;
+  losses.clear();
+  return race_starts(options, 0, race, [&](Index i, Random& random) {
+    if (i == 0)
+      return std::move(*std::ranges::find(refined, &best, [](auto& p) { return p.get(); }));
+    Matrix start = found;
+    for (Index h = 0; h < rank; ++h) {
+      if (inside(h) <= 0.95) start.col(h) = random.centred(n, 1).normalized();
+    }
+    return std::make_unique<IndscalDescent>(slices, std::move(start), nonnegative,
+                                            options.stopping);
+  });
 }
 
 }  // namespace
@@ -148,27 +179,20 @@ Matrix best_saliences(const Slices& slices, const Matrix& coordinates, bool nonn
 IndscalFit fit_indscal(const Slices& slices, Index rank, bool nonnegative, const Matrix& init,
                        const Search& search, Race& race) {
   Starts<IndscalDescent> starts;
-  std::vector<double> losses, origins;
+  std::vector<double> losses;
   if (init.size() == 0) {
-    starts = finalists(slices, rank, nonnegative, search, race, losses, origins);
+    starts = search_slices(slices, rank, nonnegative, search, race, losses);
   } else {
     starts.push_back(std::make_unique<IndscalDescent>(slices, init, nonnegative, search.stopping));
   }
-  race.run(starts, 0);
-  auto [best, report] =
-      finish_best(starts, search.stopping, slices.total, race, [&](const IndscalDescent& start) {
+  auto [best, report] = finish_best(
+      starts, search.stopping, slices.total, race,
+      [&](const IndscalDescent& start) {
         // The difference of two sums of squares has no digits left for a near-zero loss.
         if (start.loss() > 1e-6 * slices.total) return start.loss();
         return slices.residual_squares(start.x, start.saliences).sum();
-      });
-  // The starts that agreed on the projection share one refinement.
-  for (double& loss : losses) {
-    const auto origin = std::ranges::find_if(
-        origins, [&](double other) { return same_minimum(loss, other, slices.total); });
-    loss = origin == origins.end() ? std::max(loss / race.unit / race.unit, report.loss)
-                                   : report.start_losses[origin - origins.begin()];
-  }
-  if (!losses.empty()) report.start_losses = std::move(losses);
+      },
+      std::move(losses));
   const Vector lengths = best->lengths();
   scale_columns(best->x, lengths.cwiseInverse());
   scale_columns(best->saliences, lengths.cwiseAbs2());

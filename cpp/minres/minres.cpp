@@ -39,6 +39,17 @@ class MinresDescent final : public Descent {
     return now;
   }
 
+  // The models A A' differ by much less than the weakest factor contributes.
+  bool joins_leader() const override {
+    const Matrix own = loadings.transpose();
+    const Matrix other = static_cast<const MinresDescent*>(leader)->loadings.transpose();
+    Matrix axes = gram(other);
+    const double squares =
+        gram(own).squaredNorm() + axes.squaredNorm() - 2 * cross_product(own, other).squaredNorm();
+    axes.diagonal().array() -= 10 * std::sqrt(std::abs(squares));
+    return cholesky(axes, axes.rows(), 0);
+  }
+
   bool try_from(Matrix from, double to_beat) {
     problem_.make_feasible(from);
     Matrix to = from;
@@ -101,7 +112,7 @@ FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init,
                      const Search& search, Race& race) {
   const Index p = problem.size();
   const double work = 1.0 * p * rank * (p + 10 * rank) + 4000.0 * p;
-  const auto starts = race_starts(search, work, race, [&](Index i, Random& random) {
+  const auto make = [&](Index i, Random& random) {
     Matrix start = init.transpose();
     if (init.size() == 0) {
       Matrix weights = random.centred(p, rank);
@@ -110,7 +121,8 @@ FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init,
       start = component_loadings(problem, std::move(weights), i == 0 ? 4 : 0, race.team);
     }
     return std::make_unique<MinresDescent>(problem, std::move(start), textbook, search.stopping);
-  });
+  };
+  const auto starts = race_starts(search, work, race, make, true);
   auto [best, report] =
       finish_best(starts, search.stopping, problem.total, race,
                   [&](const MinresDescent& start) { return problem.loss(start.loadings); });

@@ -15,6 +15,9 @@ bool hopeless(const Descent& start, double best) {
 void Descent::advance() {
   const double loss = iterate();
   history.push_back(loss);
+  if (leader && loss >= leader->loss() && joins_leader()) {
+    history.back() = leader->loss(), ending = Ending::converged;
+  }
   if (ending == Ending::running && std::ssize(history) >= stopping.max_iter) {
     ending = Ending::max_iter;
   }

@@ -59,10 +59,14 @@ class Descent {
   Stopping stopping;
   std::vector<double> history;
   Ending ending = Ending::running;
+  // Unless null, a start of the same kind that has converged. This one ends where it joins that.
+  const Descent* leader = nullptr;
 
  protected:
   // Does one iteration, sets `ending` if it was the last, and returns the loss.
   virtual double iterate() = 0;
+  // Whether this start has come so close to the leader that it is bound for the same minimum.
+  virtual bool joins_leader() const { return false; }
 };
 
 // How a fit went, for its winning start.

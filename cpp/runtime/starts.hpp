@@ -21,8 +21,10 @@ inline bool same_minimum(double loss, double other, double total) {
 }
 
 // Races the starts make(i, stream) until they can be told apart. `work` is that of an iteration.
+// If `led`, the first runs ahead, so that the others can end as soon as they join it.
 template <class Make>
-auto race_starts(const Search& search, double work, Race& race, const Make& make) {
+auto race_starts(const Search& search, double work, Race& race, const Make& make,
+                 bool led = false) {
   Random random(search.seed);
   std::vector<Random> streams;
   for (Index i = 0; i < search.n_starts; ++i) streams.push_back(random.fork());
@@ -31,24 +33,35 @@ auto race_starts(const Search& search, double work, Race& race, const Make& make
     starts[i] = make(i, streams[i]);
     if (search.n_starts > 1) starts[i]->stopping = search.stopping.loosened(1e-8, 2000);
   });
+  if (led && search.stopping.tol > 0) {
+    race.run({starts[0].get()}, 0);
+    for (Index i = 1; i < search.n_starts && starts[0]->ending == Ending::converged; ++i) {
+      starts[i]->leader = starts[0].get();
+    }
+  }
   race.run(starts, work);
   return starts;
 }
 
 // Takes the best start on to the end, and reports on it. The starts that agreed with it share its
-// loss. `total` is the loss of the zero model, and accurate(start) gives the final loss.
+// loss. `total` is the loss of the zero model, and accurate(start) gives the final loss. `losses`
+// stands in for those of `starts`, if these are the survivors of an earlier race.
 template <class Start, class Accurate>
 std::pair<Start*, Report> finish_best(const Starts<Start>& starts, Stopping stopping, double total,
-                                      Race& race, const Accurate& accurate) {
+                                      Race& race, const Accurate& accurate,
+                                      std::vector<double> losses = {}) {
+  if (losses.empty()) {
+    for (const auto& start : starts) losses.push_back(start->loss());
+  }
   Start& best = best_of(starts);
-  const double rough = best.loss();
+  const double before = best.loss();
+  best.leader = nullptr;
   best.resume(stopping);
   race.run({&best}, 0);
   best.correct_loss(accurate(best));
-  std::vector<double> losses;
-  for (const auto& start : starts) {
-    const bool agreed = same_minimum(start->loss(), rough, total);
-    losses.push_back(agreed ? best.loss() : std::max(start->loss(), best.loss()));
+  for (double& loss : losses) {
+    const bool agreed = loss == before || same_minimum(loss, before, total);
+    loss = agreed ? best.loss() : std::max(loss, best.loss());
   }
   return {&best, race.report(best, best.loss(), total, std::move(losses))};
 }

@@ -15,7 +15,7 @@ double total_of(const Groups& groups) {
 }
 
 double product_work(const Groups& groups, Index rank) {
-  return groups.weights.size() * (1.0 * groups.pooled_inverse.size() * rank + 2e4);
+  return groups.weights.size() * (1.0 * groups.covariances[0].size() * rank + 2e4);
 }
 
 // The loss as a function of B alone, with each P_i = C_i B (B'C_i B)^-1 (equation 89). Its gradient
@@ -75,7 +75,8 @@ class ScaDescent final : public QuasiNewton {
   }
 
   Matrix precondition(const Matrix& gradient) const override {
-    return product(cross_product(groups_.pooled_inverse, gradient), half_inverse_);
+    const Matrix& w = groups_.whitening;
+    return product(w, product(cross_product(w, gradient), half_inverse_));
   }
 
   bool recondition() override {
@@ -83,6 +84,14 @@ class ScaDescent final : public QuasiNewton {
     if (overlap.trace() < 4.0 * x.cols() && cholesky(overlap, x.cols(), 0.1)) return false;
     orthonormalize(x);
     return true;
+  }
+
+  // The squared sines of the angles between the two subspaces are small.
+  bool joins_leader() const override {
+    const Matrix& other = static_cast<const ScaDescent*>(leader)->x;
+    const Matrix cosines = cross_product(
+        inverse_root(gram(x)), product(cross_product(x, other), inverse_root(gram(other))));
+    return x.cols() - cosines.squaredNorm() < 0.02;
   }
 
   double iterate() override {
@@ -142,7 +151,7 @@ ScaFit fit_sca(const Groups& groups, const Matrix& first, bool textbook, const S
                                         i == 0 ? first : random_start(groups, rank, i, random),
                                         textbook, search.stopping, race.team);
   };
-  const auto starts = race_starts(search, 2 * product_work(groups, rank), race, make);
+  const auto starts = race_starts(search, 2 * product_work(groups, rank), race, make, true);
   auto [best, report] = finish_best(starts, search.stopping, total_of(groups), race);
   orthonormalize(best->x);
   return {std::move(best->x), std::move(report)};

@@ -12,8 +12,8 @@ namespace lsfast {
 struct Groups {
   std::vector<Eigen::Map<const Matrix>> covariances;
   Vector weights;
-  // The pseudo-inverse of sum_i w_i C_i.
-  Matrix pooled_inverse;
+  // W W' is the pseudo-inverse of sum_i w_i C_i.
+  Matrix whitening;
 };
 
 struct ScaFit {

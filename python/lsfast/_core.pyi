@@ -239,10 +239,12 @@ def fit_minimum_rank(
     /,
     **options: Unpack[IterationOptions],
 ) -> tuple[Floats, Report]: ...
+def group_eigenvalues(matrices: Sequence[Floats], count: int, n_threads: int, /) -> Floats: ...
+def symmetric_eigen(symmetric: Floats, /) -> tuple[Floats, Floats]: ...
 def fit_sca(
     covariances: Sequence[Floats],
     weights: Floats,
-    pooled_inverse: Floats,
+    whitening: Floats,
     first: Floats,
     unit: float,
     textbook: bool,

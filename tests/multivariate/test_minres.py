@@ -269,3 +269,8 @@ def test_bad_input(method):
         X[:, 2] = value
         with pytest.raises(ValueError, match=f"'q2'.*{message}|{message}.*'q2'"):
             method(frame(X), 2)
+
+
+def test_a_start_needs_every_factor():
+    with pytest.raises(ValueError, match="column 1 of init is zero"):
+        lsfast.minres(answers(), 2, init=np.full((12, 2), [0.5, 0]))

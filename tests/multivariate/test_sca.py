@@ -188,3 +188,21 @@ def test_bad_input():
         lsfast.sca(groups[0], 2)
     with pytest.raises(ValueError, match="pass group"):
         lsfast.sca(groups, 2).transform(groups[0])
+
+
+@pytest.mark.parametrize("p", [1, 2, 30, 170])
+def test_bounds_are_those_of_separate_pcas(p):
+    rank = min(p, 3)
+    equal = np.kron(np.eye(p), np.ones((2, 2)))[:p, :p]
+    matrices = [np.corrcoef(g.T).reshape(p, p) for g in samples(p=p)] + [np.eye(p), equal]
+    fit = lsfast.sca(matrices, rank, precomputed=True, common="pattern")
+    assert_allclose(fit.group_bounds, [np.linalg.eigvalsh(m)[-rank:].sum() / p for m in matrices])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_search_is_as_good_as_independent_starts(seed):
+    groups, rng = samples(p=12, seed=seed), np.random.default_rng(seed)
+    fit = lsfast.sca(groups, 2)
+    best = min(lsfast.sca(groups, 2, init=rng.normal(size=(12, 2))).loss for _ in range(20))
+    assert fit.loss <= best * (1 + 1e-10)
+    assert fit.loss == fit.start_losses.min()

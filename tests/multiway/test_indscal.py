@@ -143,3 +143,10 @@ def test_bad_input():
         S[4, 1, 2] = value
         with pytest.raises(ValueError, match=message):
             lsfast.indscal(S, 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dimensions_as_weak_as_noise_are_sought_on_the_full_data(seed):
+    S, rng = judgements(subjects=6, n=45, seed=seed), np.random.default_rng(seed)
+    best = min(lsfast.indscal(S, 4, init=rng.normal(size=(45, 4))).loss for _ in range(6))
+    assert lsfast.indscal(S, 4).loss <= best * (1 + 1e-9)

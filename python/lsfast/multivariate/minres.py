@@ -139,7 +139,10 @@ def _prepare(
                 f"{table.column(int(partners.argmin()))} of X has no correlation, since it shares "
                 "fewer than 3 varying rows with every other column; drop it"
             )
-    return problem, problem.start(init), starts
+    start = problem.start(init)
+    if start.size and not start.any(axis=0).all():
+        raise ValueError(f"column {start.any(axis=0).argmin()} of init is zero, and would stay so")
+    return problem, start, starts
 
 
 def _warn_about_correlations(problem: FactorProblem) -> None:

@@ -16,10 +16,9 @@ from lsfast._data.moments import check_n_samples
 from lsfast._data.tables import Table, as_table
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Seed
-from lsfast.linalg import max_quadratic_form
 from lsfast.linalg._range import EPSILON
 from lsfast.multivariate.reduction import padded, warn_if_short
-from lsfast.multivariate.sca_groups import Group, regress_on_components
+from lsfast.multivariate.sca_groups import Group, own_bounds, regress_on_components, spectrum
 from lsfast.multivariate.sca_result import ScaResult, group_table
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def sca(
     init: ScaResult | ArrayLike | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
-    tol: float = 1e-12,
+    tol: float = 1e-14,
     rng: Seed = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -107,7 +106,7 @@ def sca(
             Group.of(table, standardize=standardize, precomputed=precomputed, threads=n_threads)
             for table in tables
         ]
-        matrices, bounds = [g.matrix for g in parts], np.array([g.bound(rank) for g in parts])
+        matrices, bounds = [g.matrix for g in parts], own_bounds(parts, rank, n_threads)
 
         # Losses are found in units in which the pooled matrix is a weighted mean.
         unit = max(g.unit for g in parts)
@@ -118,18 +117,18 @@ def sca(
         pooled = np.zeros((p, p))
         for share, matrix in zip(shares, matrices, strict=True):
             pooled += share * matrix
-        axes = max_quadratic_form(pooled, p)
-        span = int(np.sum(axes.terms > 8 * p * EPSILON * axes.terms[0]))
+        values, axes = spectrum(pooled)
+        span = int(np.sum(values > 8 * p * EPSILON * values[0]))
         found, to_loss = min(rank, span), mass**0.5 * unit
-        basis = axes.x[:, :found]
+        basis = axes[:, :found]
         if shared == "pattern" or found == span:
-            report = _closed_form(float(axes.terms[found:span].sum()), axes.value, to_loss)
+            report = _closed_form(float(values[found:span].sum()), pooled.trace(), to_loss)
         else:
-            whitening, used = axes.x[:, :span] / np.sqrt(axes.terms[:span]), np.flatnonzero(shares)
+            whitening, used = axes[:, :span] / np.sqrt(values[:span]), np.flatnonzero(shares)
             basis, report = _core.fit_sca(
-                [matrices[i].T if matrices[i].flags.f_contiguous else matrices[i] for i in used],
+                [matrices[i] for i in used],
                 shares[used],
-                whitening @ whitening.T,
+                whitening,
                 basis if start is None else start,
                 1 / to_loss,
                 textbook,
@@ -137,7 +136,7 @@ def sca(
             )
             # Directions in which no group varies add nothing to the components.
             if span < p:
-                basis = axes.x[:, :span] @ (axes.x[:, :span].T @ basis)
+                basis = axes[:, :span] @ (axes[:, :span].T @ basis)
     warn_if_short(found, rank)
 
     weights = padded(_principal_weights(basis, pooled), rank)
@@ -182,10 +181,10 @@ def _closed_form(loss: float, total: float, to_loss: float) -> "Report":
 
 def _principal_weights(basis: Floats, pooled: Floats) -> Floats:
     """Weights in that span whose pooled components are orthonormal and explain ever less."""
-    inner = max_quadratic_form(basis.T @ pooled @ basis, basis.shape[1])
-    weights = basis @ inner.x / np.sqrt(np.maximum(inner.terms, EPSILON * inner.terms[0]))
+    values, axes = spectrum(basis.T @ pooled @ basis)
+    weights = basis @ axes / np.sqrt(np.maximum(values, EPSILON * values[0]))
     structure = pooled @ weights
-    turn = max_quadratic_form(structure.T @ structure, basis.shape[1]).x
+    turn = spectrum(structure.T @ structure)[1]
     return np.asarray(weights @ turn * _core.column_signs(structure @ turn))
 
 

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lsfast import _core
 from lsfast._data.moments import check_raw_data, check_varying, find_moments, given_moments
 from lsfast._data.tables import Table
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
+from lsfast.linalg import max_quadratic_form
 from lsfast.multivariate.reduction import SURE
+
+# Up to this order LAPACK saves less than its threads cost, which spin on while the solver runs.
+_SMALL = 160
 
 
 @dataclass(slots=True)
@@ -35,16 +40,29 @@ class Group:
         else:
             matrix *= np.outer(moments.spread / unit, moments.spread / unit)
         variables = Variables.of(table, moments, standardize=standardize, precomputed=precomputed)
-        return cls(table, variables, matrix, unit)
+        # Either order holds a symmetric matrix, and the extension reads C order in place.
+        return cls(table, variables, matrix.T if matrix.flags.f_contiguous else matrix, unit)
 
-    def bound(self, rank: int) -> float:
-        """The share of the variance that the group's own principal components explain."""
-        values = np.linalg.eigvalsh(self.matrix)
-        if values[0] < -SURE * values[-1]:
-            raise ValueError(
-                f"{self.table.name} is indefinite, so no samples have these covariances"
-            )
-        return min(float(values[-rank:].sum() / values.sum()), 1.0)
+
+def own_bounds(groups: Sequence[Group], rank: int, threads: int) -> Floats:
+    """The share of each group's variance that its own principal components explain."""
+    matrices = [group.matrix for group in groups]
+    if len(matrices[0]) <= _SMALL:
+        values = _core.group_eigenvalues(matrices, rank, threads)
+    else:
+        values = np.array([np.linalg.eigvalsh(m)[[*range(-1, -rank - 1, -1), 0]] for m in matrices])
+    if (indefinite := values[:, -1] < -SURE * values[:, 0]).any():
+        name = groups[int(indefinite.argmax())].table.name
+        raise ValueError(f"{name} is indefinite, so no samples have these covariances")
+    return np.asarray(np.minimum(values[:, :-1].sum(axis=1) / [m.trace() for m in matrices], 1))
+
+
+def spectrum(symmetric: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues, descending, and the eigenvectors."""
+    if len(symmetric) <= _SMALL:
+        return _core.symmetric_eigen(symmetric)
+    best = max_quadratic_form(symmetric, len(symmetric))
+    return best.terms, best.x
 
 
 def regress_on_components(

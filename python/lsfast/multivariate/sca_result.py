@@ -15,7 +15,7 @@ from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label
 from lsfast.linalg import inverse_sqrt
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
-from lsfast.multivariate.sca_groups import Group, regress_on_components
+from lsfast.multivariate.sca_groups import Group, own_bounds, regress_on_components
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -130,7 +130,7 @@ class ScaResult(IterativeResult):
         spreads = _spreads(phi)
         return CrossValidation(
             explained=float(explained),
-            bound=group.bound(self.rank),
+            bound=float(own_bounds([group], self.rank, 1)[0]),
             phi=phi / np.outer(spreads, spreads),
             pattern=pattern * spreads * group.unit,
             structure=group.matrix @ weights / spreads * group.unit,

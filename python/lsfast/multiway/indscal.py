@@ -88,7 +88,7 @@ def indscal(
     init: IndscalResult | ArrayLike | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
-    tol: float = 1e-12,
+    tol: float = 1e-14,
     rng: Seed = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -113,7 +113,7 @@ def indscal(
     init
         A result, or coordinates.
     n_starts, max_iter, tol, rng, threads, progress, callback
-        As for :func:`parafac`. There are 10 starts by default.
+        As for :func:`parafac`. There are 20 starts by default.
 
     Examples
     --------
@@ -126,7 +126,7 @@ def indscal(
     given = align_square(labelled(S, "S"), "S")
     data, n_subjects, n = _slices(given.values, "S", distances)
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
-    starts = check_starts(n_starts, init is not None, default=10)
+    starts = check_starts(n_starts, init is not None, default=20)
     workspace = 3 * n_subjects * n * (2 * rank + 24) + starts * (40 * n + n_subjects) * rank
     check_workspace(workspace, f"rank={rank} on shape {(n_subjects, n, n)}")
     with iteration_options(
