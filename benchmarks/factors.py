@@ -84,6 +84,24 @@ def book_sca(matrices, k, kron, tol=1e-10):
         B = np.linalg.qr(np.linalg.solve(normal, right).reshape(k, -1).T)[0]
 
 
+def scipy_sca(matrices, k):
+    """One start of L-BFGS on the criterion with the patterns eliminated."""
+    from scipy.optimize import minimize
+
+    total = np.trace(matrices.sum(axis=0))
+
+    def loss_and_gradient(x):
+        B = x.reshape(-1, k)
+        structures = matrices @ B
+        patterns = structures @ np.linalg.inv(B.T @ structures)
+        gradient = matrices @ (B @ (patterns.transpose(0, 2, 1) @ patterns) - patterns)
+        return total - np.sum(patterns * structures), 2 * gradient.sum(axis=0).ravel()
+
+    start = np.linalg.eigh(matrices.sum(axis=0))[1][:, -k:].ravel()
+    options = {"ftol": 1e-10}
+    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).fun
+
+
 def compare_sca(m, p, k, true_rank, drift):
     groups = groups_of(m, 5 * p, p, true_rank, drift, np.random.default_rng(0))
     matrices = np.array([np.corrcoef(group.T) for group in groups])
@@ -93,6 +111,8 @@ def compare_sca(m, p, k, true_rank, drift):
     for peer, kron in (("ALS, kron", True), ("ALS, product", False)):
         theirs, loss = once(lambda kron=kron: book_sca(matrices, k, kron))
         report(problem, ours, fit.loss, peer, theirs, loss)
+    theirs, loss = once(lambda: scipy_sca(matrices, k))
+    report(problem, ours, fit.loss, "SciPy L-BFGS", theirs, loss)
 
 
 def compare_indscal(subjects, n, k, noise):
