@@ -9,10 +9,16 @@ namespace lsfast {
 namespace {
 
 py::tuple minimize(double constant, Matrix linear, Factors left, Factors right, Matrix curvature,
-                   bool orthonormal, double unit, const Factors& starts, Index n_starts, double tol,
-                   Index max_iter, std::uint64_t seed, int n_threads, py::handle callback) {
-  const TraceProblem problem{constant,         std::move(linear),    std::move(left),
-                             std::move(right), std::move(curvature), orthonormal};
+                   bool orthonormal, Index rank, double unit, const Factors& starts, Index n_starts,
+                   double tol, Index max_iter, std::uint64_t seed, int n_threads,
+                   py::handle callback) {
+  const TraceProblem problem{constant,
+                             std::move(linear),
+                             std::move(left),
+                             std::move(right),
+                             std::move(curvature),
+                             orthonormal,
+                             rank};
   const auto team = make_team(n_threads);
   Race race(*team, to_callback(callback));
   race.unit = unit;
@@ -63,8 +69,8 @@ py::object leading_eigenvectors(const MatrixView& symmetric, Index rank, Index m
 
 void bind_linalg(py::module_& module) {
   module.def("minimize_trace", &minimize, "constant"_a, "linear"_a, "left"_a, "right"_a,
-             "curvature"_a, py::kw_only(), "orthonormal"_a, "unit"_a, "starts"_a, "n_starts"_a,
-             "tol"_a, "max_iter"_a, "seed"_a, "n_threads"_a, "callback"_a);
+             "curvature"_a, py::kw_only(), "orthonormal"_a, "rank"_a, "unit"_a, "starts"_a,
+             "n_starts"_a, "tol"_a, "max_iter"_a, "seed"_a, "n_threads"_a, "callback"_a);
   module.def("cholesky_root", &cholesky_root);
   module.def("leading_eigenvectors", &leading_eigenvectors);
   module.def("column_signs", &column_signs);

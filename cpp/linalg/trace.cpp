@@ -34,9 +34,33 @@ Matrix project(const TraceProblem& problem, Matrix m) {
   return product(m, product(spectrum.vectors, back));
 }
 
+// The nearest matrix of a given rank, U D V', with U, V and U D^+ V'.
+struct Truncation {
+  Truncation() = default;
+  Truncation(Matrix& m, Index rank) : v(symmetric_eigen(gram(m)).vectors.leftCols(rank)) {
+    u = product(m, v);
+    m = product(u, v.transpose());
+    inverse = product(product(u, gramian_inverse(gram(u))), v.transpose());
+    orthonormalize(u);
+  }
+
+  // The part of w outside both the column space and the row space.
+  Matrix normal(Matrix w) const {
+    w -= product(u, cross_product(u, w));
+    return w - product(product(w, v), v.transpose());
+  }
+
+  Matrix v, u, inverse;
+};
+
 struct Point {
-  Point(const TraceProblem& problem, Matrix near)
-      : x(project(problem, std::move(near))), gradient(hessian_times(problem, x)) {
+  Point(const TraceProblem& problem, Matrix near) : x(std::move(near)) {
+    if (problem.rank) {
+      axes = Truncation(x, problem.rank);
+    } else {
+      x = project(problem, std::move(x));
+    }
+    gradient = hessian_times(problem, x);
     value = problem.constant + inner(problem.linear, x) + inner(gradient, x) / 2;
     const double length = std::sqrt(static_cast<double>(x.cols()));
     resolution =
@@ -45,6 +69,7 @@ struct Point {
   }
 
   Matrix x, gradient;
+  Truncation axes;  // under a rank constraint
   double value, resolution;
 };
 
@@ -63,6 +88,7 @@ class TraceDescent final : public Descent {
   };
 
   Point majorize(const Point& from) const {
+    if (problem_.rank) return {problem_, from.x - from.gradient / problem_.curvature(0, 0)};
     return {problem_, product(from.x, problem_.curvature) - from.gradient};
   }
 
@@ -73,18 +99,28 @@ class TraceDescent final : public Descent {
     return (s + s.transpose()) / 2;
   }
 
-  Matrix tangent(const Matrix& w) const { return w - product(at.x, multipliers(w)); }
+  Matrix tangent(const Matrix& w) const {
+    return w - (problem_.rank ? at.axes.normal(w) : product(at.x, multipliers(w)));
+  }
+
+  // What the curvature of the constraint set adds to H(w). `s` is the gradient's normal part under
+  // a rank constraint, and otherwise its multipliers.
+  Matrix bend(const Matrix& w, const Matrix& s) const {
+    if (!problem_.rank) return -product(w, s);
+    const Matrix& inverse = at.axes.inverse;
+    return product(s, cross_product(w, inverse)) + product(inverse, cross_product(w, s));
+  }
 
   // Conjugate gradients on the quadratic model, up to the edge of the trust region (Steihaug).
   Step newton_step() const {
-    const Matrix s = multipliers(at.gradient);
+    const Matrix s = problem_.rank ? at.axes.normal(at.gradient) : multipliers(at.gradient);
     Matrix residual = tangent(tangent(-at.gradient)), search = residual;
     Step step{Matrix::Zero(at.x.rows(), at.x.cols()), 0, false};
     double squares = inner(residual, residual);
     const double noise = at.resolution / 16, enough = std::max(1e-8 * squares, noise * noise);
     for (Index left = 4 * at.x.size(); left > 0 && squares > enough && !step.at_edge; --left) {
       team_.check_cancelled();
-      const Matrix image = tangent(hessian_times(problem_, search) - product(search, s));
+      const Matrix image = tangent(hessian_times(problem_, search) + bend(search, s));
       const double curvature = inner(search, image), ss = inner(search, search);
       const double overlap = inner(step.direction, search);
       const double room = std::max(radius_ * radius_ - inner(step.direction, step.direction), 0.0);

@@ -1,4 +1,4 @@
-// Minimises, over X with orthonormal columns or with columns of unit length,
+// Minimises, over X with orthonormal columns, columns of unit length or a limited rank,
 //
 //   f(X) = constant + tr L'X + tr X'H(X) / 2,   H(X) = sum_j B_j X C_j,
 //
@@ -21,6 +21,7 @@ struct TraceProblem {
   Factors left, right;  // B_j, C_j
   Matrix curvature;     // K
   bool orthonormal;
+  Index rank;  // If positive, the only constraint. K is then a multiple of the identity.
 };
 
 struct TraceFit {

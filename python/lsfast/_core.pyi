@@ -162,6 +162,7 @@ def minimize_trace(
     curvature: Floats,
     *,
     orthonormal: bool,
+    rank: int,
     unit: float,
     starts: Sequence[Floats],
     n_starts: int,

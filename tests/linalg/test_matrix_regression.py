@@ -1,6 +1,7 @@
 """The unconstrained and rank-constrained cells of Table 1, and unit-length regression."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from lsfast import linalg
 from numpy.testing import assert_allclose
@@ -103,3 +104,9 @@ def test_bad_shapes():
         linalg.least_squares(np.eye(2), right=np.eye(3))
     with pytest.raises(ValueError, match="y must be a vector"):
         linalg.unit_regression(np.eye(2), left=np.eye(2))
+
+
+def test_right_is_aligned_with_the_columns_by_name():
+    Y = pd.DataFrame([[1, 2, 3], [2, 4, 6]], columns=list("abc"))
+    right = pd.DataFrame([3, 1, 2], index=list("cab"))
+    assert_allclose(linalg.least_squares(Y, right=right).x, [[1], [2]])

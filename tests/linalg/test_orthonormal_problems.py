@@ -146,3 +146,35 @@ def test_reference(reference, case):
     }
     for key, rtol in expected["rtol"].items():
         assert_allclose(found[key], expected[key], rtol=0, atol=rtol * np.abs(expected[key]).max())
+
+
+@pytest.mark.parametrize("unit", [1, 1e-60, 1e60])
+@pytest.mark.parametrize("rank", [1, 2, 4])
+def test_rank_constraint_solves_reduced_rank_regression(rank, unit):
+    rng = np.random.default_rng(0)
+    A, B = rng.normal(size=(9, 5)) * np.logspace(0, -2, 5), rng.normal(size=(6, 4))
+    Y = rng.normal(size=(9, 6))
+    best = linalg.reduced_rank(Y, rank, left=A, right=B)
+    terms = -2 * unit * B.T @ Y.T @ A, A.T @ A, B.T @ B
+    fit = linalg.minimize_trace(*terms, constraint="rank", rank=rank)
+    assert fit.converged
+    assert fit.value / unit**2 == pytest.approx(best.loss - np.sum(Y**2), rel=1e-10)
+    assert_allclose(fit.x / unit, best.x, atol=1e-6 * np.abs(best.x).max())
+    assert linalg.minimize_trace(*terms, constraint="rank", rank=rank, init=fit).n_iter <= 2
+
+
+def test_rank_constraint_needs_a_minimum():
+    with pytest.raises(ValueError, match="no minimum"):
+        linalg.minimize_trace(np.eye(2), np.diag([1, -1]), np.eye(2), constraint="rank", rank=1)
+    with pytest.raises(ValueError, match="go together"):
+        linalg.minimize_trace(np.eye(2), rank=1)
+
+
+def test_a_zero_term_sets_no_scale():
+    A = np.random.default_rng(0).normal(size=(4, 4))
+    smallest, none = np.linalg.eigvalsh(A.T @ A)[:2].sum(), np.zeros((4, 2))
+    assert linalg.procrustes(none, left=A * 1e-100).loss * 1e200 == pytest.approx(smallest)
+    fit = linalg.minimize_trace(none.T, A.T @ A * 1e-200, np.eye(2))
+    assert fit.value * 1e200 == pytest.approx(smallest)
+    fit = linalg.minimize_trace(A * 1e-200, 0 * A, A)
+    assert fit.value * 1e200 == pytest.approx(-np.linalg.norm(A, "nuc"))

@@ -1,12 +1,15 @@
 """Checks of the matrices that the framework takes."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lsfast._data.checks import check_workspace
+from lsfast._data.frames import index_names, places_of
 from lsfast._data.tables import Table, as_table, check_paired, find_bad_cell
-from lsfast._types import Floats
+from lsfast._types import Floats, Label
 
 
 def dense(table: Table) -> Floats:
@@ -36,6 +39,20 @@ def size_of(matrix: Floats) -> float:
     return float(np.ldexp(0.5, np.frexp(max(matrix.max(), -matrix.min()))[1]))
 
 
+def largest_size(products: Iterable[tuple[Floats, ...]]) -> float:
+    """The size of the largest of some products of matrices. A zero product has no say."""
+    nonzero = (factors for factors in products if all(map(np.any, factors)))
+    return max((math.prod(map(size_of, factors)) for factors in nonzero), default=0) or 1.0
+
+
+def order_for(table: Table, labels: tuple[Label, ...] | None, name: str) -> list[int] | slice:
+    """Where the table's columns stand among as many labels. Unrelated names go by position."""
+    names = table.names
+    if names is None or labels is None or labels == names or set(names).isdisjoint(labels):
+        return slice(None)
+    return places_of(labels, names, name, "variable", table.name)
+
+
 @dataclass(frozen=True)
 class Problem:
     """The minimisation of ``|left @ x @ right.T - target|^2``. None is an identity matrix."""
@@ -49,11 +66,16 @@ class Problem:
     def of(cls, Y: object, left: object, right: object, name: str = "Y") -> "Problem":
         y = as_table(Y, name, vector=True)
         a = None if left is None else as_table(left, "left", vector=True)
-        b = None if right is None else as_matrix(right, "right")
         if a is not None:
             check_paired(a, y)
-        if b is not None and len(b) != y.n_columns:
-            raise ValueError(f"right has {len(b)} rows, but {name} has {y.n_columns} columns")
+        b = None
+        if right is not None:
+            side = as_table(right, "right", vector=True)
+            if side.n_rows != y.n_columns:
+                raise ValueError(
+                    f"right has {side.n_rows} rows, but {name} has {y.n_columns} columns"
+                )
+            b = dense(side)[order_for(y, index_names(side.index), "right")]
         return cls(dense(y), None if a is None else dense(a), b, y.is_vector and b is None)
 
     @property

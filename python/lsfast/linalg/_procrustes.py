@@ -11,7 +11,7 @@ from lsfast._data.iteration import IterationOptions, check_starts, iteration_opt
 from lsfast._data.tables import as_table, check_paired, new_table
 from lsfast._results.base import IterativeResult, Result, closed_form_report, iterative_fields
 from lsfast._types import Callback, Floats, Label, Seed
-from lsfast.linalg._arguments import Problem, dense, size_of
+from lsfast.linalg._arguments import Problem, dense, largest_size, size_of
 from lsfast.linalg._forms import max_bilinear_form, max_linear_form
 from lsfast.linalg._regression import solve_linear, unit_minimiser
 from lsfast.linalg._trace import DEFAULT_STARTS, descend, given_start
@@ -94,7 +94,7 @@ def _of_unit_size(problem: Problem) -> tuple[Problem, float]:
     if left is None:
         return problem, 1.0
     right_size = 1.0 if right is None else size_of(right)
-    size = max(size_of(problem.target), size_of(left) * right_size)
+    size = largest_size([(problem.target,), (left,) if right is None else (left, right)])
     right = None if right is None else right / right_size
     target, left = problem.target / size, left * (right_size / size)
     return replace(problem, target=target, left=left, right=right), size

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._data.arrays import finite_matrix, real_array
-from lsfast._data.checks import check_choice, check_workspace
+from lsfast._data.checks import check_choice, check_integer, check_workspace
 from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._results.base import Frozen, iterative_fields
 from lsfast._types import Callback, Floats, Seed
-from lsfast.linalg._arguments import as_matrix, size_of
+from lsfast.linalg._arguments import as_matrix, largest_size, size_of
 from lsfast.linalg._range import EPSILON
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ def minimize_trace(
     B: Sequence[ArrayLike] | ArrayLike = (),
     C: Sequence[ArrayLike] | ArrayLike = (),
     *,
-    constraint: Literal["orthonormal", "unit_length"] = "orthonormal",
+    constraint: Literal["orthonormal", "unit_length", "rank"] = "orthonormal",
+    rank: int | None = None,
     init: TraceMinimum | ArrayLike | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
@@ -65,7 +66,9 @@ def minimize_trace(
         One matrix each, or equally many, of shapes (p, p) and (q, q). They may be asymmetric or
         indefinite.
     constraint
-        Whether the columns of ``x`` are orthonormal, or only of unit length.
+        Whether the columns of ``x`` are orthonormal or only of unit length, or its rank is limited.
+    rank
+        The limit for ``constraint="rank"``, which needs a positive definite quadratic part.
     init, n_starts, max_iter, tol, rng, threads, progress, callback
         As for :func:`lsfast.parafac`. There are 40 starts by default.
 
@@ -80,13 +83,26 @@ def minimize_trace(
     lefts, rights = _square_matrices(B, "B", p), _square_matrices(C, "C", q)
     if len(lefts) != len(rights):
         raise ValueError(f"B has {len(lefts)} matrices, but C has {len(rights)}")
-    check_choice(constraint, "constraint", ("orthonormal", "unit_length"))
+    check_choice(constraint, "constraint", ("orthonormal", "unit_length", "rank"))
+    if (constraint == "rank") != (rank is not None):
+        raise ValueError("rank and constraint='rank' go together; pass both or neither")
     orthonormal = constraint == "orthonormal"
     if orthonormal and q > p:
         raise ValueError(f"x would have shape {(p, q)}, too wide for orthonormal columns")
     terms = list(zip(lefts, rights, strict=True))
-    size = max([size_of(linear), *(size_of(b) * size_of(c) for b, c in terms)])
-    terms = [(b / size_of(b), c * (size_of(b) / size)) for b, c in terms]
+    terms = [(b / size_of(b), c * size_of(b)) for b, c in terms if b.any()]
+    start, x_size = -linear / size_of(linear), 1.0
+    if rank is not None:
+        rank = check_integer(rank, "rank", least=1, most=min(p, q))
+        # Nothing else fixes the size of x, so it is measured by the minimum at full rank.
+        start = _free_minimum(linear, terms)
+        x_size = size_of(start)
+        start, linear = start / x_size, linear * x_size
+        terms = [(b, c * x_size * x_size) for b, c in terms]
+    if init is not None:
+        start = given_start(init, (p, q), x_size if rank else None)
+    size = largest_size([(linear,), *terms])
+    terms = [(b, c / size) for b, c in terms]
     with iteration_options(
         n_starts=check_starts(n_starts, init is not None, DEFAULT_STARTS),
         max_iter=max_iter,
@@ -96,8 +112,10 @@ def minimize_trace(
         progress=progress,
         callback=callback,
     ) as options:
-        starts = [-linear / size if init is None else given_start(init, (p, q))]
-        x, report = descend(0, linear / size, terms, size**-0.5, starts, options, orthonormal)
+        x, report = descend(
+            0, linear / size, terms, size**-0.5, [start], options, orthonormal, rank or 0
+        )
+    x = x * x_size
     fields = iterative_fields(report, tol)
     return TraceMinimum(
         x=x[:, 0] if array.ndim == 1 else x,
@@ -108,6 +126,23 @@ def minimize_trace(
     )
 
 
+def _free_minimum(linear: Floats, terms: Sequence[tuple[Floats, Floats]]) -> Floats:
+    order = linear.size
+    check_workspace(5 * order**2, f"a rank constraint on x of shape {linear.shape}")
+    half = np.zeros((order, order))
+    for b, c in terms:
+        half += np.kron(b, c.T)
+    size = size_of(half)
+    hessian = (half + half.T) / size
+    root = _core.cholesky_root(hessian, 1 / (order * EPSILON), True, 1)
+    if root is None:
+        raise ValueError(
+            "under a rank constraint the terms in B and C must be positive for every nonzero x, "
+            "or there may be no minimum; reduced_rank solves rank-deficient regressions"
+        )
+    return np.asarray(root @ (root.T @ linear.ravel())).reshape(linear.shape) / -size
+
+
 def _square_matrices(value: object, name: str, order: int) -> list[Floats]:
     array = real_array(value, name)
     if array.ndim == 3 or array.shape == (0,):
@@ -115,9 +150,9 @@ def _square_matrices(value: object, name: str, order: int) -> list[Floats]:
     return [finite_matrix(value, name, (order, order))]
 
 
-def given_start(init: object, shape: tuple[int, int]) -> Floats:
+def given_start(init: object, shape: tuple[int, int], size: float | None = None) -> Floats:
     start = as_matrix(init.x if isinstance(init, Frozen) and hasattr(init, "x") else init, "init")
-    return finite_matrix(start, "init", shape) / size_of(start)
+    return finite_matrix(start, "init", shape) / (size or size_of(start))
 
 
 def descend(
@@ -128,6 +163,7 @@ def descend(
     starts: Sequence[Floats],
     options: IterationOptions,
     orthonormal: bool = True,
+    rank: int = 0,
 ) -> tuple[Floats, "Report"]:
     """Minimise ``constant + tr linear'x + sum tr B x C x'``, and report it over ``unit**2``."""
     p, q = linear.shape
@@ -150,6 +186,7 @@ def descend(
         rights,
         curvature,
         orthonormal=orthonormal,
+        rank=rank,
         unit=unit,
         starts=starts,
         **options,
