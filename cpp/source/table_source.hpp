@@ -28,7 +28,8 @@ struct Image {
 };
 
 // How a pass reads a table of whole numbers as the indicator matrix G of its categories: cell x
-// of variable j is in category categories[j][x - lowest[j]], or missing if that is negative.
+// of variable j is in category categories[j][x - lowest[j]], or missing if that is negative
+// or x is NaN.
 struct Coding {
   std::vector<double> lowest;
   std::vector<Eigen::VectorXi> categories;

@@ -1,4 +1,5 @@
 // The passes over a table of categories. None forms the indicator matrix.
+#include <cmath>
 #include <stdexcept>
 
 #include "tables/column_source.hpp"
@@ -19,8 +20,9 @@ class CategoryOf {
 
   int operator()(double cell) const {
     const double code = cell - lowest_;
-    if (!(code >= 0 && code < n_codes_)) throw std::invalid_argument("a code is out of range");
-    return categories_[static_cast<Index>(code)];
+    if (code >= 0 && code < n_codes_) return categories_[static_cast<Index>(code)];
+    if (std::isnan(code)) return -1;
+    throw std::invalid_argument("a code is out of range");
   }
 
  private:

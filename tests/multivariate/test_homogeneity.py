@@ -139,3 +139,21 @@ def test_dimensions_that_the_data_lack():
 def test_bad_answers(X, rank, error, message):
     with pytest.raises(error, match=message):
         lsfast.homogeneity(X, rank)
+
+
+@pytest.mark.parametrize(
+    "dtype", [pl.Date, pl.Datetime("us", "UTC"), pl.Duration("ms"), pl.Decimal(9, 1), pl.Int128]
+)
+def test_levels_match_with_and_without_nulls(dtype):
+    frame = pl.from_numpy(answers(50, 3).astype(int)).cast({"column_0": dtype})
+    fit = lsfast.homogeneity(frame, 2)
+    assert_allclose(fit.transform(pl.concat([frame, frame.clear(1)]))[:-1], fit.scores)
+
+
+def test_levels_match_across_types():
+    codes = answers(50, 3).astype(int)
+    fit = lsfast.homogeneity(codes, 2)
+    for new in (codes.astype(np.longdouble), pl.from_numpy(codes).cast(pl.Decimal(9, 1))):
+        assert_allclose(fit.transform(new), fit.scores)
+    fit = lsfast.homogeneity(WORDS[codes], 2)
+    assert_allclose(fit.transform(np.char.encode(WORDS[codes], "utf-8")), fit.scores)

@@ -1,9 +1,13 @@
 """Tables of categorical answers, as whole-number codes that the compiled passes read."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
 from itertools import accumulate
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +16,7 @@ from numpy.typing import NDArray
 from lsfast import _core
 from lsfast._data import frames
 from lsfast._data.checks import check_workspace
-from lsfast._data.tables import Table, check_shape
+from lsfast._data.tables import Table, TableSource, as_table, check_shape, refuse_infinite
 from lsfast._types import Floats, Label
 
 if TYPE_CHECKING:
@@ -20,6 +24,8 @@ if TYPE_CHECKING:
 
 # Integers that span fewer values than this serve as their own codes.
 _DIRECT_RANGE = 256
+# A source cannot be recoded, so each of its columns must span fewer than this.
+_SOURCE_RANGE = 2**20
 
 
 @dataclass(slots=True)
@@ -92,10 +98,27 @@ def _level(value: Any, table: Table, j: int) -> "Label | None":
         return None
     if isinstance(value, complex | np.complexfloating):
         raise TypeError(f"{table.column(j)} of {table.name} holds complex numbers, not categories")
-    level = frames.plain_label(value.decode("latin-1") if isinstance(value, bytes) else value)
+    level = frames.plain_label(_by_value(value))
     if isinstance(level, float) and abs(level) == np.inf:
         raise ValueError(f"{table.column(j)} of {table.name} has an infinite value")
     return None if level == "" else level
+
+
+def _by_value(value: Any) -> Any:
+    """One type for what is the same answer in several."""
+    if isinstance(value, str | np.timedelta64):
+        return value
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return value.decode("latin-1")
+    if type(value) is date:
+        return datetime(value.year, value.month, value.day)
+    if isinstance(value, Decimal | Real) and not isinstance(value, int | float | np.integer):
+        number = float(value)
+        return math.floor(value) if 2**53 <= abs(number) < math.inf else number
+    return value
 
 
 def _in_order(present: list[tuple[int, Label]], ordered: bool) -> list[Label]:
@@ -109,6 +132,9 @@ def _in_order(present: list[tuple[int, Label]], ordered: bool) -> list[Label]:
 
 def as_answers(X: Any, name: str, threads: int, names: Sequence[Label] | None = None) -> Answers:
     """Check an array or a frame of answers. ``names`` picks a frame's columns."""
+    if isinstance(X, TableSource):
+        table = as_table(X, name)
+        return _counted(table, _source_columns(table), threads)
     frame = frames.as_frame(X)
     if frame is None:
         array = _as_array(X, name)
@@ -125,7 +151,27 @@ def as_answers(X: Any, name: str, threads: int, names: Sequence[Label] | None = 
     size = (table.n_rows, table.n_columns)
     check_workspace(table.n_rows * table.n_columns // 8, f"{name} of shape {size}")
     table.data, columns = _encode(sources, table, threads)
+    return _counted(table, columns, threads)
 
+
+def _source_columns(table: Table) -> list[_Column]:
+    """A source holds its own codes: whole numbers, and NaN for a missing answer."""
+    lowest, highest = np.full((2, table.n_columns), np.nan)
+    for rows, block in table.blocks():
+        refuse_infinite(table, rows, block)
+        lowest = np.fmin(lowest, np.fmin.reduce(block))
+        highest = np.fmax(highest, np.fmax.reduce(block))
+        bad = (block > np.floor(block)).any(axis=0) | (highest - lowest >= _SOURCE_RANGE)
+        if bad.any():
+            raise ValueError(
+                f"{table.column(int(bad.argmax()))} of {table.name} is read in blocks, so it must "
+                f"hold whole numbers that span fewer than {_SOURCE_RANGE:,} values"
+            )
+    ends = zip(*(map(int, np.nan_to_num(end)) for end in (lowest, highest)), strict=True)
+    return [_Column(range(first, last + 1), first, True) for first, last in ends]
+
+
+def _counted(table: Table, columns: list[_Column], threads: int) -> Answers:
     bounds = [0, *accumulate(len(column.values) for column in columns)]
     spans = [slice(*bounds[j : j + 2]) for j in range(len(columns))]
     codes = np.arange(bounds[-1], dtype=np.int32)
@@ -238,7 +284,10 @@ def _from_polars(series: Any) -> Any:
         levels = [*series.dtype.categories.to_list(), None]
         codes = series.to_physical().fill_null(len(levels) - 1).to_numpy()
         return codes, [_Column(levels, 0, ordered)]
-    if series.dtype != polars.Categorical and not series.null_count():
+    if "Int128" in str(series.dtype) or series.dtype == polars.Decimal:
+        return np.array(series.to_list(), object)
+    zoned = getattr(series.dtype, "time_zone", None)
+    if series.dtype != polars.Categorical and not (zoned or series.null_count()):
         return series.to_numpy()
     physical = series.to_physical().to_numpy()
     if physical.dtype == object:

@@ -85,7 +85,10 @@ def label_array(index: Any) -> NDArray[Any]:
         # NumPy has no time zones: the instants are in UTC, and the type carries the zone's name.
         instants = index.tz_convert(None).to_numpy()
         metadata = {"zone": getattr(zone, "key", None) or "UTC"}
-        return np.array(instants).view(np.dtype(instants.dtype.str, metadata=metadata))
+        zoned: NDArray[Any] = np.array(instants).view(
+            np.dtype(instants.dtype.str, metadata=metadata)
+        )
+        return zoned
     labels = np.array(index)
     if labels.dtype != object:
         return labels
