@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import lsfast
 import numpy as np
 import pandas as pd
@@ -26,8 +28,10 @@ CONTRASTS = 3 * np.eye(3) - 1
     ],
 )
 def test_worked_examples(Y, A, rank, loss, min_rank, corner):
-    fit = lsfast.singular_weight_pca(Y, rank, weight=A)
-    X, found = fit.reconstruct(), min(rank, np.linalg.matrix_rank(Y))
+    found = min(rank, np.linalg.matrix_rank(Y))
+    with pytest.warns(lsfast.FitWarning, match="only") if found < rank else nullcontext():
+        fit = lsfast.singular_weight_pca(Y, rank, weight=A)
+    X = fit.reconstruct()
     assert_allclose([fit.loss, np.sum((X - Y) @ A * (X - Y))], loss, atol=1e-11)
     assert X[0, 0] == pytest.approx(corner, abs=1e-11)
     assert (fit.weight_rank, fit.data_rank) == tuple(map(np.linalg.matrix_rank, (A, Y)))
@@ -80,3 +84,36 @@ def test_weight_is_checked_and_aligned():
     for weight, message in [(np.eye(2), "shape"), (-np.eye(3), "semidefinite")]:
         with pytest.raises(ValueError, match=f"weight.*{message}"):
             lsfast.singular_weight_pca(FULL, 2, weight=weight)
+
+
+@pytest.mark.parametrize("units", [[1e-9, 1, 1e9], [1e30, 1e30, 1], [1e100, 1e-100, 1e-50]])
+@pytest.mark.parametrize(
+    ("A", "loss"), [(np.diag([4, 1, 0]), 4.348162809038), (np.diag([4, 5, 6]) - 1, 5.823585309025)]
+)
+def test_each_column_may_have_its_own_unit(A, loss, units):
+    rank = np.linalg.matrix_rank(A)
+    expected = lsfast.singular_weight_pca(FULL, 2, weight=A).reconstruct()
+    fit = lsfast.singular_weight_pca(np.multiply(FULL, units), 2, weight=A / np.outer(units, units))
+    assert (fit.loss, fit.weight_rank, fit.min_rank) == (pytest.approx(loss), rank, 3 - rank)
+    assert_allclose(fit.reconstruct() / units, expected, atol=1e-12)
+    relation = fit.relations[:, 0] * units
+    assert_allclose(expected @ relation / np.abs(relation).max(), 0, atol=1e-12)
+
+
+def test_an_exact_combination_stays_exact_in_uneven_units():
+    Y, half = np.multiply(FULL, [1, 10, 100]), CONTRASTS / [1, 10, 100]
+    fit = lsfast.singular_weight_pca(Y, 2, weight=half.T @ half)
+    assert_allclose(fit.reconstruct() @ [1, 10, 100], Y @ [1, 10, 100])
+
+
+def test_a_weight_of_rounding_size_is_zero():
+    fit = lsfast.singular_weight_pca(
+        np.multiply(FULL, [1, 1, 100]), 2, weight=np.diag([4, 1, 1e-16])
+    )
+    assert fit.loss == pytest.approx(4.348162809038)
+
+
+def test_a_weight_with_a_wrong_name_is_refused():
+    Y, A = pd.DataFrame(FULL, columns=list("abc")), pd.DataFrame(np.eye(3), columns=list("cbx"))
+    with pytest.raises(ValueError, match="weight lacks the variable 'a'"):
+        lsfast.singular_weight_pca(Y, 2, weight=A)

@@ -223,6 +223,19 @@ class InHalves(TableSource):
     def times(self, *arguments):
         return np.vstack([_core.table_times([half], *arguments, 1) for half in self.halves])
 
+    def category_sums(self, coding, x):
+        parts = zip(self.halves, np.array_split(x, 2), strict=True)
+        return sum(_core.category_sums([half], coding, rows, 1) for half, rows in parts)
+
+    def pair_counts(self, coding):
+        return sum(_core.pair_counts([half], coding, 1) for half in self.halves)
+
+    def category_image(self, coding, y):
+        return sum(_core.category_image([half], coding, y, 1) for half in self.halves)
+
+    def category_means(self, coding, y):
+        return np.vstack([_core.category_means([half], coding, y, 1) for half in self.halves])
+
 
 @each_method
 def test_a_source_that_does_its_own_passes(method):
@@ -237,3 +250,28 @@ def test_tables_need_no_other_package():
         "assert not {'scipy', 'pandas', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("largest", [1e5, 1e8, 1e40])
+def test_wide_tables_with_a_few_large_columns(largest):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12, 30)), rng.normal(size=(12, 2))
+    X[:, :2] *= largest
+    assert_allclose(lsfast.regression(X, y).predict(X), y, atol=1e-10)
+    assert_allclose(lsfast.redundancy(X, y, 2, standardize=False).predict(X), y, atol=1e-10)
+    fit = lsfast.pca(X, 5 if largest < 1e10 else 2, standardize=False)
+    assert_allclose(fit.transform(X), fit.scores, atol=1e-10)
+    if largest < 1e10:
+        assert fit.residual_ss(X).sum() == pytest.approx(fit.loss)
+        assert np.sum((fit.reconstruct() - X) ** 2) == pytest.approx(fit.loss)
+
+
+@pytest.mark.parametrize("solver", ["eigen", "homals"])
+def test_answers_from_a_source(solver):
+    X = np.where(np.random.default_rng(0).random(Q.shape) < 0.1, np.nan, 2 * Q - 3)
+    fit, expected = (lsfast.homogeneity(data, 2, solver=solver) for data in (InHalves(X), X))
+    assert (fit.levels, fit.n_missing) == (expected.levels, expected.n_missing)
+    assert_allclose(fit.scores, expected.scores, atol=1e-7)
+    assert_allclose(expected.transform(InHalves(X[:9])), expected.scores[:9])
+    with pytest.raises(ValueError, match=r"column 0 of X .* whole numbers"):
+        lsfast.homogeneity(InHalves(X / 2), 2)

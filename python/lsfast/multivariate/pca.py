@@ -176,12 +176,13 @@ def pca(
     found = min(rank, data_rank)
     warn_if_short(found, rank)
     lengths, axes = np.sqrt(values[:found]), axes[:, :found]
-    scores = None
+    scores, directions = None, axes if found else np.empty((p, 0))
+    for_weights = directions
     if wide and found:
-        scores, axes = axes * n**0.5, view.times(axes / lengths)
-    signs = _core.column_signs(axes)
-    axes = axes * signs if found else np.empty((p, 0))
-    weights = padded(axes / lengths / unit, rank)
+        scores, directions = axes * n**0.5, view.times(axes / lengths)
+        for_weights = view.weights(axes, lengths, np.eye(found), directions)
+    signs = _core.column_signs(directions)
+    weights = padded(for_weights * (signs / lengths) / unit, rank)
     variables = Variables.of(table, moments, standardize=standardize, precomputed=precomputed)
     if scores is not None:
         scores = padded(scores * signs, rank)
@@ -191,7 +192,7 @@ def pca(
     return PcaResult(
         eigenvalues=padded(values[:found], rank) * unit * unit,
         weights=weights,
-        loadings=padded(axes * lengths * unit, rank),
+        loadings=padded(directions * (signs * lengths * unit), rank),
         phi=np.eye(rank),
         transformation=np.eye(rank),
         data_rank=data_rank,

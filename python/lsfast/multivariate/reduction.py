@@ -7,6 +7,7 @@ measured again on the data, which makes the result as accurate as a QR decomposi
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +20,7 @@ from lsfast._types import Floats
 from lsfast._warnings import FitWarning
 from lsfast.linalg import Maximum, max_bilinear_form, max_quadratic_form
 from lsfast.linalg._forms import symmetric_maximum
-from lsfast.linalg._range import significant
+from lsfast.linalg._range import SMALLEST_UNIT, significant
 
 if TYPE_CHECKING:
     from lsfast._core import TableData
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 SURE = 1e-6
 # So has all that follows from a correlation matrix whose inverse has at most this norm.
 WELL_POSED = 1e5
+# Past each of these condition numbers, a wide table's weights take one more correction.
+_CORRECTIONS = (1e3, 3e4, 1e6, 1e7)
 
 
 @dataclass(slots=True)
@@ -73,6 +76,22 @@ class View:
         """M v"""
         v = v / self.n_rows**0.5
         return _core.table_times(self.data, self.scaling, self.transposed, v, self.threads)
+
+    def weights(
+        self, axes: Floats, lengths: Floats, w: Floats, first: Floats | None = None
+    ) -> Floats:
+        """U w, with U the left singular vectors for leading right ones, made to reproduce these.
+
+        ``first`` is ``M @ (axes / lengths) @ w``, if that is at hand.
+        """
+        product = self.times(axes / lengths @ w) if first is None else first
+        # Rounding leaks the large components into the small, by the square of their ratio.
+        # Each correction from the residuals shrinks that error by the same factor.
+        ratio, other = lengths[0] / lengths[-1], replace(self, transposed=not self.transposed)
+        for _ in range(int(np.searchsorted(_CORRECTIONS, ratio))):
+            residuals = w - (axes / lengths).T @ other.times(product)
+            product = product + self.times(axes / lengths @ residuals)
+        return product
 
     def root(self, spectrum: Maximum) -> Floats:
         """A square T with M = QT for some orthonormal Q. Its sure rows come first."""
@@ -167,7 +186,7 @@ def own_span(table: Table, moments: Moments, sizes: Floats, threads: int) -> Spa
     if not (rank := view.rank(spectrum, root)):
         return dense_span(table, moments, sizes)
     axes = max_bilinear_form(root, rank)
-    return Span(axes.y * axes.terms, 0.0, lambda w: view.times(axes.y / axes.terms @ w))
+    return Span(axes.y * axes.terms, 0.0, partial(view.weights, axes.y, axes.terms))
 
 
 class Pair:
@@ -187,13 +206,17 @@ class Pair:
         """The preprocessed tables, in one orthonormal frame for the samples."""
         x, y = self._tables
         first, second = joint_spans(x, y, self.joint, self._threads) if self.tall else (None, None)
-        return self._span(x, self.x, first), self._span(y, self.y, second)
+        return self._span(x, self.x, first, SMALLEST_UNIT), self._span(y, self.y, second, 0)
 
-    def _span(self, table: Table, moments: Moments, standard: Span | None) -> Span:
+    def _span(self, table: Table, moments: Moments, standard: Span | None, floor: float) -> Span:
+        """With a ``floor`` under the columns' sizes, the span serves only to find weights."""
         sizes, unit = preprocessed_sizes(moments.spread, self._standardize)
-        if standard is None:
-            return replace(own_span(table, moments, sizes, self._threads), unit=unit)
-        return Span(standard.matrix * sizes, standard.noise, unit=unit)
+        if standard is not None:
+            return Span(standard.matrix * sizes, standard.noise, unit=unit)
+        raised = np.maximum(sizes, floor)
+        span = own_span(table, moments, raised, self._threads)
+        gains = (raised / np.where(sizes > 0, sizes, 1))[:, None]
+        return replace(span, unit=unit, expand=lambda w: span.expand(w) * gains)
 
 
 def padded(array: Floats, rank: int) -> Floats:

@@ -8,17 +8,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
 from lsfast._data.checks import check_integer, check_nonnegative, check_workspace
-from lsfast._data.frames import as_frame, column_names, row_labels
+from lsfast._data.frames import as_frame, column_names, index_names, index_of, row_labels
 from lsfast._data.iteration import check_threads
 from lsfast._data.moments import find_moments
 from lsfast._data.tables import Table, as_table
 from lsfast._results.base import Result
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_square
+from lsfast.linalg._arguments import as_square, order_for
 from lsfast.linalg._range import EPSILON, Range
 from lsfast.linalg._roots import gramian_spectrum
-from lsfast.multivariate.reduction import padded, relative_sizes, tall_root
+from lsfast.multivariate.reduction import SURE, padded, relative_sizes, tall_root, warn_if_short
+
+# Among weights whose roots lie within this ratio, none is a magnified rounding error.
+_EVEN = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -104,14 +107,17 @@ def singular_weight_pca(
     rank, threads = check_integer(rank, "rank", least=1, most=m), check_threads(threads)
     check_workspace(n * rank, f"rank={rank} on shape {(n, m)}")
     A = _weight_matrix(weight, table)
+    moments = find_moments(table, center=False, correlations=True, threads=threads)
+    as_given = weight_rtol is not None or data_rtol is not None
+    units = np.ones(m) if as_given else _working_units(A, moments.spread)
+    A = A * np.where(A.any(axis=1), units, 0)[:, None] * units
     values, vectors = gramian_spectrum(A, "weight", weight_rtol, "weight_rtol")
     r = int(np.count_nonzero(values))
     values, weight_size = relative_sizes(values)
     K, L, roots = vectors[:, :r], vectors[:, r:], np.sqrt(values[:r])
 
     # Y = size Q R with orthonormal Q, so all that follows is of the order of the columns.
-    moments = find_moments(table, center=False, correlations=True, threads=threads)
-    sizes, size = relative_sizes(moments.spread)
+    sizes, size = relative_sizes(moments.spread / units)
     root, size = tall_root(table.data, n, moments, threads) * sizes, size * n**0.5
     space = Range(root)
     R = space.basis.T @ root
@@ -126,24 +132,26 @@ def singular_weight_pca(
             f"rank={rank} is infeasible: the part of Y in the null space of weight must be fitted "
             f"exactly, so the smallest feasible rank is {t}"
         )
+    warn_if_short(found, rank)
     J, G = u_left[:, :t], u_left[:, t:]
     v_left, v_values, v_right = np.linalg.svd(G.T @ V)
     basis = np.hstack([J, G @ v_left[:, : found - t]])
     turn, lengths, _ = np.linalg.svd(basis.T @ V)
     basis = basis @ turn
-    basis = basis * _core.column_signs(R.T @ basis)
+    basis = basis * _core.column_signs(R.T @ basis * units[:, None])
 
     regressed = K * roots - L @ (u_right[:t].T / u_values[:t]) @ J.T @ V
     relations = np.hstack(
         [regressed @ v_right[found - t :].T * weight_size**0.5, L @ u_right[t:].T]
     )
-    weights = padded(space.solve(basis) / size, rank)
+    relations /= units[:, None]
+    weights = padded(space.solve(basis) / size / units[:, None], rank)
     variables = Variables.of(table, moments, standardize=False)
     rest, total = float(np.sum(v_values[found - t :] ** 2)), float(np.sum(V**2))
     unit = size * weight_size**0.5
     return SingularWeightPcaResult(
         scores=variables.project(table, weights, threads),
-        loadings=padded(R.T @ basis * size, rank),
+        loadings=padded(R.T @ basis * size * units[:, None], rank),
         weights=weights,
         relations=relations * _core.column_signs(relations),
         eigenvalues=padded((lengths * unit) ** 2, rank),
@@ -161,12 +169,28 @@ def _weight_matrix(weight: object, table: Table) -> Floats:
     A, m = as_square(weight, "weight"), table.n_columns
     if len(A) != m:
         raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
-    if table.names is not None and (frame := as_frame(weight)) is not None:
-        names = column_names(frame)
-        if names != table.names and set(names) == set(table.names):
-            order = [names.index(name) for name in table.names]
-            return A[np.ix_(order, order)]
-    return A
+    if (frame := as_frame(weight)) is None:
+        return A
+    names = column_names(frame)
+    rows = order_for(table, index_names(index_of(frame)) or names, "weight")
+    return A[rows][:, order_for(table, names, "weight")]
+
+
+def _working_units(A: Floats, spread: Floats) -> Floats:
+    """Units for the columns that leave the problem as it is, and in which ranks can be judged.
+
+    A column without weight is brought to the size of the others. So are all, if that evens out
+    the weights and no combination of weighted columns is exact, as new units would change it.
+    """
+    weighted = A.any(axis=0)
+    largest = float(spread[weighted].max(initial=0) or spread.max() or 1)
+    own = np.where(spread > 0, spread / largest, 1)
+    roots = np.sqrt(np.maximum(A.diagonal()[weighted], 0))
+    if roots.size and relative_sizes(roots * own[weighted])[0].min() > _EVEN:
+        block = A[np.ix_(weighted, weighted)] / roots / roots[:, None]
+        if _core.cholesky_root(block, SURE**-2, False, 1) is not None:
+            return own
+    return np.where(weighted, 1, own)
 
 
 def _cutoff(R: Floats, A: Floats, K: Floats, L: Floats, values: Floats, rtol: object) -> float:
