@@ -62,6 +62,14 @@ void split_weights(Matrix rows, Matrix& factor, Vector& weights) {
 void ConeConstraint::update(const NormalEquations& equations, Matrix& factor,
                             Vector& weights) const {
   split_weights(solve(equations, factor * weights.asDiagonal()), factor, weights);
+  // A column of weight zero has kept its direction. Another axis may revive it, so it must be
+  // feasible too: take the nearest feasible one, or a constant.
+  for (Index r = 0; r < factor.cols(); ++r) {
+    if (weights(r) != 0) continue;
+    const Matrix nearest = solve({factor.col(r), Matrix::Ones(1, 1)}, factor.col(r));
+    factor.col(r) = nearest.isZero(0) ? Vector::Ones(factor.rows()) : Vector(nearest);
+    factor.col(r).normalize();
+  }
 }
 
 Vector best_weights(const NormalEquations& equations, const Matrix& factor) {

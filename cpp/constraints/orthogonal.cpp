@@ -1,3 +1,5 @@
+#include <stdexcept>
+
 #include "constraints/constraint.hpp"
 #include "dense/decompositions.hpp"
 
@@ -35,7 +37,11 @@ class Orthogonal final : public Constraint {
     }
     const Index rank = target.cols(), n_live = std::ssize(live);
     const bool avoid = equations.absorbed.size() > 0 && n_live > rank;
-    if (n_live < rank || (n_live == target.rows() && !avoid)) return polar(target);
+    if (n_live < rank) {
+      throw std::invalid_argument(
+          "constraints='orthogonal' needs as many observed slices on its axis as components");
+    }
+    if (n_live == target.rows() && !avoid) return polar(target);
     const Matrix part = target(live, Eigen::indexing::all);
     Matrix basis(n_live, rank + avoid);
     if (avoid) basis.col(0) = equations.absorbed(live);

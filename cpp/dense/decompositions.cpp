@@ -3,8 +3,10 @@
 #include <Eigen/Eigenvalues>
 #include <Eigen/SVD>
 #include <cmath>
+#include <stdexcept>
 
 #include "dense/signs.hpp"
+#include "runtime/random.hpp"
 
 namespace lsfast {
 
@@ -80,7 +82,8 @@ Matrix solve_gramian(const Matrix& gramian, Matrix right) {
 
 void orthonormalize(Matrix& columns) {
   Matrix overlap(columns.cols(), 1);
-  Index spare = 0;
+  if (columns.cols() > columns.rows()) throw std::logic_error("more columns than directions");
+  Random random(0);
   for (Index j = 0; j < columns.cols(); ++j) {
     auto column = columns.middleCols(j, 1);
     const auto length = [&] { return std::sqrt(column_dots(column, column)(0)); };
@@ -90,8 +93,8 @@ void orthonormalize(Matrix& columns) {
       multiply(columns.leftCols(j), overlap.topRows(j), column, true);
       const double after = length();
       if (!(after > 64 * epsilon * original)) {
-        column.setZero();
-        column(spare++ % columns.rows(), 0) = before = original = 1;
+        column = random.centred(columns.rows(), 1);
+        before = original = length();
       } else if (after < 0.5 * before) {
         before = after;  // Cancellation leaves a trace of the earlier columns: go again.
       } else {

@@ -34,7 +34,8 @@ class Alternating final : public Fit {
       criterion = std::min(summed, loss());
       error_ = 0;
     }
-    const double noise = 4 * rounding * rounding * (problem_.total + squared_weights);
+    const double noise = 4 * rounding * rounding *
+                         (problem_.total + std::min(squared_weights, 1e10 * problem_.total));
     if (stopping.negligible(gain, criterion, noise) ||
         (stopping.tol > 0 && criterion <= problem_.residual_error(0, squared_weights))) {
       ending = Ending::converged;

@@ -10,6 +10,16 @@ double chance_share(const Shape& shape) {
   return std::min(roots * roots / cell_count(shape), 1.0);
 }
 
+// Whether so few cells are observed that a wrong model can fit them nearly as well as the right
+// one.
+bool is_scarce(const Problem& problem) {
+  Index n_unknowns = problem.n_parameters();
+  for (int axis : problem.centering ? problem.centering->axes : Axes()) {
+    n_unknowns += problem.source.size() / problem.source.shape[axis];
+  }
+  return !problem.cells.complete && problem.observed_share * problem.source.size() < 2 * n_unknowns;
+}
+
 }  // namespace
 
 Arena::Arena(const Problem& problem, double outside, const Shape& data_shape, Race& race)
@@ -52,6 +62,7 @@ void Arena::compete(std::vector<Minimum> newcomers) {
     weakest_ = std::min(weakest_, 2 * distance_to_lower_rank(best().model));
   }
   weakest_ *= problem.observed_share;
+  if (inflated() || is_scarce(problem)) weakest_ = 0;
 }
 
 }  // namespace lsfast

@@ -35,6 +35,11 @@ class Arena {
   bool in_doubt() const { return weaker_than(10 * residual_level()); }
   bool near_noise() const { return weaker_than(3 * noise_level()); }
   double residual_level() const;
+  // Whether components have grown where no cell is observed, so that their size proves nothing.
+  bool inflated() const {
+    const double size = best().model.weights.squaredNorm() * problem.observed_share;
+    return !problem.cells.complete && size > 10 * problem.total;
+  }
 
   const Problem& problem;
   std::vector<Minimum> minima;  // best first

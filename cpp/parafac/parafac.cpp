@@ -36,6 +36,19 @@ double final_loss(const Problem& problem, Fit& winner, bool textbook) {
   return loss;
 }
 
+// Rows without data will be NaN, so they must not count in a column's length.
+void drop_empty_rows(const Problem& problem, Model& model) {
+  for (std::size_t axis = 0; axis < problem.counts.size(); ++axis) {
+    const Vector live = problem.counts[axis].cwiseSign();
+    if (live.all() || problem.constraints[axis]->fixed_factor()) continue;
+    Matrix factor = live.normalized().replicate(1, problem.rank);
+    Vector lengths;
+    split_weights(live.asDiagonal() * model.factors[axis], factor, lengths);
+    model.factors[axis] = std::move(factor);
+    model.weights.array() *= lengths.array();
+  }
+}
+
 // For data that are all zero: any feasible directions, and no weight.
 Model zero_model(const Problem& problem) {
   Random random(0);
@@ -95,6 +108,7 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
     fit.report = race.report(*winner, loss, total, std::move(start_losses));
     fit.redundant = winner->ending == Ending::converged && is_redundant(problem, fit.model, loss);
   }
+  drop_empty_rows(problem, fit.model);
   canonicalize(fit.model, options.constraints);
   fit.opposed = most_opposed(fit.model);
 

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <optional>
+#include <stdexcept>
 
 #include "source/array_source.hpp"
 
@@ -70,6 +71,10 @@ Factors count_observed(const Source& source, const Cells& cells) {
   return counts;
 }
 
+constexpr const char* unscalable =
+    "scale cannot give every slice unit mean square: their sizes differ by more than 1e150, or "
+    "blocks of zeros set the scaled axes against each other; scale fewer axes";
+
 Scales unit_scales(const Source& source, const Cells& cells, const Axes& axes, Team& team) {
   const Factors counts = count_observed(source, cells);
   Factors squares = ones(source.shape);
@@ -90,9 +95,14 @@ Scales unit_scales(const Source& source, const Cells& cells, const Axes& axes, T
     table.emplace(summed, source.n_axes(), team);
     squares = ones(table->shape);
   }
+  // A slice that is zero, or that centring reduced to rounding error, is not blown up. The other
+  // axes then aim for the total that the first can reach.
+  const auto is_zero = [&](int axis) { return centred[axis].array() <= 1e-29 * raw[axis].array(); };
+  const auto reachable = [&](int axis) { return is_zero(axis).select(0.0, counts[axis]).sum(); };
   Stack sums;
+  double change = 0;
   for (int round = 0; round < (axes.size() > 1 ? until_settled : 1); ++round) {
-    double change = 0;
+    change = 0;
     for (int axis : axes) {
       if (round == 0 && axis == axes[0]) {
         sums.values = centred[axis];
@@ -101,17 +111,19 @@ Scales unit_scales(const Source& source, const Cells& cells, const Axes& axes, T
         from.contract(table ? Cells{.complete = true} : squared, squares,
                       except(source.layout, {axis}), sums);
       }
+      const double mean_square = reachable(axes[0]) / reachable(axis);
       for (Index i = 0; i < source.shape[axis]; ++i) {
-        double square = counts[axis](i) / sums.values(i);
-        // A slice that is zero, or that centring reduced to rounding error, is not blown up.
-        if (centred[axis](i) <= 1e-29 * raw[axis](i)) {
+        double square = mean_square * counts[axis](i) / sums.values(i);
+        if (is_zero(axis)(i, 0)) {
           square = axis == axes[0] && raw[axis](i) > 0 ? counts[axis](i) / raw[axis](i) : 1;
         }
+        if (!std::isnormal(square)) throw std::invalid_argument(unscalable);
         change = std::max(change, std::abs(square / std::exchange(squares[axis](i), square) - 1));
       }
     }
     if (change < 1e-13) break;
   }
+  if (axes.size() > 1 && change > 1e-2) throw std::invalid_argument(unscalable);
   Scales scales = cells.scales ? *cells.scales : Scales(source.n_axes());
   for (int axis : axes) scales[axis] = squares[axis].cwiseSqrt();
   return scales;

@@ -60,7 +60,9 @@ double Problem::expansion_error(double squared_weights) const {
 }
 
 double Problem::residual_error(double criterion, double squared_weights) const {
-  const double per_model = 16 * epsilon * std::sqrt(total + squared_weights);
+  // Wild weights must not excuse any loss as rounding.
+  const double per_model =
+      16 * epsilon * std::sqrt(total + std::min(squared_weights, 1e10 * total));
   return per_model * (per_model + std::sqrt(criterion / source.size())) + 8 * epsilon * criterion;
 }
 

@@ -32,13 +32,16 @@ class Scoring {
       preprocess_samples();
       equations = equations_for(cells_);
     }
-    Matrix scores = solve(equations);
+    // Complete samples get the same treatment whatever else is in the batch.
+    Matrix scores = solve({equations.right, equations.gram});
     Vector residuals = with_residuals ? residual_ss(scores, cells_) : Vector();
     if (cells_.complete && !scorer_.fits_offsets) return {std::move(scores), std::move(residuals)};
 
     const Matrix counts = count_observed(source_, cells_)[0];
-    const Scores joint = own_center_.empty() ? Scores{scores, residuals}
-                                             : with_fitted_offsets(equations, with_residuals);
+    Scores joint = own_center_.empty() ? Scores{solve(equations), {}}
+                                       : with_fitted_offsets(equations, with_residuals);
+    if (own_center_.empty() && with_residuals)
+      joint.residual_ss = residual_ss(joint.scores, cells_);
     const double whole = 1.0 * source_.size() / source_.shape[0];
     for (Index i = 0; i < scores.rows(); ++i) {
       if (counts(i) == whole && !scorer_.fits_offsets) continue;

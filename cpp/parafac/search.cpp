@@ -1,5 +1,7 @@
 #include "parafac/search.hpp"
 
+#include <ranges>
+
 #include "parafac/arena.hpp"
 #include "parafac/core.hpp"
 #include "parafac/starts.hpp"
@@ -123,8 +125,8 @@ class Search {
                            &known, random_),
           race_, before);
       std::vector<Minimum> incumbent;
-      incumbent.push_back(
-          {fit_in(stage->arena, stage->core.reduce(known), exploring(), true), {}, 0});
+      incumbent.push_back({fit_in(stage->arena, stage->core.reduce(known), exploring(), true),
+                           data_.minima[0].starts, 0});
       stage->arena.compete(std::move(incumbent));
       add_starts(stage->arena, false);
       const bool settled = data_.best().ending != Ending::max_iter;
@@ -185,13 +187,13 @@ class Search {
     if (!arena.in_doubt()) return {arena.problem.cells.complete ? 2 : 3, 8};
     if (!arena.near_noise()) return {8, 12};
     // Which noise a core fits best says little about the data.
-    return arena.problem.is_core ? Demand{8, 4} : Demand{16, 28};
+    return arena.problem.is_core ? Demand{8, 4} : Demand{16, 60};
   }
 
   // A budget of work applies where the starts are a second opinion, or only rearrange noise.
   void add_starts(Arena& arena, bool second_opinion) {
     Index n_fruitless = 0;
-    for (int round = 0; round < 24 && options_.n_starts == 0; ++round) {
+    for (int round = 0; round < 48 && options_.n_starts == 0; ++round) {
       const Demand enough = demand(arena);
       if (race_.stopped() || arena.is_exact() || n_fruitless >= enough.fruitless ||
           arena.minima[0].n_independent >= enough.agreeing) {
@@ -199,7 +201,7 @@ class Search {
       }
       // The next batch, of about 100 iterations a start, counts tenfold to spare large arrays.
       const double work = arena.work_spent + 10 * batch * 100 * arena.problem.iteration_work();
-      if ((second_opinion || arena.near_noise()) && work > 2e11) return;
+      if ((second_opinion || arena.near_noise()) && work > 3e11) return;
       const double before = arena.best().loss();
       arena.compete(next_batch(arena));
       const bool improved = before - arena.best().loss() > 1e-3 * arena.residual_level();
@@ -210,7 +212,9 @@ class Search {
   // Where random starts scatter, some begin near the best minimum instead.
   std::vector<Minimum> next_batch(const Arena& arena) {
     const bool scattered = 2 * arena.minima[0].n_independent < arena.n_independent();
-    const Index n_shaken = arena.near_noise() ? 3 : scattered ? 2 : 0;
+    const Index n_shaken = arena.near_noise() ? (arena.problem.cells.complete ? 3 : 2)
+                           : scattered        ? 2
+                                              : 0;
     std::vector<Model> models;
     for (Index i = 0; i < batch; ++i) {
       models.push_back(i < n_shaken ? shaken_start(arena.problem, arena.best().model, random_)
@@ -226,7 +230,9 @@ class Search {
   // A few iterations under a ridge dissolve the cancelling pairs in which fits to noise get stuck.
   void temper(const Arena& arena, std::vector<Model>& models) {
     Problem ridged = arena.problem;
-    ridged.ridge += 0.5 * std::pow(0.02, random_.uniform()) * arena.best().loss() / ridged.total;
+    const double size =
+        arena.inflated() ? 0.2 * ridged.observed_share : arena.best().loss() / ridged.total;
+    ridged.ridge += 0.5 * std::pow(0.02, random_.uniform()) * size;
     Fits fits;
     for (Model& model : models) {
       fits.push_back(fastest_fit(ridged, std::move(model), {1e-5, 30}, random_.fork(), false));
@@ -248,7 +254,8 @@ class Search {
   }
 
   void record_losses(const Arena& arena, const Core* core) {
-    for (const Minimum& minimum : arena.minima) {
+    // A start that led to several minima counts with its best.
+    for (const Minimum& minimum : arena.minima | std::views::reverse) {
       if (minimum.starts.empty()) continue;
       double loss = minimum.fit->loss();
       if (core && !full_.cells.complete) {  // A filled core only estimates the loss.

@@ -45,6 +45,14 @@ Model start_from(const Problem& problem, Factors factors) {
     }
   }
   model.assign(factors);
+  // A column on the wrong side of its constraint would leave the other axes nothing to fit.
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    const Constraint& constraint = *problem.constraints[axis];
+    if (constraint.frees_signs() || constraint.fixed_factor()) continue;
+    for (auto column : model.factors[axis].colwise()) {
+      if (column.dot(column.cwiseAbs()) < 0) column *= -1;
+    }
+  }
   return model;
 }
 

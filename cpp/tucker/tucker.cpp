@@ -8,8 +8,8 @@ namespace {
 
 constexpr Index no_link_bound = PTRDIFF_MAX;
 
-// An iteration is one pass. If it gains nothing, the axes that it left alone are still as good as
-// the pass before made them.
+// An iteration is one pass, and two in a row update every axis. Near a minimum one pass without
+// gain is enough: the axes that it left alone are still as good as the pass before made them.
 class TuckerDescent final : public Descent {
  public:
   TuckerDescent(const Source& source, const Cells& cells, double total, const Shape& ranks,
@@ -19,16 +19,20 @@ class TuckerDescent final : public Descent {
   void rest() override { projector.release_memory(); }
 
   Projector projector;
+  bool near_minimum = false;
 
  private:
   double iterate() override {
     projector.pass();
     const double now = std::clamp(total_ - projector.model.core.values.squaredNorm(), 0.0, loss());
-    if (stopping.negligible(loss() - now, now, 8 * epsilon * total_)) ending = Ending::converged;
+    const bool was_idle =
+        std::exchange(idle_, stopping.negligible(loss() - now, now, 8 * epsilon * total_));
+    if (idle_ && (was_idle || near_minimum)) ending = Ending::converged;
     return now;
   }
 
   const double total_;
+  bool idle_ = false;
 };
 
 using Starts = std::vector<std::unique_ptr<TuckerDescent>>;
@@ -77,7 +81,8 @@ TuckerModel best_start(const Source& source, const Survey& data, const TuckerOpt
   Random random(options.seed);
   Shape widths = options.ranks;
   for (Index& width : widths) width = std::clamp(widest_link(source), width, width + 5);
-  widths = useful_ranks(source.shape, widths);
+  std::ranges::transform(useful_ranks(source.shape, widths), options.ranks, widths.begin(),
+                         std::ranges::max);
   Cells cells = data.cells;
   cells.single_precision = true;
   // With more than three axes, both the weights and the result of a pass are large.
@@ -122,6 +127,7 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
   std::vector<double> start_losses;
   if (options.init.empty()) {
     winner.projector.start(best_start(source, data, options, race, start_losses));
+    winner.near_minimum = true;
   } else {
     Random random(options.seed);
     winner.projector.start(random, options.init);

@@ -123,3 +123,33 @@ def test_nonnegative_data_of_the_wrong_sign():
 def test_orthogonal_needs_a_long_enough_axis():
     with pytest.raises(ValueError, match=r"constraints\[2\]='orthogonal' needs rank at most"):
         lsfast.parafac(np.ones((5, 5, 2)), 3, constraints=(None, None, "orthogonal"))
+    with pytest.raises(ValueError, match="as many observed slices"):
+        lsfast.parafac(np.ones((5, 5, 3)), 3, constraints="orthogonal", observed=np.arange(3) > 0)
+
+
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+@pytest.mark.parametrize("solver", ["auto", "als"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_component_that_dies_and_revives_stays_feasible(seed, solver):
+    X, _ = planted((12, 10, 8), 3, noise=0.3, positive=True)
+    signed = planted(X.shape, 3, seed=seed)[1]
+    for options in ({"n_starts": 1, "rng": seed}, {"init": signed}):
+        kinds = ("unimodal", None, "nonnegative")
+        fit = lsfast.parafac(X, 3, constraints=kinds, solver=solver, max_iter=300, **options)
+        assert_honest(X, fit)
+        assert_stationary(X, fit, tol=np.inf)  # feasibility alone
+
+
+def test_a_start_with_two_signs_flipped_is_the_same_start():
+    X, (A, B, C) = planted((12, 10, 8), 3, positive=True)
+    fits = [
+        lsfast.parafac(X, 3, constraints="nonnegative", init=[s * A, s * B, C]) for s in (1, -1)
+    ]
+    assert fits[0].loss == fits[1].loss
+
+
+def test_a_unimodal_column_with_a_missing_row_has_unit_length():
+    X, _ = peaks((16, 14, 12), 3)
+    X[:, 4] = np.nan
+    with pytest.warns(lsfast.FitWarning, match="axis 1 at 4"):
+        assert_honest(X, lsfast.parafac(X, 3, constraints="unimodal"))

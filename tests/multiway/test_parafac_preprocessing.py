@@ -89,3 +89,30 @@ def test_axes_by_dimension_name():
 
     fit = lsfast.parafac(X.view(Labelled), 2, center="sample", scale=("sensor", -1))
     assert (fit.preprocessing.center, fit.preprocessing.scale) == ((0,), (1, 2))
+
+
+@pytest.mark.parametrize("scale", [(0, 1), (1, 2), (0, 2)])
+@pytest.mark.parametrize("zeros", [np.s_[0], np.s_[:12], np.s_[:, :, :7]])
+def test_zero_slices_do_not_upset_the_scaling_of_other_axes(zeros, scale):
+    array = CLEAN.copy()
+    array[zeros] = 0
+    fit = lsfast.parafac(array, 2, scale=scale)
+    assert fit.explained > 0.9
+    assert_honest(array, fit)
+    np.testing.assert_allclose(fit.transform(array), fit.factors[0] * fit.weights, atol=1e-3)
+
+
+def test_data_that_cannot_be_scaled_are_refused():
+    blocks, tiny = CLEAN.copy(), CLEAN.copy()
+    blocks[:2, 10:], blocks[2:, :10] = 0, 0
+    tiny[:, 0] *= 1e-160
+    for array, scale in [(blocks, (0, 1)), (tiny, 1)]:
+        with pytest.raises(ValueError, match="scale cannot"):
+            lsfast.parafac(array, 2, scale=scale)
+
+
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+def test_components_that_grow_in_the_holes_call_for_more_starts():
+    array, truth = planted((8, 6, 15), 3, 0.1, 65, positive=True, missing=0.7)
+    from_truth = lsfast.parafac(array, 3, center=0, scale=1, init=truth)
+    assert lsfast.parafac(array, 3, center=0, scale=1).loss <= from_truth.loss * (1 + 1e-6)

@@ -73,7 +73,7 @@ def test_zeros():
     with pytest.warns(lsfast.FitWarning, match="zero"):
         fit = lsfast.tucker(np.zeros((5, 4, 3)), 2)
     assert fit.loss == 0
-    np.testing.assert_allclose(fit.factors[0].T @ fit.factors[0], np.eye(2))
+    np.testing.assert_allclose(fit.factors[0].T @ fit.factors[0], np.eye(2), atol=1e-14)
 
 
 def test_the_first_missing_cell_is_named():
@@ -87,3 +87,19 @@ def test_the_first_missing_cell_is_named():
 def test_bad_ranks(ranks):
     with pytest.raises((TypeError, ValueError), match="ranks"):
         lsfast.tucker(np.ones((5, 4, 3)), ranks)
+
+
+@pytest.mark.parametrize(("shape", "ranks"), [((30, 2, 2), (5, 2, 2)), ((20, 20, 20), (15, 1, 1))])
+def test_a_rank_beyond_what_the_others_can_fill(shape, ranks):
+    X = np.random.default_rng(0).normal(size=shape)
+    useful = (ranks[1] * ranks[2], *ranks[1:])
+    fit = lsfast.tucker(X, ranks)
+    assert fit.loss == pytest.approx(lsfast.tucker(X, useful).loss, rel=0.01, abs=1e-20)
+    np.testing.assert_allclose(fit.factors[0].T @ fit.factors[0], np.eye(ranks[0]), atol=1e-12)
+
+
+def test_a_start_that_sees_only_zeros():
+    X, _ = planted((9, 13, 20), 1)
+    X[0] = 0
+    fit = lsfast.tucker(X, (1, 1, 1), init=[np.eye(n, 1) for n in X.shape])
+    assert fit.loss == pytest.approx(lsfast.tucker(X, 1).loss, rel=1e-8)

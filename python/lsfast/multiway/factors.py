@@ -17,7 +17,9 @@ Constraint: TypeAlias = str | Floats | None
 
 def check_factors(init: object, shape: Sequence[int], ranks: Sequence[int]) -> list[Floats]:
     if not isinstance(init, list | tuple | np.ndarray):
-        raise TypeError(f"init must be a result or a list of one matrix per axis, not {init!r}")
+        raise TypeError(
+            f"init must be a result of this method or a list of one matrix per axis, not {init!r}"
+        )
     if len(init) != len(shape):
         raise ValueError(
             f"init must have one matrix for each of {len(shape)} axes, not {len(init)}"

@@ -99,7 +99,7 @@ def tucker(
     ) as options:
         start = [] if init is None else check_factors(init, shape, lengths)
         fit = _core.fit_tucker(data, lengths, init=start, **options)
-    if not fit["core"].any():
+    if fit["report"]["loss"] == 0 and not fit["core"].any():
         warnings.warn("X is zero, so the core is zero", FitWarning, stacklevel=2)
     return TuckerResult(
         core=fit["core"],
@@ -110,7 +110,9 @@ def tucker(
 
 
 def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
-    if not isinstance(ranks, Sequence | np.ndarray) or isinstance(ranks, str):
+    if isinstance(ranks, np.ndarray):
+        ranks = ranks.tolist()
+    if not isinstance(ranks, Sequence) or isinstance(ranks, str):
         return [check_integer(ranks, "ranks", least=1, most=min(shape))] * len(shape)
     if len(ranks) != len(shape):
         raise ValueError(
