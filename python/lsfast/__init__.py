@@ -1,7 +1,11 @@
 """Fast least squares multivariate analysis."""
 
+from importlib import import_module
+from types import ModuleType
+
 from lsfast import linalg
 from lsfast._config import Config, show_config
+from lsfast._results.archive import load
 from lsfast._results.labels import Labels
 from lsfast._results.variables import Variables
 from lsfast._warnings import ConvergenceWarning, DegeneracyWarning, FitWarning
@@ -50,6 +54,7 @@ __all__ = [
     "homogeneity",
     "indscal",
     "linalg",
+    "load",
     "minres",
     "mrfa",
     "parafac",
@@ -63,3 +68,10 @@ __all__ = [
     "tucker",
     "uls",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These import heavy packages, so they load on first use.
+    if name in ("sklearn",):
+        return import_module(f"lsfast.{name}")
+    raise AttributeError(f"module 'lsfast' has no attribute {name!r}")

@@ -135,7 +135,7 @@ def as_answers(X: Any, name: str, threads: int, names: Sequence[Label] | None = 
     if isinstance(X, TableSource):
         table = as_table(X, name)
         return _counted(table, _source_columns(table), threads)
-    frame = frames.as_frame(X)
+    frame = frames.as_frame(X, names)
     if frame is None:
         array = _as_array(X, name)
         table = Table([], *check_shape(array.shape, name), name)

@@ -15,10 +15,11 @@ from lsfast._types import Label
 _SMALL_FRAME = 200_000
 
 
-def as_frame(value: Any) -> Any:
+def as_frame(value: Any, names: Sequence[Label] | None = None) -> Any:
     """``value`` if it is a data frame, a frame of one column if it is a series, or else None.
 
     A DataArray with coordinates on one or two axes becomes a pandas frame over the same memory.
+    Its columns run along the last axis, unless only the first has the wanted ``names``.
     """
     for package in ("pandas", "polars"):
         module = sys.modules.get(package)
@@ -26,9 +27,15 @@ def as_frame(value: Any) -> Any:
             return value.to_frame() if isinstance(value, module.Series) else value
     if is_data_array(value) and value.ndim in (1, 2) and value.indexes:
         axes = [value.get_index(dim) for dim in value.dims]
+        if names and not _has_all(axes[-1], names) and _has_all(axes[0], names):
+            value, axes = value.T, axes[::-1]
         columns = axes[1] if value.ndim == 2 else [value.name or 0]
         return sys.modules["pandas"].DataFrame(value.values, axes[0], columns, copy=False)
     return None
+
+
+def _has_all(index: Any, names: Sequence[Label]) -> bool:
+    return set(names) <= set(map(plain_label, index))
 
 
 def is_pandas(frame: Any) -> bool:
@@ -83,12 +90,9 @@ def label_array(index: Any) -> NDArray[Any]:
     """A copy of a pandas index, which holds objects only for tuples, dates and mixed types."""
     if (zone := getattr(index, "tz", None)) is not None:
         # NumPy has no time zones: the instants are in UTC, and the type carries the zone's name.
-        instants = index.tz_convert(None).to_numpy()
+        instants: NDArray[Any] = index.tz_convert(None).to_numpy()
         metadata = {"zone": getattr(zone, "key", None) or "UTC"}
-        zoned: NDArray[Any] = np.array(instants).view(
-            np.dtype(instants.dtype.str, metadata=metadata)
-        )
-        return zoned
+        return instants.copy().view(np.dtype(instants.dtype.str, metadata=metadata))
     labels = np.array(index)
     if labels.dtype != object:
         return labels

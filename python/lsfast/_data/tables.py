@@ -77,7 +77,7 @@ def as_table(
         array = X
     elif isinstance(X, TableSource):
         return Table(X, *check_shape(X.shape, name), name)  # type: ignore[arg-type]
-    elif (frame := frames.as_frame(X)) is not None:
+    elif (frame := frames.as_frame(X, names)) is not None:
         return _frame_table(X, frame, name, vector, names)
     else:
         array = _with_nan_where_masked(X, name)

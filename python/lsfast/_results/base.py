@@ -1,11 +1,14 @@
 """The fields and behaviour that results share."""
 
+import os
 import warnings
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
+from lsfast._data.checks import check_integer
+from lsfast._results import archive, display, parts, schema
 from lsfast._types import Floats
 from lsfast._warnings import ConvergenceWarning
 
@@ -25,6 +28,14 @@ def _freeze(value: object) -> None:
 class Frozen:
     """A record whose arrays are read-only, so that threads can share it."""
 
+    def __init_subclass__(cls) -> None:
+        if cls.__name__ in schema.RECORDS:
+            schema.CLASSES.setdefault(cls.__name__, cls)
+
+    def _is_consistent(self) -> bool:
+        """What must hold in a saved record, beyond the shapes that the schema can state."""
+        return True
+
     def __post_init__(self) -> None:
         _freeze(tuple(vars(self).values()))
 
@@ -38,7 +49,44 @@ class Frozen:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(Frozen):
+class Model(Frozen):
+    """A record that can be shown, labelled and saved."""
+
+    def summary(self, max_rows: int = 12) -> str:
+        """The main figures and the first rows of each array, with their labels, as text."""
+        max_rows = check_integer(max_rows, "max_rows", least=1, most=10**9)
+        return display.as_text(type(self).__name__, self._describe(), self._parts(), max_rows)
+
+    def to_pandas(self) -> dict[str, Any]:
+        """Labelled copies of the arrays by name: frames, and series for the vectors."""
+        return parts.to_pandas(self._parts())
+
+    def to_xarray(self) -> Any:
+        """Labelled copies of the arrays, as a Dataset."""
+        return parts.to_xarray(self._parts())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one ``.npz`` file for :func:`lsfast.load`. A failure leaves an old file intact."""
+        archive.save(self, path)
+
+    def _parts(self) -> parts.Parts:
+        """The arrays that users read, with their axes."""
+        return {}
+
+    def _describe(self) -> dict[str, object]:
+        """The few figures that ``repr`` shows."""
+        return {}
+
+    def _repr_html_(self) -> str:
+        return display.as_html(type(self).__name__, self._describe(), self._parts(), 30)
+
+    def __repr__(self) -> str:
+        items = ", ".join(f"{name}={value}" for name, value in self._describe().items())
+        return f"{type(self).__name__}({items})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(Model):
     """A fitted model."""
 
     loss: float
@@ -48,10 +96,6 @@ class Result(Frozen):
 
     def _describe(self) -> dict[str, object]:
         return {"loss": f"{self.loss:.6g}", "explained": f"{self.explained:.2%}"}
-
-    def __repr__(self) -> str:
-        items = ", ".join(f"{name}={value}" for name, value in self._describe().items())
-        return f"{type(self).__name__}({items})"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -1,9 +1,12 @@
 """What a fit remembers about the axes of an array."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lsfast._data.labels import Coords
 from lsfast._results.base import Frozen
+from lsfast._results.parts import Axis, Parts, unused
+from lsfast._types import Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -14,3 +17,24 @@ class Labels(Frozen):
     """One name per axis: ``"axis_0"``, ``"axis_1"`` and so on where the data had none."""
     coords: Coords
     """One array of labels per axis, or None."""
+
+    def _axes(self) -> list[Axis]:
+        axes: list[Axis] = []
+        for dim, labels in zip(self.dims, self.coords, strict=True):
+            axes.append(Axis(unused(dim, [axis.name for axis in axes]), labels))
+        return axes
+
+    def _new_axis(self, name: str = "component") -> Axis:
+        return Axis(unused(name, self.dims))
+
+    def _factor_parts(self, factors: Sequence[Floats], columns: Sequence[Axis]) -> Parts:
+        return {
+            f"{axis.name}_factor": (factor, (axis, across))
+            for axis, factor, across in zip(self._axes(), factors, columns, strict=True)
+        }
+
+    def _fit_shape(self, shape: Sequence[int]) -> bool:
+        return len(shape) == len(self.dims) >= 3 and all(
+            length > 0 and (labels is None or len(labels) == length)
+            for labels, length in zip(self.coords, shape, strict=True)
+        )

@@ -10,6 +10,7 @@ from lsfast._data.checks import check_flag
 from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._data.tables import as_table, check_paired, new_table
 from lsfast._results.base import IterativeResult, Result, closed_form_report, iterative_fields
+from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
 from lsfast.linalg._arguments import Problem, dense, largest_size, size_of
 from lsfast.linalg._forms import max_bilinear_form, max_linear_form
@@ -26,6 +27,9 @@ class ProcrustesSolution(IterativeResult):
 
     x: Floats
     """With orthonormal columns."""
+
+    def _parts(self) -> Parts:
+        return parts_of(self, x=(Axis("row"), Axis("column")))
 
 
 def procrustes(
@@ -135,6 +139,10 @@ class Superimposition(Result):
         """Move new points in the same way."""
         points = dense(new_table(new, self.names, len(self.rotation)))
         return self.scale * points @ self.rotation + self.translation
+
+    def _parts(self) -> Parts:
+        x, y = Axis("x_variable", self.names), Axis("y_variable")
+        return parts_of(self, scale=(), translation=(y,), rotation=(x, y))
 
 
 def superimpose(

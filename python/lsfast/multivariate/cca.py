@@ -11,6 +11,7 @@ from lsfast._data.checks import check_integer, check_nonnegative
 from lsfast._data.iteration import check_threads
 from lsfast._data.tables import as_table, check_paired
 from lsfast._results.base import Result
+from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning
@@ -56,6 +57,13 @@ class CcaResult(Result):
     def transform_y(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
         """The variates of new samples of Y."""
         return self.y_variables.project(self.y_variables.align(new), self.y_weights, threads)
+
+    def _parts(self) -> Parts:
+        x = Axis("x_variable", self.x_variables.names), COMPONENT
+        y = Axis("y_variable", self.y_variables.names), COMPONENT
+        return parts_of(
+            self, correlations=(COMPONENT,), x_loadings=x, y_loadings=y, x_weights=x, y_weights=y
+        )
 
     def _describe(self) -> dict[str, object]:
         shown = np.array2string(self.correlations, precision=3, threshold=6, separator=", ")

@@ -10,6 +10,7 @@ from lsfast import _core
 from lsfast._data.iteration import check_threads
 from lsfast._data.tables import Table, refuse_infinite
 from lsfast._results.base import IterativeResult
+from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables, scaling_of
 from lsfast._types import Floats
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
@@ -131,6 +132,16 @@ class FactorResult(IterativeResult):
             scores[rows] = np.linalg.solve(systems, scores[rows, :, None])[:, :, 0]
         scores[~seen.any(axis=1)] = np.nan
         return np.asarray(scores)
+
+    def _parts(self) -> Parts:
+        variable = Axis("variable", self.variables.names)
+        return parts_of(
+            self,
+            communalities=(variable,),
+            uniquenesses=(variable,),
+            loadings=(variable, COMPONENT),
+            phi=COMPONENT_PAIRS,
+        )
 
     def _describe(self) -> dict[str, object]:
         shape = {"method": repr(self.method), "variables": len(self.loadings), "rank": self.rank}

@@ -15,6 +15,8 @@ from lsfast._data.frames import row_labels
 from lsfast._data.iteration import check_starts, check_threads, iteration_options
 from lsfast._data.tables import Table, check_width
 from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
+from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
 from lsfast._warnings import FitWarning
 from lsfast.linalg import max_quadratic_form
@@ -64,6 +66,11 @@ class HomogeneityResult(IterativeResult):
         pairs = zip(names, self.levels, strict=True)
         return tuple((name, level) for name, levels in pairs for level in levels)
 
+    @property
+    def leverage(self) -> Floats:
+        """Each sample's share in the components; together they sum to the rank."""
+        return leverage_of(self.scores)
+
     def transform(
         self,
         new: ArrayLike,
@@ -78,6 +85,20 @@ class HomogeneityResult(IterativeResult):
         check_width(answers.table, len(self.levels))
         coding = answers.categorize(self.levels, ignore)[1]
         return _scores(answers.table, coding, self.quantifications, self.eigenvalues, threads)
+
+    def _is_consistent(self) -> bool:
+        return sum(map(len, self.levels)) == len(self.counts)
+
+    def _parts(self) -> Parts:
+        category = Axis("category", self.categories)
+        return parts_of(
+            self,
+            eigenvalues=(COMPONENT,),
+            counts=(category,),
+            discrimination=(Axis("variable", self.names), COMPONENT),
+            quantifications=(category, COMPONENT),
+            scores=(Axis("sample", self.row_labels), COMPONENT),
+        )
 
     def _describe(self) -> dict[str, object]:
         sizes = {"variables": len(self.levels), "categories": len(self.counts), "rank": self.rank}

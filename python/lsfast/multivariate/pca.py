@@ -20,6 +20,7 @@ from lsfast._data.moments import (
 )
 from lsfast._data.tables import as_table
 from lsfast._results.base import Result
+from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning
@@ -114,6 +115,21 @@ class PcaResult(Result):
             transformation=new.transformation,
             _scores=None if self._scores is None else self._scores @ change,
         )
+
+    def _parts(self) -> Parts:
+        variable = Axis("variable", self.variables.names)
+        by_variable = (variable, COMPONENT)
+        parts = parts_of(
+            self,
+            eigenvalues=(COMPONENT,),
+            communalities=(variable,),
+            loadings=by_variable,
+            weights=by_variable,
+            phi=COMPONENT_PAIRS,
+        )
+        if self._scores is not None:
+            parts |= parts_of(self, scores=(Axis("sample", self.row_labels), COMPONENT))
+        return parts
 
     def _describe(self) -> dict[str, object]:
         return {"variables": len(self.weights), "rank": self.rank} | super()._describe()

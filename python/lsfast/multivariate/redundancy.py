@@ -12,6 +12,8 @@ from lsfast._data.frames import row_labels
 from lsfast._data.iteration import check_threads
 from lsfast._data.tables import as_table, check_paired
 from lsfast._results.base import Result
+from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast.linalg import max_bilinear_form
@@ -49,6 +51,11 @@ class RedundancyResult(Result):
         """The regression weights of reduced rank, predictors by responses: ``Z2 ≈ Z1 @ coef``."""
         return self.weights @ self.loadings.T
 
+    @property
+    def leverage(self) -> Floats:
+        """Each sample's share in the components; together they sum to the rank."""
+        return leverage_of(self.scores)
+
     def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
         """The scores of new samples of the predictors."""
         return self.x_variables.project(self.x_variables.align(new), self.weights, threads)
@@ -60,6 +67,17 @@ class RedundancyResult(Result):
     def reconstruct(self) -> Floats:
         """The fitted responses, in the data's units."""
         return self.y_variables.undo(self.scores @ self.loadings.T)
+
+    def _parts(self) -> Parts:
+        x, y = Axis("predictor", self.x_variables.names), Axis("response", self.y_variables.names)
+        return parts_of(
+            self,
+            eigenvalues=(COMPONENT,),
+            weights=(x, COMPONENT),
+            loadings=(y, COMPONENT),
+            coef=(x, y),
+            scores=(Axis("sample", self.row_labels), COMPONENT),
+        )
 
     def _describe(self) -> dict[str, object]:
         sizes = {"predictors": len(self.weights), "responses": len(self.loadings)}

@@ -19,6 +19,7 @@ from lsfast._data.tables import (
     side_by_side,
 )
 from lsfast._results.base import Result
+from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._results.variables import multiply_table, scaling_of
 from lsfast._types import Floats, Label
 from lsfast.linalg._range import SMALLEST_UNIT, Range
@@ -60,6 +61,10 @@ class RegressionResult(Result):
         fitted = multiply_table(table, as_stored, self.coef.reshape(p, -1), threads)
         fitted += self.intercept
         return fitted[:, 0] if self.coef.ndim == 1 else fitted
+
+    def _parts(self) -> Parts:
+        y = () if self.coef.ndim == 1 else (Axis("response", self.y_names),)
+        return parts_of(self, coef=(Axis("predictor", self.x_names), *y), intercept=y, multiple_r=y)
 
     def _describe(self) -> dict[str, object]:
         return {"predictors": len(self.coef), "rank": self.rank} | super()._describe()

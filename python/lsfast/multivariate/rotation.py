@@ -12,7 +12,8 @@ from lsfast._data.checks import check_choice, check_flag
 from lsfast._data.frames import index_names, rows_by_name
 from lsfast._data.iteration import check_starts, iteration_options
 from lsfast._data.tables import as_table, find_bad_cell
-from lsfast._results.base import Frozen, iterative_fields
+from lsfast._results.base import Model, iterative_fields
+from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
 from lsfast.linalg import least_squares, max_linear_form
 
@@ -37,7 +38,7 @@ class RotationOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Rotation(Frozen):
+class Rotation(Model):
     """Rotated loadings. ``loadings @ phi @ loadings.T`` is what it was before."""
 
     method: str
@@ -57,11 +58,17 @@ class Rotation(Frozen):
         """The covariances of the variables with the factors."""
         return self.loadings @ self.phi
 
-    def __repr__(self) -> str:
-        return (
-            f"Rotation(method={self.method!r}, shape={self.loadings.shape}, "
-            f"criterion={self.criterion:.6g}, converged={self.converged})"
-        )
+    def _parts(self) -> Parts:
+        by_variable = Axis("variable", self.names), COMPONENT
+        return parts_of(self, loadings=by_variable, phi=COMPONENT_PAIRS)
+
+    def _describe(self) -> dict[str, object]:
+        return {
+            "method": repr(self.method),
+            "shape": self.loadings.shape,
+            "criterion": f"{self.criterion:.6g}",
+            "converged": self.converged,
+        }
 
 
 def rotate(

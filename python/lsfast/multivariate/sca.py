@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._data.arrays import finite_matrix, real_array
 from lsfast._data.checks import check_choice, check_flag, check_integer, check_workspace
-from lsfast._data.frames import rows_by_name
+from lsfast._data.frames import row_labels, rows_by_name
 from lsfast._data.iteration import check_starts, iteration_options
 from lsfast._data.moments import check_n_samples
 from lsfast._data.tables import Table, as_table
@@ -161,6 +161,7 @@ def sca(
         n_samples=sizes,
         standardize=standardize,
         variables=variables,
+        row_labels=tuple(None if precomputed else row_labels(table.index) for table in tables),
         _scores=None
         if precomputed
         else tuple(g.variables.project(g.table, weights, n_threads) for g in parts),

@@ -1,16 +1,18 @@
 """The result of a simultaneous components analysis, and its transformations."""
 
 from dataclasses import dataclass, replace
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lsfast._data.checks import check_flag, check_integer
 from lsfast._data.frames import rows_by_name
 from lsfast._data.iteration import check_threads
 from lsfast._data.tables import Table, as_table, check_width
 from lsfast._results.base import Frozen, IterativeResult
+from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label
 from lsfast.linalg import inverse_sqrt
@@ -60,6 +62,8 @@ class ScaResult(IterativeResult):
     standardize: bool
     variables: tuple[Variables, ...]
     """Each group's names, means and scales."""
+    row_labels: tuple[NDArray[Any] | None, ...]
+    """Each group's pandas index, unless it only counts the rows."""
     _scores: tuple[Floats, ...] | None
 
     @property
@@ -89,6 +93,11 @@ class ScaResult(IterativeResult):
         self.variables[0].require_raw_data("scores")
         assert self._scores is not None
         return self._scores
+
+    @property
+    def leverage(self) -> tuple[Floats, ...]:
+        """For each group, its samples' shares in the components, which sum to the rank."""
+        return tuple(map(leverage_of, self.scores))
 
     def reconstruct(self) -> tuple[Floats, ...]:
         """The fitted groups, in the data's units."""
@@ -183,6 +192,21 @@ class ScaResult(IterativeResult):
                 "for a new group use cross_validate"
             )
         return 0 if group is None else check_integer(group, "group", least=0, most=last)
+
+    def _parts(self) -> Parts:
+        group, variable = Axis("group"), Axis("variable", self.names)
+        parts = parts_of(
+            self,
+            group_losses=(group,),
+            group_explained=(group,),
+            group_bounds=(group,),
+            weights=(variable, COMPONENT),
+            patterns=(group, variable, COMPONENT),
+            phi=COMPONENT_PAIRS,
+        )
+        for i, scores in enumerate(self._scores or ()):
+            parts[f"scores_{i}"] = scores, (Axis(f"sample_{i}", self.row_labels[i]), COMPONENT)
+        return parts
 
     def _describe(self) -> dict[str, object]:
         shape = {"groups": len(self.patterns), "variables": len(self.weights), "rank": self.rank}

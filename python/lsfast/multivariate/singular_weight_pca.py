@@ -13,6 +13,8 @@ from lsfast._data.iteration import check_threads
 from lsfast._data.moments import find_moments
 from lsfast._data.tables import Table, as_table
 from lsfast._results.base import Result
+from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast.linalg._arguments import as_square, order_for
@@ -54,6 +56,11 @@ class SingularWeightPcaResult(Result):
         """The number of components."""
         return len(self.eigenvalues)
 
+    @property
+    def leverage(self) -> Floats:
+        """Each sample's share in the components; together they sum to the rank."""
+        return leverage_of(self.scores)
+
     def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
         """The scores of new samples."""
         return self.variables.project(self.variables.align(new), self.weights, threads)
@@ -61,6 +68,17 @@ class SingularWeightPcaResult(Result):
     def reconstruct(self) -> Floats:
         """The fitted table X."""
         return self.scores @ self.loadings.T
+
+    def _parts(self) -> Parts:
+        variable = Axis("variable", self.variables.names)
+        return parts_of(
+            self,
+            eigenvalues=(COMPONENT,),
+            loadings=(variable, COMPONENT),
+            weights=(variable, COMPONENT),
+            relations=(variable, Axis("relation")),
+            scores=(Axis("sample", self.row_labels), COMPONENT),
+        )
 
     def _describe(self) -> dict[str, object]:
         return {"rank": self.rank, "min_rank": self.min_rank} | super()._describe()

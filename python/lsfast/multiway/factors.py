@@ -1,7 +1,7 @@
 """Checks of the factor matrices that users supply: starts and constraints."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,19 @@ from lsfast._types import Floats
 
 ConstraintLike: TypeAlias = str | ArrayLike | None
 Constraint: TypeAlias = str | Floats | None
+
+
+def split_model(init: Any, lead: str) -> tuple[Any, Any]:
+    """The weights or the core, if ``init`` has any, and its factors.
+
+    Results and TensorLy's types have them as attributes. TensorLy also writes them as a pair.
+    """
+    if hasattr(init, lead) and hasattr(init, "factors"):
+        return getattr(init, lead), init.factors
+    match init:
+        case [first, [*factors]] if all(getattr(each, "ndim", None) == 2 for each in factors):
+            return first, factors
+    return None, init
 
 
 def check_factors(init: object, shape: Sequence[int], ranks: Sequence[int]) -> list[Floats]:

@@ -15,6 +15,7 @@ from lsfast._data.labels import align_samples, align_square, labelled
 from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import DegeneracyWarning, FitWarning
 
@@ -73,6 +74,15 @@ class IndscalResult(IterativeResult):
         return _core.score_subjects(
             data, self.coordinates, self.nonnegative, self.distances, residuals, n_threads
         )
+
+    def _is_consistent(self) -> bool:
+        n = len(self.coordinates)
+        return self.rank > 0 and self.labels._fit_shape((len(self.saliences), n, n))
+
+    def _parts(self) -> Parts:
+        subject, stimulus, _ = self.labels._axes()
+        component = self.labels._new_axis()
+        return parts_of(self, coordinates=(stimulus, component), saliences=(subject, component))
 
     def _describe(self) -> dict[str, object]:
         shape = {"subjects": len(self.saliences), "stimuli": len(self.coordinates)}

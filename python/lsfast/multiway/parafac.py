@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import multiway_data
+from lsfast._data.arrays import finite_matrix, multiway_data
 from lsfast._data.checks import check_choice, check_integer, check_nonnegative, check_workspace
 from lsfast._data.iteration import check_starts, iteration_options
-from lsfast._data.labels import align_mask, align_rows, labelled
+from lsfast._data.labels import Coords, align_mask, align_rows, labelled
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import DegeneracyWarning, FitWarning
-from lsfast.multiway.factors import ConstraintLike, check_constraints, check_factors
+from lsfast.multiway.factors import ConstraintLike, check_constraints, check_factors, split_model
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
 
@@ -73,7 +73,7 @@ def parafac(
         ``"auto"`` compresses the array, runs the starts on the core and refines the best.
         ``"als"`` is plain alternating least squares.
     init
-        A result or one matrix per axis, as the only start.
+        A result, TensorLy's ``CPTensor`` or one matrix per axis, as the only start.
     n_starts
         By default, ``"auto"`` adds starts while they disagree, and ``"als"`` uses 10.
     max_iter
@@ -123,7 +123,7 @@ def parafac(
             scale=scaled,
             ridge=ridge,
             textbook=check_choice(solver, "solver", ("auto", "als")) == "als",
-            init=_check_init(align_rows(init, given.coords, "init"), shape, rank),
+            init=_check_init(init, shape, given.coords, rank),
             **options,
         )
 
@@ -152,13 +152,16 @@ def parafac(
     )
 
 
-def _check_init(init: object, shape: tuple[int, ...], rank: int) -> list[Floats]:
+def _check_init(init: object, shape: tuple[int, ...], coords: Coords, rank: int) -> list[Floats]:
     if init is None:
         return []
+    weights, factors = split_model(init, "weights")
     if isinstance(init, ParafacResult):
-        first, *others = map(np.nan_to_num, init.factors)
-        init = [first * init.weights, *others]
-    return check_factors(init, shape, [rank] * len(shape))
+        factors = list(map(np.nan_to_num, factors))
+    start = check_factors(align_rows(factors, coords, "init"), shape, [rank] * len(shape))
+    if weights is not None:
+        start[0] *= finite_matrix([weights], "the weights of init", (1, rank))
+    return start
 
 
 def _warn(fit: "ParafacFit", rank: int) -> None:

@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import multiway_data
 from lsfast._data.iteration import check_threads
-from lsfast._data.labels import align_samples
 from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Floats
 from lsfast.multiway.preprocessing import Preprocessing
+from lsfast.multiway.samples import new_samples
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -90,17 +91,16 @@ class ParafacResult(IterativeResult):
         """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
         return self._score(new, observed, threads, True)[1]
 
+    def to_tensorly(self) -> Any:
+        """A copy as TensorLy's ``CPTensor``, which models the preprocessed data."""
+        import tensorly as tl
+
+        return tl.cp_tensor.CPTensor((tl.tensor(self.weights), list(map(tl.tensor, self.factors))))
+
     def _score(
         self, new: ArrayLike, observed: ArrayLike | None, threads: int | None, with_residuals: bool
     ) -> tuple[Floats, Floats]:
-        if observed is not None or type(new) is not np.ndarray:
-            new, observed = align_samples(new, observed, self.labels.dims, self.labels.coords)
-        if getattr(new, "shape", None) == self.shape[1:]:
-            raise ValueError("new needs a sample axis, also for one sample: pass new[None]")
-        data, shape = multiway_data(new, "new", observed)
-        if shape[1:] != self.shape[1:]:
-            expected = ", ".join(map(str, self.shape[1:]))
-            raise ValueError(f"new must have shape (n_samples, {expected}), not {shape}")
+        data, _ = new_samples(new, observed, self.labels, self.shape)
         return _core.score(data, self._scorer, with_residuals, check_threads(threads))
 
     @cached_property
@@ -129,6 +129,20 @@ class ParafacResult(IterativeResult):
             scales=scales,
             fits_offsets=self.n_missing > 0 and any(axis > 0 for axis in steps.center),
         )
+
+    def _is_consistent(self) -> bool:
+        origin = self._scale_origin
+        return (
+            self.rank > 0
+            and self.labels._fit_shape(self.shape)
+            and self.preprocessing._fits_shape(self.shape)
+            and (origin is None or origin.shape == (1, *self.shape[1:]))
+        )
+
+    def _parts(self) -> Parts:
+        component = self.labels._new_axis()
+        factors = self.labels._factor_parts(self.factors, [component] * len(self.factors))
+        return parts_of(self, weights=(component,)) | factors
 
     def _describe(self) -> dict[str, object]:
         described = {"shape": self.shape, "rank": self.rank} | super()._describe()

@@ -34,6 +34,15 @@ class Preprocessing(Frozen):
             model += offset
         return model
 
+    def _fits_shape(self, shape: tuple[int, ...]) -> bool:
+        axes = range(len(shape))
+        across = [tuple(1 if a == axis else shape[a] for a in axes) for axis in self.center]
+        within = [tuple(shape[a] if a == axis else 1 for a in axes) for axis in self.scale]
+        in_order = all(
+            list(own) == [a for a in axes if a in own] for own in (self.center, self.scale)
+        )
+        return in_order and [part.shape for part in self.offsets + self.scales] == across + within
+
 
 def check_axes(value: AxisNames, name: str, n_axes: int, dims: Sequence[object]) -> tuple[int, ...]:
     """The sorted axes that ``value`` names, by number or by one of ``dims``."""

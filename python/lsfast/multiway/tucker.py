@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,13 +12,16 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._data.arrays import multiway_data
 from lsfast._data.checks import check_integer, check_workspace
-from lsfast._data.iteration import check_starts, iteration_options
+from lsfast._data.iteration import check_starts, check_threads, iteration_options
 from lsfast._data.labels import align_rows, labelled
 from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
+from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import FitWarning
-from lsfast.multiway.factors import check_factors
+from lsfast.multiway.factors import check_factors, split_model
+from lsfast.multiway.samples import complete_blocks, new_samples
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +40,11 @@ class TuckerResult(IterativeResult):
         """The shape of the fitted array."""
         return tuple(len(factor) for factor in self.factors)
 
+    @property
+    def leverage(self) -> Floats:
+        """Each fitted sample's share in the basis of axis 0; they sum to that axis's rank."""
+        return leverage_of(self.factors[0])
+
     def reconstruct(self) -> Floats:
         """The fitted array."""
         model = self.core
@@ -43,8 +52,57 @@ class TuckerResult(IterativeResult):
             model = np.tensordot(model, factor, axes=(0, 1))
         return model
 
+    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """Least squares scores of new, complete samples, on the scale of ``factors[0]``."""
+        return self._score(new, threads, False)[0]
+
+    def residual_ss(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
+        return self._score(new, threads, True)[1]
+
+    def to_tensorly(self) -> Any:
+        """A copy as TensorLy's ``TuckerTensor``."""
+        import tensorly as tl
+
+        factors = list(map(tl.tensor, self.factors))
+        return tl.tucker_tensor.TuckerTensor((tl.tensor(self.core), factors))
+
+    def _score(self, new: object, threads: object, with_residuals: bool) -> tuple[Floats, Floats]:
+        check_threads(threads)
+        data, shape = new_samples(new, None, self.labels, self.shape)
+        if not isinstance(data, tuple):
+            raise TypeError("new must be an array in memory or a memory map")
+        slices = self.core.reshape(len(self.core), -1)
+        inverse = np.linalg.pinv(slices, rtol=1e-13)
+        scores, squares = np.empty((shape[0], len(slices))), np.empty(shape[0])
+        bases = self.factors[1:]
+        for rows, block in complete_blocks(data, "new"):
+            scores[rows] = _along_axes(block, bases, 0).reshape(len(block), -1) @ inverse
+            if with_residuals:
+                cores = (scores[rows] @ slices).reshape(-1, *self.core.shape[1:])
+                block -= _along_axes(cores, bases, 1)
+                squares[rows] = np.square(block).reshape(len(block), -1).sum(axis=1)
+        return scores, squares
+
+    def _is_consistent(self) -> bool:
+        ranks = tuple(factor.shape[1] for factor in self.factors)
+        return self.core.shape == ranks and self.labels._fit_shape(self.shape)
+
+    def _parts(self) -> Parts:
+        columns = tuple(
+            self.labels._new_axis(f"{axis.name}_component") for axis in self.labels._axes()
+        )
+        return self.labels._factor_parts(self.factors, columns) | parts_of(self, core=columns)
+
     def _describe(self) -> dict[str, object]:
         return {"shape": self.shape, "ranks": self.core.shape} | super()._describe()
+
+
+def _along_axes(samples: Floats, matrices: Sequence[Floats], matrix_axis: int) -> Floats:
+    """Contract each axis but the first with one axis of its matrix."""
+    for matrix in matrices:
+        samples = np.tensordot(samples, matrix, axes=(1, matrix_axis))
+    return samples
 
 
 def tucker(
@@ -72,7 +130,8 @@ def tucker(
     ranks
         The core's length on each axis, or one length for all.
     init, n_starts, max_iter, tol, rng, threads, progress, callback
-        As for :func:`parafac`. There are 10 starts by default.
+        As for :func:`parafac`. There are 10 starts by default. ``init`` also takes TensorLy's
+        ``TuckerTensor``.
 
     Examples
     --------
@@ -85,9 +144,7 @@ def tucker(
     starts = check_starts(n_starts, init is not None, default=10)
     per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
     check_workspace((starts + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
-    if isinstance(init, TuckerResult):
-        init = init.factors
-    init = align_rows(init, given.coords, "init")
+    init = align_rows(split_model(init, "core")[1], given.coords, "init")
     with iteration_options(
         n_starts=starts,
         max_iter=max_iter,

@@ -1,0 +1,221 @@
+"""The records of the file format, with the type and shape of each field.
+
+Saved files must open in every later version. So this table, not the classes, says what a file
+holds: a change here needs a new ``VERSION``, a conversion of older files and new test fixtures.
+
+In a field's description, ``[p r]`` is a float64 array and ``labels[n]`` an array of labels. A
+letter stands for one length throughout a record, and ``_`` for any. ``p*label`` is a tuple of p
+labels, ``Variables[p]`` a record whose own n is p, ``?`` admits None, and ``|`` separates
+alternatives.
+"""
+
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+
+VERSION = 1
+
+_FIT = {"loss": "float", "explained": "float"}
+_ITERATED = _FIT | {"converged": "bool", "history": "[_]", "start_losses": "[_]"}
+_ROTATED = {"loadings": "[p r]", "phi": "[r r]", "transformation": "[r r]"}
+_TWO_SETS = {"x_variables": "Variables[p]", "y_variables": "Variables[q]"}
+_COMPONENTS = {"eigenvalues": "[r]", "weights": "[p r]", "row_labels": "?labels[n]"}
+
+RECORDS: dict[str, dict[str, str]] = {
+    "Labels": {"dims": "n*str", "coords": "n*?labels[_]"},
+    "Preprocessing": {
+        "center": "c*int",
+        "offsets": "c*array",
+        "scale": "s*int",
+        "scales": "s*array",
+    },
+    "Variables": {"names": "?n*label", "mean": "?[n]", "scale": "[n]", "remainder": "[n]"},
+    "ParafacResult": {
+        **_ITERATED,
+        "factors": "d*[_ r]",
+        "weights": "[r]",
+        "degenerate": "bool",
+        "n_missing": "int",
+        "constraints": "d*?str",
+        "ridge": "float",
+        "preprocessing": "Preprocessing[_]",
+        "labels": "Labels[d]",
+        "unit": "float",
+        "scale_origin": "?array",
+    },
+    "TuckerResult": {**_ITERATED, "core": "array", "factors": "d*[_ _]", "labels": "Labels[d]"},
+    "IndscalResult": {
+        **_ITERATED,
+        "coordinates": "[p r]",
+        "saliences": "[n r]",
+        "degenerate": "bool",
+        "nonnegative": "bool",
+        "distances": "bool",
+        "labels": "Labels[_]",
+    },
+    "PcaResult": {
+        **_FIT,
+        **_ROTATED,
+        **_COMPONENTS,
+        "data_rank": "int",
+        "n_samples": "?int",
+        "variables": "Variables[p]",
+        "scores": "?[n r]",
+    },
+    "SingularWeightPcaResult": {
+        **_FIT,
+        **_COMPONENTS,
+        "scores": "[n r]",
+        "loadings": "[p r]",
+        "relations": "[p _]",
+        "weight_rank": "int",
+        "data_rank": "int",
+        "min_rank": "int",
+        "variables": "Variables[p]",
+    },
+    "FactorResult": {
+        **_ITERATED,
+        **_ROTATED,
+        "method": "str",
+        "communalities": "[p]",
+        "heywood": "_*int",
+        "n_samples": "?int",
+        "variables": "Variables[p]",
+    },
+    "ScaResult": {
+        **_ITERATED,
+        "common": "str",
+        "weights": "[p r]",
+        "patterns": "[g p r]",
+        "group_phi": "[g r r]",
+        "transformation": "[r r]",
+        "group_losses": "[g]",
+        "group_explained": "[g]",
+        "group_bounds": "[g]",
+        "group_weights": "[g]",
+        "n_samples": "?g*int",
+        "standardize": "bool",
+        "variables": "g*Variables[p]",
+        "row_labels": "g*?labels[_]",
+        "scores": "?g*[_ r]",
+    },
+    "RegressionResult": {
+        **_FIT,
+        "coef": "[p]|[p q]",
+        "intercept": "float|[q]",
+        "multiple_r": "float|[q]",
+        "rank": "int",
+        "x_names": "?p*label",
+        "y_names": "?q*label",
+    },
+    "CcaResult": {
+        **_FIT,
+        **_TWO_SETS,
+        "correlations": "[r]",
+        "penalized_correlations": "[r]",
+        "x_weights": "[p r]",
+        "y_weights": "[q r]",
+        "x_loadings": "[p r]",
+        "y_loadings": "[q r]",
+        "x_rank": "int",
+        "y_rank": "int",
+    },
+    "RedundancyResult": {
+        **_FIT,
+        **_TWO_SETS,
+        **_COMPONENTS,
+        "loadings": "[q r]",
+        "scores": "[n r]",
+        "x_rank": "int",
+    },
+    "HomogeneityResult": {
+        **_ITERATED,
+        "eigenvalues": "[r]",
+        "scores": "[n r]",
+        "quantifications": "[k r]",
+        "discrimination": "[p r]",
+        "levels": "p*_*label",
+        "counts": "[k]",
+        "n_missing": "int",
+        "names": "?p*label",
+        "row_labels": "?labels[n]",
+    },
+    "Rotation": {
+        **_ROTATED,
+        "method": "str",
+        "criterion": "float",
+        "converged": "bool",
+        "names": "?p*label",
+    },
+    "ProcrustesSolution": {**_ITERATED, "x": "[_ _]"},
+    "Superimposition": {
+        **_FIT,
+        "rotation": "[p q]",
+        "scale": "float",
+        "translation": "[q]",
+        "names": "?p*label",
+    },
+}
+
+CLASSES: dict[str, Any] = {}
+"""The class of each record, entered as it is defined. A file can name no other."""
+
+_SCALARS: dict[str, Any] = {
+    "float": float | int,
+    "int": int | np.integer,
+    "bool": bool | np.bool_,
+    "str": str,
+}
+
+
+def stored_fields(record: Any) -> dict[str, Any]:
+    """A record's values under their names in a file, which do not mark what is private."""
+    return {name.lstrip("_"): value for name, value in record.__getstate__().items()}
+
+
+def check_record(record: Any) -> int | None:
+    """Refuse a record that does not fit its description. Gives its length n."""
+    kind, values = type(record).__name__, stored_fields(record)
+    if CLASSES.get(kind) is not type(record) or values.keys() != RECORDS[kind].keys():
+        raise ValueError(f"the file format has no record like this {kind}")
+    lengths: dict[str, int] = {}
+    for name, description in RECORDS[kind].items():
+        if not any(_fits(values[name], option, lengths) for option in description.split("|")):
+            raise ValueError(f"{kind}.{name} has the wrong type or shape")
+    if not record._is_consistent():
+        raise ValueError(f"the parts of the {kind} do not fit together")
+    return lengths.get("n")
+
+
+def _fits(value: Any, description: str, lengths: dict[str, int]) -> bool:
+    def agree(letters: list[str], shape: tuple[Any, ...]) -> bool:
+        return len(letters) == len(shape) and all(
+            letter == "_" or lengths.setdefault(letter, length) == length
+            for letter, length in zip(letters, shape, strict=True)
+        )
+
+    if description[0] == "?":
+        return value is None or _fits(value, description[1:], lengths)
+    if description[1] == "*":
+        if not (isinstance(value, tuple) and agree([description[0]], (len(value),))):
+            return False
+        return all(_fits(item, description[2:], lengths) for item in value)
+    if description == "label":
+        return _is_label(value)
+    if description in _SCALARS:
+        return isinstance(value, _SCALARS[description])
+    kind, _, axes = description.rstrip("]").partition("[")
+    if kind in RECORDS:
+        return type(value) is CLASSES[kind] and agree([axes], (check_record(value),))
+    if not isinstance(value, np.ndarray):
+        return False
+    if kind != "labels":
+        return value.dtype == float and (kind == "array" or agree(axes.split(), value.shape))
+    return agree([axes], value.shape) and (value.dtype != object or all(map(_is_label, value)))
+
+
+def _is_label(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_label, value))
+    return isinstance(value, str | int | float | date | timedelta)

@@ -1,0 +1,32 @@
+"""scikit-learn estimators over lsfast's functions.
+
+Their parameters are those of the functions, and ``result_`` is the fitted result.
+"""
+
+from lsfast.sklearn._multiway import Indscal, Parafac, Tucker
+from lsfast.sklearn._tables import (
+    CCA,
+    PCA,
+    Homogeneity,
+    Minres,
+    Mrfa,
+    Redundancy,
+    Regression,
+    SingularWeightPCA,
+    Uls,
+)
+
+__all__ = [
+    "CCA",
+    "PCA",
+    "Homogeneity",
+    "Indscal",
+    "Minres",
+    "Mrfa",
+    "Parafac",
+    "Redundancy",
+    "Regression",
+    "SingularWeightPCA",
+    "Tucker",
+    "Uls",
+]

@@ -1,0 +1,70 @@
+"""Estimators for arrays with three or more axes."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import lsfast
+from lsfast.sklearn._base import (
+    AcceptsMissing,
+    Iterative,
+    Reconstructing,
+)
+
+
+class _Multiway(Reconstructing, Iterative):
+    """Arrays reach the function as they are, so they keep their labels and are not copied."""
+
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
+        return (X,)
+
+    def _new(self, X: Any) -> Any:
+        return X
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class Parafac(AcceptsMissing, _Multiway):
+    """:func:`lsfast.parafac`. ``observed`` applies to every sample, also in ``transform``."""
+
+    rank: int = 2
+    _: KW_ONLY
+    constraints: Any = None
+    observed: Any = None
+    ridge: float = 0.0
+    center: Any = None
+    scale: Any = None
+    solver: str = "auto"
+
+    _function = lsfast.parafac
+
+    def _new_options(self) -> dict[str, Any]:
+        return super()._new_options() | {"observed": self.observed}
+
+
+@dataclass(eq=False, repr=False)
+class Tucker(_Multiway):
+    """:func:`lsfast.tucker`."""
+
+    ranks: Any = 2
+
+    _function = lsfast.tucker
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.result_.core)
+
+
+@dataclass(eq=False, repr=False)
+class Indscal(_Multiway):
+    """:func:`lsfast.indscal`, which turns subjects into their saliences."""
+
+    rank: int = 2
+    _: KW_ONLY
+    nonnegative: bool = True
+    distances: bool = False
+
+    _function = lsfast.indscal

@@ -1,0 +1,100 @@
+"""One small fit of every kind, with labelled data, for the tests of what all results share."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import lsfast
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+# The saved fixtures need the same data for ever, which only this generator promises.
+rng = np.random.RandomState(0)
+ITEMS = list("abcdef")
+TABLE = pd.DataFrame(
+    rng.normal(size=(40, 2)) @ rng.normal(size=(2, 6)) + rng.normal(size=(40, 6)) + 3,
+    [f"row {i}" for i in range(40)],
+    ITEMS,
+)
+RESPONSES = pd.DataFrame(TABLE.to_numpy()[:, :3] + rng.normal(size=(40, 3)), TABLE.index, [*"xyz"])
+ANSWERS = (TABLE.round() % 3).astype(int).assign(a=lambda t: t.a.map(dict(enumerate("uvw"))))
+CUBE = xr.DataArray(
+    np.einsum("ir,jr,kr->ijk", *(rng.random((n, 2)) for n in (9, 7, 5)))
+    + 0.01 * rng.normal(size=(9, 7, 5)),
+    {
+        "day": pd.date_range("2024-01-01", periods=9),
+        "emission": 300 + 0.1 * np.arange(7),
+        "sensor": [*"pqrst"],
+    },
+)
+POINTS = rng.normal(size=(6, 2))
+PRODUCTS = xr.DataArray(
+    POINTS * rng.random((8, 1, 2)) @ POINTS.T + 0.01 * np.eye(6),
+    {"subject": np.arange(10, 18), "item": ITEMS, "other": ITEMS},
+)
+GAPPY = CUBE.where(rng.random(CUBE.shape) > 0.05)
+
+
+class Case(NamedTuple):
+    fit: Callable[[], Any]
+    new: Any = None
+    options: dict[str, Any] = {}  # noqa: RUF012
+
+
+CASES = {
+    "parafac": Case(lambda: lsfast.parafac(CUBE, 2, constraints="nonnegative"), CUBE),
+    "parafac_preprocessed": Case(
+        lambda: lsfast.parafac(GAPPY, 2, center="day", scale=("day", "sensor"), ridge=1e-3), GAPPY
+    ),
+    "tucker": Case(lambda: lsfast.tucker(CUBE, (2, 3, 2)), CUBE),
+    "indscal": Case(lambda: lsfast.indscal(PRODUCTS, 2), PRODUCTS),
+    "pca": Case(lambda: lsfast.pca(TABLE, 2).rotate("oblimin"), TABLE),
+    "pca_precomputed": Case(lambda: lsfast.pca(TABLE.corr(), 2, precomputed=True)),
+    "singular_weight_pca": Case(
+        lambda: lsfast.singular_weight_pca(TABLE, 2, weight=np.diag([0, 1, 2, 3, 4, 5])), TABLE
+    ),
+    "minres": Case(lambda: lsfast.minres(TABLE, 2).rotate("promax"), TABLE),
+    "uls": Case(lambda: lsfast.uls(TABLE, 2), TABLE),
+    "mrfa": Case(lambda: lsfast.mrfa(TABLE, 2), TABLE),
+    "sca": Case(lambda: lsfast.sca([TABLE[:25], TABLE[25:]], 2), TABLE, {"group": 1}),
+    "regression": Case(lambda: lsfast.regression(TABLE, RESPONSES), TABLE),
+    "regression_vector": Case(lambda: lsfast.regression(TABLE, RESPONSES.x), TABLE),
+    "cca": Case(lambda: lsfast.cca(TABLE, RESPONSES, 2), TABLE),
+    "redundancy": Case(lambda: lsfast.redundancy(TABLE, RESPONSES, 2), TABLE),
+    "homogeneity": Case(lambda: lsfast.homogeneity(ANSWERS, 2), ANSWERS),
+    "rotate": Case(lambda: lsfast.rotate(pd.DataFrame(POINTS, ITEMS), "varimax")),
+    "procrustes": Case(lambda: lsfast.linalg.procrustes(POINTS)),
+    "superimpose": Case(lambda: lsfast.linalg.superimpose(TABLE[[*"abc"]], RESPONSES), TABLE),
+}
+SCORING = [name for name, case in CASES.items() if case.new is not None]
+
+
+@cache
+def fitted(name):
+    return CASES[name].fit()
+
+
+def outputs(name, fit, new):
+    """Everything that a fit computes from new samples, side by side."""
+    methods = (getattr(fit, m) for m in ("transform", "predict", "residual_ss") if hasattr(fit, m))
+    return np.column_stack([method(new, **CASES[name].options) for method in methods])
+
+
+LABELS = {
+    "text": pd.Index(["é", "<b>", "", "a\nb"]),
+    "integers": pd.Index([2**62, -1, 7, 0]),
+    "floats": pd.Index([0.1, np.inf, 1e-300, -2.5]),
+    "mixed": pd.Index(["1", 1, 2.5, ("a", 1)]),
+    "times": pd.date_range("2024-03-30", periods=4),
+    "zoned": pd.date_range("2024-03-30", periods=4, tz="Europe/Paris"),
+    "dates": pd.Index(pd.date_range("2024-03-30", periods=4).date),
+    "durations": pd.to_timedelta([1, 2, 3, 4], unit="h"),
+    "tuples": pd.MultiIndex.from_product([["a", "b"], pd.date_range("2024-03-30", periods=2)]),
+    "categories": pd.CategoricalIndex(["low", "mid", "high", "top"]),
+}
+
+
+def labelled_fit(kind):
+    """A PCA with labels of one kind on its rows and its columns."""
+    return lsfast.pca(pd.DataFrame(TABLE.to_numpy()[:4, :4], LABELS[kind], LABELS[kind]), 1)

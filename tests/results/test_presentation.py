@@ -1,0 +1,83 @@
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import lsfast
+import numpy as np
+import pytest
+import tensorly as tl
+from models import CASES, CUBE, TABLE, fitted
+from numpy.testing import assert_allclose, assert_array_equal
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_result_converts_and_shows(name):
+    fit = fitted(name)
+    tables, dataset = fit.to_pandas(), fit.to_xarray()
+    assert list(tables) == list(dataset.data_vars) != []
+    for key, table in tables.items():
+        assert_array_equal(np.ravel(table), dataset[key].values.ravel())
+        if hasattr(fit, key):
+            assert_array_equal(dataset[key], getattr(fit, key))
+    assert fit.summary().startswith(type(fit).__name__)
+    ElementTree.fromstring(fit._repr_html_())
+
+
+def test_labelled_factors_rebuild_the_labelled_array():
+    fit = fitted("parafac")
+    parts = fit.to_xarray()
+    model = parts.weights * parts.day_factor * parts.emission_factor * parts.sensor_factor
+    assert float(((model.sum("component") - CUBE) ** 2).sum()) == pytest.approx(fit.loss)
+    assert fit.to_pandas()["day_factor"].index.equals(CUBE.indexes["day"])
+    parts.weights[0] = 0
+    assert fit.weights[0] > 0
+
+
+def test_default_names_and_names_that_clash_with_ours():
+    labels = lsfast.parafac(CUBE.values, 1).labels
+    assert (labels.dims, labels.coords) == (("axis_0", "axis_1", "axis_2"), (None,) * 3)
+    dataset = lsfast.parafac(CUBE.rename(sensor="component", day="weights"), 2).to_xarray()
+    assert dataset.component_factor.dims == ("component", "component_")
+    assert dataset.weights_.shape == (2,)
+
+
+def test_labels_stay_text():
+    name = '<script>alert("x")</script>&'
+    table = lsfast.pca(TABLE.rename(columns={"a": name, "b": "\x1b[2J\n"}), 2)
+    cube = lsfast.parafac(CUBE.rename(sensor=name), 2)
+    for fit in table, cube:
+        page = ElementTree.fromstring(fit._repr_html_())
+        assert page.find(".//script") is None
+        assert name in page.itertext()
+        assert name in fit.summary()
+    assert "\x1b" not in table.summary()
+
+
+def test_long_arrays_are_cut():
+    assert "row 39" not in fitted("pca").summary()
+    assert "(first 12 x 2 of 40 x 2)" in fitted("pca").summary()
+    assert "row 39" in fitted("pca").summary(max_rows=40)
+
+
+def test_tensorly_both_ways():
+    X, cp, tucker = CUBE.values, fitted("parafac"), fitted("tucker")
+    assert_allclose(tl.cp_to_tensor(cp.to_tensorly()), cp.reconstruct())
+    assert_allclose(tl.tucker_to_tensor(tucker.to_tensorly()), tucker.reconstruct())
+    theirs = tl.decomposition.parafac(X, 2, n_iter_max=3, normalize_factors=True)
+    after = tl.decomposition.parafac(X, 2, n_iter_max=4, normalize_factors=True)
+    for init in theirs, tuple(theirs):
+        step = lsfast.parafac(X, 2, init=init, solver="als", max_iter=1, tol=0)
+        assert_allclose(step.reconstruct(), tl.cp_to_tensor(after), atol=1e-9)
+    theirs = tl.decomposition.tucker(X, [2, 3, 2])
+    for init in theirs, tuple(theirs):
+        assert lsfast.tucker(X, (2, 3, 2), init=init).loss == pytest.approx(tucker.loss)
+
+
+def test_optional_packages_load_on_first_use():
+    code = """if True:
+        import sys, lsfast
+        lsfast.pca([[1, 2], [2, 1], [3, 5]], 1).summary()
+        assert not {"pandas", "xarray", "sklearn", "tensorly", "scipy"} & set(sys.modules)
+        assert lsfast.sklearn.PCA
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
