@@ -14,6 +14,7 @@ from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.homogeneity import HomogeneityResult, homogeneity
 from lsfast.multivariate.minres import minres, uls
 from lsfast.multivariate.mrfa import mrfa
+from lsfast.multivariate.parallel_analysis import ParallelAnalysis, parallel_analysis
 from lsfast.multivariate.pca import PcaResult, pca
 from lsfast.multivariate.redundancy import RedundancyResult, redundancy
 from lsfast.multivariate.regression import RegressionResult, regression
@@ -21,10 +22,14 @@ from lsfast.multivariate.rotation import Rotation, rotate
 from lsfast.multivariate.sca import sca
 from lsfast.multivariate.sca_result import CrossValidation, ScaResult
 from lsfast.multivariate.singular_weight_pca import SingularWeightPcaResult, singular_weight_pca
+from lsfast.multiway.core_consistency import core_consistency
 from lsfast.multiway.indscal import IndscalResult, indscal
+from lsfast.multiway.match import Match, match
 from lsfast.multiway.parafac import parafac
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import Preprocessing
+from lsfast.multiway.select_rank import RankSelection, select_rank
+from lsfast.multiway.split_half import SplitHalf, split_half
 from lsfast.multiway.tucker import TuckerResult, tucker
 
 __version__ = "0.1.0"
@@ -40,31 +45,40 @@ __all__ = [
     "HomogeneityResult",
     "IndscalResult",
     "Labels",
+    "Match",
     "ParafacResult",
+    "ParallelAnalysis",
     "PcaResult",
     "Preprocessing",
+    "RankSelection",
     "RedundancyResult",
     "RegressionResult",
     "Rotation",
     "ScaResult",
     "SingularWeightPcaResult",
+    "SplitHalf",
     "TuckerResult",
     "Variables",
     "cca",
+    "core_consistency",
     "homogeneity",
     "indscal",
     "linalg",
     "load",
+    "match",
     "minres",
     "mrfa",
     "parafac",
+    "parallel_analysis",
     "pca",
     "redundancy",
     "regression",
     "rotate",
     "sca",
+    "select_rank",
     "show_config",
     "singular_weight_pca",
+    "split_half",
     "tucker",
     "uls",
 ]
@@ -72,6 +86,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These import heavy packages, so they load on first use.
-    if name in ("sklearn",):
+    if name in ("plot", "sklearn"):
         return import_module(f"lsfast.{name}")
     raise AttributeError(f"module 'lsfast' has no attribute {name!r}")

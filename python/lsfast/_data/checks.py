@@ -24,6 +24,12 @@ def check_nonnegative(value: object, name: str) -> float:
     return float(value)
 
 
+def check_share(value: object, name: str) -> float:
+    if not 0 < (share := check_nonnegative(value, name)) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value}")
+    return share
+
+
 def check_flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")

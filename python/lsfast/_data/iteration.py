@@ -37,7 +37,7 @@ def check_starts(n_starts: object, has_init: bool, default: int) -> int:
     return count
 
 
-def _seed(rng: Seed) -> int:
+def check_seed(rng: Seed) -> int:
     if isinstance(rng, int | np.integer):
         return check_integer(rng, "rng", least=0, most=2**64 - 1)
     try:
@@ -76,13 +76,23 @@ def iteration_options(
             n_starts=n_starts,
             tol=check_nonnegative(tol, "tol"),
             max_iter=check_integer(max_iter, "max_iter", least=1, most=10**12),
-            seed=_seed(rng),
+            seed=check_seed(rng),
             n_threads=check_threads(threads),
             callback=report if progress or callback is not None else None,
         )
 
 
-def _progress_bar() -> Any:
+@contextmanager
+def progress_steps(total: int, progress: bool) -> Iterator[Callable[[], object]]:
+    """Gives a function to call after each of ``total`` steps."""
+    if not check_flag(progress, "progress"):
+        yield lambda: None
+        return
+    with _progress_bar(total) as bar:
+        yield bar.update
+
+
+def _progress_bar(total: int | None = None) -> Any:
     from tqdm.auto import tqdm
 
-    return tqdm(leave=False)
+    return tqdm(total=total, leave=False)

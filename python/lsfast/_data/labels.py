@@ -143,6 +143,15 @@ def align_samples(
     return _arranged(data, order, wanted, "new", "the fit"), observed
 
 
+def sample_places(X: Any, dims: tuple[str, ...], samples: Any) -> NDArray[np.intp] | None:
+    """Where the fitted ``samples`` stand among those of ``X``; None if nothing needs to move."""
+    data = labelled(X, "X")
+    axis = next((axis for axis, dim in enumerate(data.dims) if dim not in dims[1:]), 0)
+    return (
+        places(data.coords[axis], samples, "the samples of X", "the fit") if data.coords else None
+    )
+
+
 def align_rows(matrices: Any, coords: Coords, name: str) -> Any:
     """One matrix per axis, with the rows of labelled ones in the order of the data."""
     if not isinstance(matrices, list | tuple) or len(matrices) != len(coords):

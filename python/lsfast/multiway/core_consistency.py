@@ -1,0 +1,110 @@
+"""Core consistency (CORCONDIA; Bro and Kiers, 2003)."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._data.arrays import multiway_data
+from lsfast._data.checks import check_workspace
+from lsfast._data.iteration import check_threads
+from lsfast._data.labels import align_samples, sample_places
+from lsfast._types import Floats
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.passes import multiply, project, residual_cells
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells, Data
+
+# With missing cells, the largest core whose normal equations are formed.
+_MOST_UNKNOWNS = 1500
+
+
+def core_consistency(
+    X: ArrayLike,
+    fit: ParafacResult,
+    *,
+    observed: ArrayLike | None = None,
+    threads: int | None = None,
+) -> float:
+    """Measure how little a PARAFAC model would gain from interactions between its components.
+
+    Returns ``100 * (1 - |G - I|^2 / rank)``, where ``I`` is the superdiagonal array of ones and
+    ``G`` the least squares Tucker core for the fit's factors, with the weights in the first. It is
+    near 100 for a valid model, and falls, often below 0, once there are too many components.
+
+    Parameters
+    ----------
+    X
+        The fitted array. The fit's centring and scaling are applied to it. ``G`` is fitted to its
+        observed cells; if it has over 1500 entries, as though the others were missing at random.
+    fit
+        The result of :func:`parafac`.
+    observed, threads
+        As for :func:`parafac`.
+
+    Examples
+    --------
+    >>> from lsfast import parafac
+    >>> X = np.einsum("i,j,k->ijk", [3.0, 4.0], [1.0, 2.0], [0.6, 0.8])
+    >>> round(core_consistency(X, parafac(X, 1)))
+    100
+    """
+    if not isinstance(fit, ParafacResult):
+        raise TypeError(f"fit must be the result of parafac, not {type(fit).__name__}")
+    rows = sample_places(X, fit.labels.dims, fit.labels.coords[0])
+    X, observed = align_samples(X, observed, fit.labels.dims, fit.labels.coords)
+    data, shape = multiway_data(X, "X", observed)
+    if rows is not None and isinstance(data, tuple):
+        data = data[0][rows], [(mask[rows], hides) for mask, hides in data[1]]
+        shape = data[0].shape
+    if shape != fit.shape:
+        raise ValueError(f"X must be the fitted array, of shape {fit.shape}, not one of {shape}")
+    n_threads, cells, rank = check_threads(threads), residual_cells(fit), fit.rank
+    check_workspace(3 * rank ** len(shape), f"the core of rank {rank} on {len(shape)} axes")
+
+    # With each factor F = U S V', the core is found in the bases U, where it is well conditioned.
+    bases, inverses, projectors = [], [], []
+    for factor in cells["model"]:
+        u, s, vt = np.linalg.svd(factor, full_matrices=False)
+        kept = s > 1e-12 * s[0]
+        bases.append(u[:, kept])
+        inverses.append(vt[kept] / s[kept, None])
+        projectors.append(vt[kept].T @ vt[kept])
+    if not fit.weights.any():
+        return 0.0
+    identity = np.zeros((rank,) * len(shape))
+    np.fill_diagonal(identity, 1)
+    if fit.n_missing or not isinstance(data, tuple) or data[1]:
+        excess = project(data, cells, bases, n_threads)
+        excess = _over_observed(data, cells, bases, excess, n_threads)
+        core = multiply(identity, projectors) + multiply(excess, inverses)
+    else:
+        values: Cells = cells | {"reading": "values", "model": [], "complete": True}
+        core = multiply(project(data, values, bases, n_threads), inverses)
+    if not np.isfinite(core).all():
+        raise ValueError(
+            "X has missing or infinite cells that the fit did not have; "
+            "pass the fitted array, and the same observed"
+        )
+    return float(100 * (1 - np.sum((core - identity) ** 2) / rank))
+
+
+def _over_observed(
+    data: "Data", cells: "Cells", bases: list[Floats], products: Floats, threads: int
+) -> Floats:
+    """Solve the normal equations of a core in orthonormal bases, over the observed cells."""
+    present: Cells = cells | {"reading": "observed", "model": []}
+    size, n_axes = products.size, len(bases)
+    if size > _MOST_UNKNOWNS:
+        # The normal matrix is then taken at its expectation: the observed share, times I.
+        n_cells = math.prod(np.count_nonzero(basis.any(axis=1)) for basis in bases)
+        return np.asarray(products * n_cells / _core.scan(data, present, threads)[0])
+    pairs = [(basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1) for basis in bases]
+    normal = project(data, present, pairs, threads).reshape(np.repeat(products.shape, 2))
+    normal = normal.transpose([*range(0, 2 * n_axes, 2), *range(1, 2 * n_axes, 2)])
+    # The shift keeps what the observed cells leave open at the PARAFAC model.
+    normal = normal.reshape(size, size) + 1e-11 * np.eye(size)
+    return np.asarray(np.linalg.solve(normal, products.ravel()).reshape(products.shape))

@@ -1,0 +1,75 @@
+"""The compiled passes, as the diagnostics use them: on a fit's residuals, with no copy."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lsfast import _core
+from lsfast._types import Floats
+from lsfast.multiway.parafac_result import ParafacResult
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells, Data
+
+# The doubles that an intermediate result may take.
+_WORKSPACE = 4_000_000
+
+
+def plain_cells(n_axes: int, unit: float = 1.0) -> "Cells":
+    """How a pass reads the data times ``unit``, with zeros at missing cells."""
+    return {
+        "reading": "values",
+        "unit": unit,
+        "offsets": [None] * n_axes,
+        "scales": [np.empty(0)] * n_axes,
+        "model": [],
+        "gain": 1.0,
+        "squared": False,
+        "complete": False,
+        "single_precision": False,
+    }
+
+
+def residual_cells(fit: ParafacResult) -> "Cells":
+    """How a pass reads the fit's residuals, in a unit whose squares are safe.
+
+    ``model`` has the weights in its first factor. What the fit never saw counts as missing.
+    """
+    steps, unit, cells = fit.preprocessing, fit._unit, plain_cells(len(fit.shape), fit._unit)
+    offsets = dict(zip(steps.center, steps.offsets, strict=True))
+    scales = [
+        np.where(unknown, np.nan, 1.0) if (unknown := np.isnan(factor[:, 0])).any() else np.empty(0)
+        for factor in fit.factors
+    ]
+    for axis, divisors in zip(steps.scale, steps.scales, strict=True):
+        scales[axis] = (scales[axis] if scales[axis].size else 1) / (divisors.ravel() * unit)
+        unit = 1.0
+    first, *others = map(np.nan_to_num, fit.factors)
+    cells["reading"], cells["scales"] = "residuals", scales
+    cells["offsets"] = [
+        offsets[n] * fit._unit if n in offsets else None for n in range(len(scales))
+    ]
+    cells["model"] = [first * (fit.weights * unit), *others]
+    return cells
+
+
+def multiply(array: Floats, matrices: Sequence[Floats]) -> Floats:
+    """Contract the leading axes with the rows of ``matrices``; the new axes come last."""
+    for matrix in matrices:
+        array = np.tensordot(array, matrix, axes=(0, 0))
+    return array
+
+
+def project(data: "Data", cells: "Cells", bases: Sequence[Floats], threads: int) -> Floats:
+    """The cells, contracted along each axis with the rows of its basis."""
+    shape = [len(basis) for basis in bases]
+    axis = int(np.argmax(shape))
+    step = max(_WORKSPACE * shape[axis] // math.prod(shape), 1)
+    others = [basis for n, basis in enumerate(bases) if n != axis]
+    parts = [
+        multiply(_core.contract(data, cells, bases[axis][:, j : j + step], [axis], threads), others)
+        for j in range(0, bases[axis].shape[1], step)
+    ]
+    return np.moveaxis(np.concatenate(parts), 0, axis)
