@@ -1,0 +1,125 @@
+"""Pictures that help to choose a model and to check it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast._data.checks import check_integer
+from lsfast._data.labels import sample_places
+from lsfast._results.base import IterativeResult, Result
+from lsfast.multivariate.parallel_analysis import ParallelAnalysis
+from lsfast.multiway.select_rank import CONSISTENT, RankSelection
+from lsfast.plot._canvas import (
+    GUIDE,
+    Axes,
+    Panels,
+    PanelsLike,
+    check_result,
+    legend,
+    name_points,
+    names_of,
+    panel,
+    panels,
+    titles,
+    whole_ticks,
+)
+
+_BEST: dict[str, Any] = {"color": "C2", "linewidth": 6, "alpha": 0.25, "zorder": 0}
+
+
+def rank_selection(selection: RankSelection, *, ax: PanelsLike = None) -> Panels:
+    """Draw three panels against the rank: the errors, core consistency, and agreement of starts."""
+    check_result(selection, "selection", RankSelection, "select_rank")
+    errors, core, starts = axes = panels(ax, 3)
+    ranks, degenerate = selection.ranks, selection.degenerate
+    for values, name in (
+        (1 - selection.explained, "fitted"),
+        (selection.held_out_error, "held-out"),
+    ):
+        errors.semilogy(ranks, np.maximum(values, 1e-16), "o-", markersize=4, label=f"{name} cells")
+    # How far below zero it falls says nothing more.
+    consistency, low = np.maximum(selection.core_consistency, 0), selection.core_consistency < 0
+    core.plot(ranks, consistency, "o-", markersize=4)
+    core.axhline(CONSISTENT, linestyle="--", **GUIDE)
+    for chosen, style, name in ((low, "C0v", "below 0"), (degenerate, "C3x", "degenerate")):
+        if chosen.any():
+            core.plot(ranks[chosen], consistency[chosen], style, markersize=9, label=name)
+            core.legend(fontsize="small")
+    core.set_ylim(-5, 105)
+    starts.bar(ranks, selection.agreement, width=0.6)
+    starts.set_ylim(0, 1.05)
+    names = ("unexplained share", "core consistency", "share of starts that agree")
+    for each, name in zip(axes, names, strict=True):
+        each.axvline(selection.best, label=f"best: {selection.best}", **_BEST)
+        titles(each, "rank", name)
+        whole_ticks(each)
+    errors.legend(fontsize="small")
+    return axes
+
+
+def history(fit: IterativeResult, *, ax: Axes | None = None) -> Axes:
+    """Draw the loss after each iteration of the winning start."""
+    check_result(fit, "fit", IterativeResult, "an iterative method")
+    losses = fit.history
+    if not len(losses):
+        raise ValueError("fit was found in closed form, so it has no history")
+    ax = panel(ax)
+    ax.plot(np.arange(1, len(losses) + 1), losses, marker="." if len(losses) <= 60 else "")
+    if 0 < 10 * losses.min() < losses.max():
+        ax.set_yscale("log")
+    titles(ax, "iteration", "loss")
+    whole_ticks(ax)
+    if len(losses) > 100:
+        ax.set_xscale("log")
+    return ax
+
+
+def outliers(
+    fit: Result, X: ArrayLike, *, n_named: int = 3, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """Draw each fitted sample's residual sum of squares against its leverage.
+
+    ``X`` is the fitted data, and ``options``, such as ``observed``, go to ``fit.residual_ss``. The
+    ``n_named`` samples that are highest on each measure are named. The lines are at the means.
+    """
+    if not (hasattr(type(fit), "leverage") and hasattr(fit, "residual_ss")):
+        raise TypeError(
+            "fit must be a result with leverage and residual_ss, such as that of parafac or pca, "
+            f"not {type(fit).__name__}"
+        )
+    n_named = check_integer(n_named, "n_named", least=0, most=10**6)
+    leverage, squares = fit.leverage, fit.residual_ss(X, **options)  # type: ignore[attr-defined]
+    dims, labels = (), getattr(fit, "row_labels", None)
+    if hasattr(fit, "labels"):
+        dims, labels = fit.labels.dims, fit.labels.coords[0]
+    if (rows := sample_places(X, dims, labels)) is not None:
+        squares = squares[rows]
+    if len(squares) != len(leverage):
+        raise ValueError(f"X must hold the {len(leverage)} fitted samples, not {len(squares)}")
+    ax, points = panel(ax), np.column_stack([leverage, squares])
+    ax.scatter(leverage, squares, s=16, rasterized=len(points) > 5000)
+    ax.axvline(np.nanmean(leverage), linestyle="--", **GUIDE)
+    ax.axhline(np.nanmean(squares), linestyle="--", **GUIDE)
+    ax.margins(0.1)
+    extreme = np.unique(np.argsort(-points, axis=0)[:n_named])
+    name_points(ax, points[extreme], names_of(extreme if labels is None else labels[extreme], 0))
+    titles(ax, "leverage", "residual sum of squares")
+    return ax
+
+
+def scree(fit: ParallelAnalysis | Result, *, ax: Axes | None = None) -> Axes:
+    """Draw the eigenvalues; after ``parallel_analysis``, with those of random data."""
+    if not isinstance(fit, ParallelAnalysis | Result) or not hasattr(fit, "eigenvalues"):
+        raise TypeError(
+            "fit must be a result with eigenvalues, such as that of parallel_analysis or pca, "
+            f"not {type(fit).__name__}"
+        )
+    ax, ranks = panel(ax), np.arange(1, len(fit.eigenvalues) + 1)
+    lines = ax.plot(ranks, fit.eigenvalues, "o-", markersize=4)
+    if isinstance(fit, ParallelAnalysis):
+        lines += [*ax.plot(ranks, fit.thresholds, "--"), ax.axvline(fit.best, **_BEST)]
+        legend(ax, lines, ["data", "random data", f"best: {fit.best}"])
+    titles(ax, "rank", "eigenvalue")
+    whole_ticks(ax)
+    return ax

@@ -1,0 +1,139 @@
+"""Samples, variables and categories as points in the plane of two components."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast._data.checks import check_integer
+from lsfast._types import Floats
+from lsfast.multivariate.factor_result import FactorResult
+from lsfast.multivariate.homogeneity import HomogeneityResult
+from lsfast.multivariate.pca import PcaResult
+from lsfast.multiway.indscal import IndscalResult
+from lsfast.plot._canvas import (
+    GUIDE,
+    MOST_LABELS,
+    Axes,
+    Panels,
+    PanelsLike,
+    check_result,
+    legend,
+    name_points,
+    names_of,
+    panel,
+    panels,
+    titles,
+)
+
+
+def biplot(
+    fit: PcaResult | FactorResult,
+    X: ArrayLike | None = None,
+    *,
+    components: Sequence[int] = (0, 1),
+    groups: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw samples as points at their scores, and variables as arrows along their loadings.
+
+    The samples are those of ``X``, which ``pca`` does not need for the fitted ones. ``groups`` has
+    a label for each, to colour it by. The arrows share one stretch, and of many only the longest
+    are drawn.
+    """
+    check_result(fit, "fit", PcaResult | FactorResult, "pca, minres, uls or mrfa")
+    pair = _pair(components, fit.rank)
+    if X is not None:
+        scores = fit.transform(X)[:, pair]
+    elif isinstance(fit, PcaResult):
+        scores = fit.scores[:, pair]
+    else:
+        raise ValueError(f"a result of {fit.method} keeps no scores, so biplot needs X")
+    members = None if groups is None else np.asarray(groups, object)
+    if members is not None and members.shape != (len(scores),):
+        raise ValueError(
+            f"groups must have a label for each of {len(scores)} samples, not shape {members.shape}"
+        )
+    ax = _plane(panel(ax, (6.4, 5.6)), pair, "component")
+    dots: dict[str, Any] = {"s": 14, "alpha": 0.6, "linewidths": 0, "rasterized": len(scores) > 5e3}
+    if members is None:
+        ax.scatter(*scores.T, **dots)
+    else:
+        names, codes = np.unique(members.astype(str), return_inverse=True)
+        clouds = [ax.scatter(*scores[codes == code].T, **dots) for code in range(len(names))]
+        legend(ax, clouds, names.tolist())
+
+    arrows, variables = fit.loadings[:, pair], names_of(fit.variables.names, len(fit.loadings))
+    lengths = np.hypot(*arrows.T)
+    shown = np.sort(np.argsort(-lengths)[: MOST_LABELS // 2])
+    tips = arrows[shown] / (lengths.max() or 1) * np.nanquantile(np.hypot(*scores.T), 0.99)
+    for tip in tips:
+        ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->", "color": "0.25", "shrinkA": 0})
+    ax.update_datalim(1.3 * tips)
+    name_points(ax, tips, [variables[j] for j in shown])
+    return ax
+
+
+def category_map(
+    fit: HomogeneityResult, *, components: Sequence[int] = (0, 1), ax: Axes | None = None
+) -> Axes:
+    """Draw each category at its quantification, with a colour and a marker for each variable."""
+    check_result(fit, "fit", HomogeneityResult, "homogeneity")
+    pair = _pair(components, fit.rank)
+    ax = _plane(panel(ax, (7.0, 5.6)), pair, "dimension")
+    owners = np.repeat(np.arange(len(fit.levels)), [len(levels) for levels in fit.levels])
+    points, categories = fit.quantifications[:, pair], fit.categories
+    clouds = [
+        ax.scatter(*points[owners == j].T, color=f"C{j % 10}", marker="os^Dv"[j // 10 % 5])
+        for j in range(len(fit.levels))
+    ]
+    # Of many categories, those furthest from the origin are named.
+    named = np.argsort(-np.hypot(*points.T))[:MOST_LABELS]
+    levels, colors = [str(categories[i][1]) for i in named], [f"C{j % 10}" for j in owners[named]]
+    name_points(ax, points[named], levels, colors)
+    if len(clouds) <= 30:
+        variables = names_of(fit.names, len(clouds))
+        legend(ax, clouds, variables, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def indscal_spaces(
+    fit: IndscalResult, *, components: Sequence[int] = (0, 1), ax: PanelsLike = None
+) -> Panels:
+    """Draw two panels: the stimuli at their coordinates, and the subjects at their saliences."""
+    check_result(fit, "fit", IndscalResult, "indscal")
+    pair = _pair(components, fit.rank)
+    axes = panels(ax, 2, (4.8, 4.6))
+    subjects, stimuli = fit.labels.coords[:2]
+    _space(axes[0], "stimuli", fit.coordinates[:, pair], stimuli, pair)
+    _space(axes[1], "subjects' saliences", fit.saliences[:, pair], subjects, pair)
+    return axes
+
+
+def _space(ax: Axes, title: str, points: Floats, labels: Any, pair: list[int]) -> None:
+    _plane(ax, pair, "dimension").set_title(title)
+    ax.scatter(points[:, 0], points[:, 1], s=22)
+    ax.update_datalim([(0, 0)])
+    if len(points) <= MOST_LABELS:
+        name_points(ax, points, names_of(labels, len(points)))
+
+
+def _pair(components: Sequence[int], rank: int) -> list[int]:
+    if rank < 2:
+        raise ValueError(f"fit has rank {rank}, and a map needs 2 components")
+    if np.shape(components) != (2,):
+        raise ValueError(f"components must be a pair, such as (0, 1), not {components!r}")
+    return [
+        check_integer(each, "each of components", least=0, most=rank - 1) for each in components
+    ]
+
+
+def _plane(ax: Axes, pair: list[int], word: str) -> Axes:
+    """Equal scales, so that angles and distances are true."""
+    ax.axhline(0, **GUIDE)
+    ax.axvline(0, **GUIDE)
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.margins(0.12)
+    titles(ax, f"{word} {pair[0]}", f"{word} {pair[1]}")
+    return ax

@@ -1,0 +1,95 @@
+"""Factors and loadings against the labels of their rows."""
+
+import numpy as np
+
+from lsfast._data.checks import check_integer
+from lsfast._types import Floats
+from lsfast.multivariate.factor_result import FactorResult
+from lsfast.multivariate.pca import PcaResult
+from lsfast.multivariate.rotation import Rotation
+from lsfast.multivariate.sca_result import ScaResult
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.tucker import TuckerResult
+from lsfast.plot._canvas import (
+    MOST_LABELS,
+    Axes,
+    Panels,
+    PanelsLike,
+    check_result,
+    legend,
+    named_ticks,
+    names_of,
+    panel,
+    panels,
+    titles,
+    whole_ticks,
+)
+
+
+def factors(fit: ParafacResult | TuckerResult, *, ax: PanelsLike = None) -> Panels:
+    """Draw each axis's factor against its coordinates: a panel per axis, a line per component."""
+    check_result(fit, "fit", ParafacResult | TuckerResult, "parafac or tucker")
+    axes = panels(ax, len(fit.factors))
+    parts = zip(axes, fit.factors, fit.labels.dims, fit.labels.coords, strict=True)
+    for each, factor, dim, coords in parts:
+        named = coords is not None and coords.dtype.kind not in "iufM"
+        x = np.arange(len(factor)) if coords is None or named else coords
+        order = np.argsort(x, kind="stable")
+        lines = each.plot(x[order], factor[order], marker="." if len(x) <= 40 else "")
+        titles(each, dim, "loading")
+        if named:
+            named_ticks(each.xaxis, names_of(coords, 0), 20, rotation=90)
+        elif x.dtype.kind == "M":
+            each.tick_params("x", rotation=30)
+        elif x.dtype.kind in "iu":
+            whole_ticks(each)
+        # PARAFAC's components are the same in every panel, and Tucker's are not.
+        if len(lines) <= 10 and (isinstance(fit, TuckerResult) or each is axes[-1]):
+            legend(each, lines, names_of(None, len(lines)), title="component")
+    return axes
+
+
+def loadings(
+    fit: PcaResult | FactorResult | ScaResult | Rotation,
+    *,
+    group: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the loadings as a map of variables by components, coloured by sign and size.
+
+    For ``sca`` they are the pattern of ``group``, or without one the common weights or pattern.
+    """
+    kinds = PcaResult | FactorResult | ScaResult | Rotation
+    check_result(fit, "fit", kinds, "pca, minres, uls, mrfa, sca or rotate")
+    matrix, what = _loadings(fit, group)
+    names = fit.variables.names if isinstance(fit, PcaResult | FactorResult) else None
+    p, rank = matrix.shape
+    if rank == 0:
+        raise ValueError("fit has rank 0, so it has no loadings to draw")
+    ax = panel(ax, (3.4 + 0.55 * min(rank, 15), 1.4 + 0.22 * min(max(p, 8), MOST_LABELS)))
+    limit = np.abs(matrix).max() or 1
+    image = ax.imshow(
+        matrix, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
+    )
+    ax.figure.colorbar(image, ax=ax, label=what)
+    named_ticks(ax.yaxis, names_of(getattr(fit, "names", names), p), MOST_LABELS)
+    named_ticks(ax.xaxis, names_of(None, rank), 15)
+    titles(ax, "component", "")
+    if p <= MOST_LABELS and rank <= 15 and 0.1 <= limit < 100:
+        for (row, column), value in np.ndenumerate(matrix):
+            ink = "white" if abs(value) > 0.6 * limit else "black"
+            ax.text(column, row, f"{value:z.2f}", ha="center", va="center", c=ink, size="small")
+    return ax
+
+
+def _loadings(
+    fit: PcaResult | FactorResult | ScaResult | Rotation, group: int | None
+) -> tuple[Floats, str]:
+    if not isinstance(fit, ScaResult):
+        if group is not None:
+            raise ValueError("group goes with a result of sca, and fit has no groups")
+        return fit.loadings, "loading"
+    if group is not None:
+        group = check_integer(group, "group", least=0, most=len(fit.patterns) - 1)
+        return fit.patterns[group], f"pattern of group {group}"
+    return (fit.weights, "weight") if fit.common == "weights" else (fit.patterns[0], "pattern")

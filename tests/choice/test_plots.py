@@ -1,0 +1,108 @@
+import subprocess
+import sys
+
+import lsfast
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from lsfast import plot
+from matplotlib.text import Text
+from oracles import planted
+
+# Invalid as mathtext, and hidden from legends by default.
+AWKWARD = [r"$\nope{$", "_private", "a", "b", "c", "d"]
+
+
+@pytest.fixture(autouse=True)
+def _figures():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(planted((40, 6, 1), 2, 0.4)[0][:, :, 0], columns=AWKWARD)
+
+
+@pytest.fixture
+def array():
+    coords = {AWKWARD[0]: AWKWARD, "nm": [5.0, 1, 2, 3, 4]}
+    return xr.DataArray(planted((6, 5, 7), 2)[0], coords, (*coords, "other"))
+
+
+def texts(ax):
+    ax.figure.canvas.draw()
+    return {text.get_text() for text in ax.findobj(Text)}
+
+
+def test_plot_is_loaded_on_first_use():
+    code = "import lsfast, sys; assert 'matplotlib' not in sys.modules; lsfast.plot.factors"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("method", [lsfast.parafac, lsfast.tucker])
+def test_factors_against_coordinates(array, method):
+    fit, given = method(array, 2), plt.subplots(1, 3)[1]
+    axes = plot.factors(fit, ax=given)
+    assert list(axes) == list(given)
+    assert set(AWKWARD) <= texts(axes[0])
+    expected = np.column_stack([range(1, 6), fit.factors[1][[1, 2, 3, 4, 0], 1]])
+    np.testing.assert_array_equal(axes[1].lines[1].get_xydata(), expected)
+
+
+def test_diagnostics(array):
+    selection = lsfast.select_rank(array, 3)
+    held_out = plot.rank_selection(selection)[0].lines[1]
+    np.testing.assert_array_equal(held_out.get_ydata(), selection.held_out_error)
+    fit = selection.fit
+    np.testing.assert_array_equal(plot.history(fit).lines[0].get_ydata(), fit.history)
+    ax = plot.outliers(fit, array, n_named=6)
+    assert set(AWKWARD) <= texts(ax)
+    assert ax.collections[0].get_offsets().sum(axis=0).tolist() == pytest.approx([2, fit.loss])
+
+
+def test_table_pictures(frame):
+    analysis, fit = lsfast.parallel_analysis(frame), lsfast.pca(frame, 3)
+    np.testing.assert_array_equal(plot.scree(analysis).lines[1].get_ydata(), analysis.thresholds)
+    np.testing.assert_array_equal(plot.scree(fit).lines[0].get_ydata(), fit.eigenvalues)
+    ax = plot.biplot(fit, components=(2, 0))
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), fit.scores[:, [2, 0]])
+    assert set(AWKWARD) <= texts(ax)
+    assert "_x" in texts(plot.biplot(lsfast.minres(frame, 2), frame, groups=["_x", "y"] * 20))
+    assert "leverage" in texts(plot.outliers(fit, frame))
+    for each in (fit, lsfast.sca([frame[:20], frame[20:]], 2)):
+        assert set(AWKWARD) <= texts(plot.loadings(each))
+    np.testing.assert_array_equal(plot.loadings(fit).images[0].get_array(), fit.loadings)
+
+
+def test_category_map(frame):
+    fit = lsfast.homogeneity(frame.map(lambda x: "_low" if x < 0 else r"$\high{$"), 2)
+    ax = plot.category_map(fit)
+    assert {*AWKWARD, "_low", r"$\high{$"} <= texts(ax)
+    points = np.vstack([cloud.get_offsets() for cloud in ax.collections])
+    np.testing.assert_array_equal(points, fit.quantifications)
+
+
+def test_indscal_spaces():
+    A, W = planted((6, 4, 1), 2, positive=True)[1][:2]
+    S = xr.DataArray(A * W[:, None] @ A.T, {"i": AWKWARD, "j": AWKWARD}, ("s", "i", "j"))
+    fit = lsfast.indscal(S, 2)
+    stimuli, subjects = plot.indscal_spaces(fit)
+    assert set(AWKWARD) <= texts(stimuli)
+    np.testing.assert_array_equal(subjects.collections[0].get_offsets(), fit.saliences)
+
+
+def test_bad_requests(frame, array):
+    fit = lsfast.pca(frame, 2)
+    for draw in (plot.factors, plot.history, plot.rank_selection, plot.category_map):
+        with pytest.raises(TypeError, match="must be a result of"):
+            draw(fit)
+    with pytest.raises(ValueError, match="components"):
+        plot.biplot(fit, components=(0, 2))
+    with pytest.raises(ValueError, match="40 fitted samples"):
+        plot.outliers(fit, frame[:5])
+    with pytest.raises(ValueError, match="ax must hold 3 axes"):
+        plot.factors(lsfast.parafac(array, 2), ax=plt.subplots()[1])
