@@ -1,0 +1,38 @@
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(name):
+        monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
+        return runpy.run_path(str(EXAMPLES / f"{name}.py"))
+
+    plt.switch_backend("agg")
+    yield run
+    plt.close("all")
+
+
+def test_fluorescence(run, tmp_path):
+    found = run("fluorescence")
+    assert found["fit"].explained > 0.99
+    assert found["halves"].similarity > 0.9
+    assert (found["scores"] >= 0).all()
+    assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+def test_groups(run, tmp_path):
+    found = run("groups")
+    assert found["fit"].rank == 3
+    assert (found["within"].group_explained <= found["within"].group_bounds).all()
+    assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+def test_production(run):
+    assert run("production")["same"]
