@@ -206,3 +206,24 @@ def test_the_search_is_as_good_as_independent_starts(seed):
     best = min(lsfast.sca(groups, 2, init=rng.normal(size=(12, 2))).loss for _ in range(20))
     assert fit.loss <= best * (1 + 1e-10)
     assert fit.loss == fit.start_losses.min()
+
+
+def test_uneven_spreads_are_fitted_or_refused():
+    groups = [g * [1e4, 1, 1, 1, 1, 1, 1] for g in samples()]
+    fit = lsfast.sca(groups, 3, standardize=False)
+    Z = [standard(g, scaled=False) for g in groups]
+    assert fit.loss == pytest.approx(losses_at(Z, fit.weights, fit.patterns).sum(), rel=1e-6)
+    with pytest.raises(ValueError, match="column 0 has so much more spread than column 1"):
+        lsfast.sca([g * [1e9, 1, 1, 1, 1, 1, 1] for g in samples()], 3, standardize=False)
+    negligible = [g * [1e-9, 1, 1, 1, 1, 1, 1] for g in samples()]
+    without = lsfast.sca([g[:, 1:] for g in negligible], 3, standardize=False, common="pattern")
+    fit = lsfast.sca(negligible, 3, standardize=False, common="pattern")
+    assert fit.loss == pytest.approx(without.loss)
+
+
+def test_units_of_a_group_without_weight_do_not_matter():
+    a, b, c = samples()
+    fit = lsfast.sca([a, b, c * 1e120], 2, standardize=False, group_weights=[1, 1, 0])
+    assert fit.loss == pytest.approx(lsfast.sca([a, b], 2, standardize=False).loss)
+    with pytest.raises(ValueError, match=r"groups\[2\] has over 1e150 times"):
+        lsfast.sca([a, b, c * 1e200], 2, standardize=False, group_weights=[1, 1, 0])

@@ -109,7 +109,7 @@ def sca(
         matrices, bounds = [g.matrix for g in parts], own_bounds(parts, rank, n_threads)
 
         # Losses are found in units in which the pooled matrix is a weighted mean.
-        unit = max(g.unit for g in parts)
+        unit = _common_unit(parts, given_weights)
         relative = np.array([g.unit / unit for g in parts]) ** 2
         counts = np.array(sizes or [1] * m, dtype=float)
         mass = float(given_weights @ counts)
@@ -118,6 +118,7 @@ def sca(
         for share, matrix in zip(shares, matrices, strict=True):
             pooled += share * matrix
         values, axes = spectrum(pooled)
+        _check_spreads(pooled.diagonal(), float(values[rank:].sum()), rank, tables[0])
         span = int(np.sum(values > 8 * p * EPSILON * values[0]))
         found, to_loss = min(rank, span), mass**0.5 * unit
         basis = axes[:, :found]
@@ -167,6 +168,30 @@ def sca(
         else tuple(g.variables.project(g.table, weights, n_threads) for g in parts),
         **iterative_fields(report, tol),
     )
+
+
+def _common_unit(groups: list[Group], weights: Floats) -> float:
+    """The largest unit among the groups that count."""
+    unit = max(g.unit for g, weight in zip(groups, weights, strict=True) if weight)
+    for group in groups:
+        if group.unit > 1e150 * unit:
+            raise ValueError(
+                f"{group.table.name} has over 1e150 times the spread of the groups that count; "
+                "rescale it, or use standardize=True"
+            )
+    return unit
+
+
+def _check_spreads(variances: Floats, unexplained: float, rank: int, table: Table) -> None:
+    """Refuse a fit that hinges on variables which are lost in the rounding of larger ones."""
+    floor = 1e-12 * variances.sum()
+    lost = (variances > 0) & (variances < floor)
+    if rank < len(variances) and unexplained < floor and lost.any():
+        raise ValueError(
+            f"{table.column(int(variances.argmax()))} has so much more spread than "
+            f"{table.column(int(lost.argmax()))} that rounding would decide the fit at "
+            f"rank={rank}; rescale the columns, or use standardize=True"
+        )
 
 
 def _closed_form(loss: float, total: float, to_loss: float) -> "Report":
