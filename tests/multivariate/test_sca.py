@@ -227,3 +227,10 @@ def test_units_of_a_group_without_weight_do_not_matter():
     assert fit.loss == pytest.approx(lsfast.sca([a, b], 2, standardize=False).loss)
     with pytest.raises(ValueError, match=r"groups\[2\] has over 1e150 times"):
         lsfast.sca([a, b, c * 1e200], 2, standardize=False, group_weights=[1, 1, 0])
+
+
+def test_frames_are_aligned_when_the_first_group_has_no_names():
+    a, b, c = samples()
+    frames = [pd.DataFrame(g, columns=list("abcdefg")) for g in (b, c)]
+    fit = lsfast.sca([a, frames[0], frames[1].iloc[:, ::-1]], 2)
+    assert fit.loss == pytest.approx(lsfast.sca([a, b, c], 2).loss)

@@ -227,8 +227,9 @@ def _check_groups(groups: object, precomputed: bool) -> list[Table]:
                 f"{table.name} has {table.n_columns} columns, but groups[0] has "
                 f"{tables[0].n_columns}"
             )
-        if tables and table.names != tables[0].names:
-            table = group_table(group, table.name, tables[0].names, precomputed)
+        names = next((t.names for t in tables if t.names is not None), table.names)
+        if table.names != names:
+            table = group_table(group, table.name, names, precomputed)
         tables.append(table)
     if not tables:
         raise ValueError("groups is empty")
