@@ -234,3 +234,15 @@ def test_frames_are_aligned_when_the_first_group_has_no_names():
     frames = [pd.DataFrame(g, columns=list("abcdefg")) for g in (b, c)]
     fit = lsfast.sca([a, frames[0], frames[1].iloc[:, ::-1]], 2)
     assert fit.loss == pytest.approx(lsfast.sca([a, b, c], 2).loss)
+
+
+@pytest.mark.parametrize("method", [lsfast.minres, lsfast.uls, lsfast.sca])
+def test_a_result_as_init_is_aligned_by_name(method):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 8)) + rng.normal(size=(200, 8))
+    data = pd.DataFrame(X, columns=list("abcdefgh"))
+    turned = data.iloc[:, ::-1]
+    if method is lsfast.sca:
+        data, turned = [data, data[:50]], [turned, turned[:50]]
+    fit = method(data, 2)
+    assert method(turned, 2, init=fit).history[0] == pytest.approx(fit.loss)

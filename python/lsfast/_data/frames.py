@@ -176,6 +176,15 @@ def index_names(index: Any) -> tuple[Label, ...] | None:
     return None if row_labels(index) is None else tuple(map(plain_label, index))
 
 
+def in_order(
+    rows: Any, have: Sequence[Label] | None, wanted: Sequence[Label] | None, name: str
+) -> Any:
+    """An array whose rows have the names ``have``, in the order ``wanted`` if both are known."""
+    if have is None or wanted is None or have == wanted:
+        return rows
+    return rows[places_of(have, wanted, name, "variable", "the data")]
+
+
 def rows_by_name(value: Any, wanted: Sequence[Label] | None, name: str) -> Any:
     """A matrix with one row per variable, in the order ``wanted`` if both sides have names."""
     frame = as_frame(value)

@@ -8,7 +8,7 @@ import numpy as np
 from lsfast import _core
 from lsfast._data.arrays import finite_matrix
 from lsfast._data.checks import check_flag, check_integer
-from lsfast._data.frames import rows_by_name
+from lsfast._data.frames import in_order, rows_by_name
 from lsfast._data.iteration import check_threads
 from lsfast._data.moments import (
     Moments,
@@ -64,7 +64,8 @@ class FactorProblem:
         if init is None:
             return np.empty((0, 0))
         if isinstance(init, FactorResult):
-            init = init.loadings @ np.linalg.inv(init.transformation)
+            unrotated = init.loadings @ np.linalg.inv(init.transformation)
+            init = in_order(unrotated, init.variables.names, self.table.names, "init")
         init = rows_by_name(init, self.table.names, "init")
         start = finite_matrix(init, "init", (self.table.n_columns, self.rank))
         if np.abs(start).max(initial=0) > 1e6:

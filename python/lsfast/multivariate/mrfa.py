@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
+from lsfast._data.frames import in_order
 from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Seed
@@ -62,7 +63,7 @@ def mrfa(
     problem = FactorProblem.of(table, rank, precomputed, n_samples, threads)
     guess = None if init is None else 1 - np.sum(problem.start(init) ** 2, axis=1)
     if isinstance(init, FactorResult):
-        guess = init.uniquenesses
+        guess = in_order(init.uniquenesses, init.variables.names, table.names, "init")
     with iteration_options(
         n_starts=starts,
         max_iter=max_iter,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._data.arrays import finite_matrix, real_array
 from lsfast._data.checks import check_choice, check_flag, check_integer, check_workspace
-from lsfast._data.frames import row_labels, rows_by_name
+from lsfast._data.frames import in_order, row_labels, rows_by_name
 from lsfast._data.iteration import check_starts, iteration_options
 from lsfast._data.moments import check_n_samples
 from lsfast._data.tables import Table, as_table
@@ -260,6 +260,8 @@ def _check_group_weights(group_weights: object, m: int) -> Floats:
 
 
 def _check_init(init: object, table: Table, rank: int) -> Floats:
-    given = init.weights if isinstance(init, ScaResult) else rows_by_name(init, table.names, "init")
+    if isinstance(init, ScaResult):
+        init = in_order(init.weights, init.names, table.names, "init")
+    given = rows_by_name(init, table.names, "init")
     start = finite_matrix(given, "init", (table.n_columns, rank))
     return np.asarray(start / (np.abs(start).max() or 1))
