@@ -32,7 +32,8 @@ def best_of_ten(X: np.ndarray, rank: int) -> float:
     """Each start is random, and runs alone to a gain of 1e-10 or 5,000 sweeps."""
     rng = np.random.default_rng(1)
     starts = [[rng.normal(size=(length, rank)) for length in X.shape] for _ in range(10)]
-    return min(lsfast.parafac(X, rank, solver="als", init=s, max_iter=5000).loss for s in starts)
+    fits = (lsfast.parafac(X, rank, solver="als", init=s, max_iter=5000, tol=1e-10) for s in starts)
+    return min(fit.loss for fit in fits)
 
 
 def main() -> None:

@@ -57,7 +57,7 @@ class Accelerated final : public Fit {
     const Sweeper::Measure now = sweeper_.measure(trial, expanded);
     const double gain = loss() - now.criterion;
     // A sweep gains only a small part of what is left to gain.
-    const bool settled = stopping.negligible(gain, now.criterion / 100, now.resolution);
+    const bool settled = stopping.negligible(gain, now.criterion / 10, now.resolution);
 
     Sweep sweep{trial.balanced(problem_.constraints), {}};
     sweep.change = sweep.result;

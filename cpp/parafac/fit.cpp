@@ -26,7 +26,7 @@ bool Fit::diverges(double criterion, bool last) {
   if (size > growth * marked_size_) {
     // A loss that falls to zero never stalls beside itself, only beside the data.
     const double stall =
-        std::clamp(3e3 * stopping.tol, 1e-8, 1e-5) * (criterion + 1e-3 * problem_.total);
+        std::clamp(3e3 * stopping.tol, 3e-7, 1e-5) * (criterion + 1e-3 * problem_.total);
     n_rises_ += marked_size_ > 0;
     const bool stalled = marked_criterion_ - criterion < stall;
     marked_size_ = size;

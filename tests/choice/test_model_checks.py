@@ -24,7 +24,7 @@ def test_core_consistency_of_the_reference(reference, case, constraints):
     folder, expected = reference("parafac", case)
     X = np.load(folder / "X.npz")["X"]
     # A low core consistency magnifies the factors' error, so the fit runs to the last digit.
-    fit = lsfast.parafac(X, expected["rank"], constraints=constraints, tol=1e-14)
+    fit = lsfast.parafac(X, expected["rank"], constraints=constraints)
     found = lsfast.core_consistency(X, fit)
     rtol = expected["rtol"]["core_consistency"]
     assert found == pytest.approx(expected["core_consistency"], rel=rtol)

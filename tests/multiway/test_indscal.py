@@ -150,3 +150,9 @@ def test_dimensions_as_weak_as_noise_are_sought_on_the_full_data(seed):
     S, rng = judgements(subjects=6, n=45, seed=seed), np.random.default_rng(seed)
     best = min(lsfast.indscal(S, 4, init=rng.normal(size=(45, 4))).loss for _ in range(6))
     assert lsfast.indscal(S, 4).loss <= best * (1 + 1e-9)
+
+
+def test_one_new_subject_needs_its_axis():
+    S = np.array([np.diag([3.0, 2, 1]), np.diag([1.0, 2, 4])])
+    with pytest.raises(ValueError, match="subject axis"):
+        lsfast.indscal(S, 2).transform(S[0])

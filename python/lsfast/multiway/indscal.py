@@ -66,6 +66,8 @@ class IndscalResult(IterativeResult):
         return self._score(new, True, threads)[1]
 
     def _score(self, new: object, residuals: bool, threads: int | None) -> tuple[Floats, Floats]:
+        if getattr(new, "shape", None) == (len(self.coordinates),) * 2:
+            raise ValueError("new needs a subject axis, also for one subject: pass new[None]")
         new, _ = align_samples(new, None, self.labels.dims, self.labels.coords)
         data, _, n = _slices(new, "new", self.distances)
         if n != len(self.coordinates):

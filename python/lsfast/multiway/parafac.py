@@ -39,7 +39,7 @@ def parafac(
     init: ParafacResult | Sequence[ArrayLike] | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
-    tol: float = 1e-10,
+    tol: float = 1e-12,
     rng: Seed = 0,
     threads: int | None = None,
     progress: bool = False,
