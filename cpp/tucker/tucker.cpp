@@ -74,13 +74,15 @@ void fix_signs(TuckerModel& model, Team& team) {
   }
 }
 
-// Runs the starts on a core five wider than the model's, and returns the best in the data's axes.
+// Runs the starts on a core a little wider than the model's, and returns the best in the data's
+// axes.
 TuckerModel best_start(const Source& source, const Survey& data, const TuckerOptions& options,
                        Race& race, std::vector<double>& losses) {
   Team& team = race.team;
   Random random(options.seed);
   Shape widths = options.ranks;
-  for (Index& width : widths) width = std::clamp(widest_link(source), width, width + 5);
+  const Index margin = source.n_axes() <= 4 ? 5 : 2;  // It multiplies up over the axes.
+  for (Index& width : widths) width = std::clamp(widest_link(source), width, width + margin);
   std::ranges::transform(useful_ranks(source.shape, widths), options.ranks, widths.begin(),
                          std::ranges::max);
   Cells cells = data.cells;
