@@ -106,7 +106,7 @@ def run(name: str, case: Case, seed: int, axes) -> None:
         print(f"    ratio {'' if reached else '>'}{fastest / own:.0f}, goal {case.goal}")
     axes.loglog(own, 1e-6, "k*", markersize=12, label="lsfast, all starts")
     axes.set(title=name, xlabel="seconds", ylabel="relative excess over lsfast's loss")
-    axes.legend(fontsize=7)
+    axes.legend(fontsize=7, loc="upper right")
 
 
 def main() -> None:
