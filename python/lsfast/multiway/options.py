@@ -40,7 +40,7 @@ class ParafacOptions(TypedDict, total=False):
 class Request:
     """An array and the options for its fits, with all names resolved to positions."""
 
-    values: np.ma.MaskedArray[Any, Any]
+    values: "np.ma.MaskedArray[Any, Any]"
     """A view of the user's array."""
     options: ParafacOptions
     labels: Labels
