@@ -18,6 +18,8 @@ from lsfast.multiway.factors import ConstraintLike
 from lsfast.multiway.preprocessing import AxisNames, check_axes
 
 if TYPE_CHECKING:
+    from numpy.ma import MaskedArray
+
     from lsfast._core import Data
 
 
@@ -40,7 +42,7 @@ class ParafacOptions(TypedDict, total=False):
 class Request:
     """An array and the options for its fits, with all names resolved to positions."""
 
-    values: "np.ma.MaskedArray[Any, Any]"
+    values: "MaskedArray[Any, Any]"
     """A view of the user's array."""
     options: ParafacOptions
     labels: Labels
