@@ -4,7 +4,6 @@ Each row gives both times, their ratio beside its goal, and how far the two answ
 """
 
 import argparse
-import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import prince
+from memory import extra_memory
 from sklearn.decomposition import PCA
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from statsmodels.multivariate.cancorr import CanCorr
 from timing import best_time
@@ -48,9 +48,8 @@ class Case:
     goal: float
 
 
-def measurements(n: int, p: int) -> np.ndarray:
+def measurements(rng: np.random.Generator, n: int, p: int) -> np.ndarray:
     """Up to ten factors plus noise, in columns of different means and units."""
-    rng = np.random.default_rng(0)
     X = rng.standard_normal((n, p))
     X += rng.standard_normal((n, min(10, p // 2))) @ rng.standard_normal((min(10, p // 2), p))
     X *= rng.uniform(0.5, 5, p)
@@ -58,13 +57,24 @@ def measurements(n: int, p: int) -> np.ndarray:
     return X
 
 
+def sklearn_pca(table: Any, rank: int) -> Pipeline:
+    """With the scores, which lsfast's result holds too."""
+    model = make_pipeline(StandardScaler(), PCA(rank, random_state=0))
+    model.fit_transform(table)
+    return model
+
+
+def prince_mca(frame: pd.DataFrame) -> prince.MCA:
+    model = prince.MCA(2, random_state=0).fit(frame)
+    model.row_coordinates(frame)
+    return model
+
+
 def pca_case(X: np.ndarray, form: str) -> Case:
     n, rank, table = len(X), min(10, X.shape[1] // 2), FORMS[form](X)
 
     def peer() -> np.ndarray:
-        model = make_pipeline(StandardScaler(), PCA(rank, random_state=0))
-        model.fit_transform(table)
-        return model[-1].explained_variance_ * (n - 1) / n
+        return sklearn_pca(table, rank)[-1].explained_variance_ * (n - 1) / n
 
     return Case(lambda: lsfast.pca(table, rank).eigenvalues, peer, 3)
 
@@ -99,22 +109,17 @@ def cca_case(X: np.ndarray, form: str) -> Case:
     return Case(lambda: lsfast.cca(first, second, rank, ridge=ridge).correlations, peer, 20)
 
 
-def answers(n: int, m: int) -> np.ndarray:
+def answers(rng: np.random.Generator, n: int, m: int) -> np.ndarray:
     """Five-point items that measure two traits."""
-    rng = np.random.default_rng(0)
     latent = rng.standard_normal((n, 2)) @ rng.standard_normal((2, m)) + rng.standard_normal((n, m))
     return np.digitize(latent, [-1.5, -0.5, 0.5, 1.5])
 
 
 def homogeneity_case(codes: np.ndarray, form: str) -> Case:
     frame = ANSWER_FORMS[form](codes).rename(columns=str)
-
-    def peer() -> np.ndarray:
-        model = prince.MCA(2, random_state=0).fit(frame)
-        model.row_coordinates(frame)
-        return model.eigenvalues_
-
-    return Case(lambda: lsfast.homogeneity(frame, 2).eigenvalues, peer, 40)
+    return Case(
+        lambda: lsfast.homogeneity(frame, 2).eigenvalues, lambda: prince_mca(frame).eigenvalues_, 40
+    )
 
 
 METHODS = {
@@ -130,7 +135,7 @@ def inputs(method: str, suite: str) -> Iterator[tuple[np.ndarray, str]]:
     make, forms = (answers, list(ANSWER_FORMS)) if categorical else (measurements, list(FORMS))
     goal = GOAL_ANSWERS if categorical else GOAL_SHAPE
     if suite == "forms":
-        data = make(*goal)
+        data = make(np.random.default_rng(0), *goal)
         yield from ((data, form) for form in forms[1:])
         return
     shapes = {
@@ -138,24 +143,7 @@ def inputs(method: str, suite: str) -> Iterator[tuple[np.ndarray, str]]:
         "ends": [(150, 4), (200, 20_000)],
         "other": [(1_000_000, 8), (3000, 50), *([(5000, 200)] if categorical else LARGE)],
     }
-    yield from ((make(*shape), forms[0]) for shape in shapes[suite])
-
-
-def extra_memory(call: Callable[[], object]) -> float:
-    """The rise in peak resident memory during a call, in bytes. Needs Linux."""
-
-    def status(field: str) -> int:
-        with open("/proc/self/status") as lines:
-            return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
-
-    with open("/proc/self/clear_refs", "w") as peak:
-        peak.write("5")
-    before = status("VmRSS")
-    tracemalloc.start()  # Memory that the allocator already held does not show as resident.
-    call()
-    traced = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return max(status("VmHWM") - before, traced)
+    yield from ((make(np.random.default_rng(0), *shape), forms[0]) for shape in shapes[suite])
 
 
 def main() -> None:
