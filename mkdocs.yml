@@ -24,6 +24,7 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             filters: ["!^_"]
+            inherited_members: true
             members_order: source
             separate_signature: true
             show_bases: false
@@ -35,3 +36,49 @@ validation:
   anchors: warn
   omitted_files: warn
   unrecognized_links: warn
+
+nav:
+  - Home: index.md
+  - install.md
+  - Methods:
+      - methods/parafac.md
+      - methods/tucker.md
+      - methods/indscal.md
+      - methods/regression.md
+      - methods/pca.md
+      - methods/singular-weight-pca.md
+      - methods/cca.md
+      - methods/redundancy.md
+      - methods/homogeneity.md
+      - methods/minres.md
+      - methods/mrfa.md
+      - methods/sca.md
+      - methods/rotation.md
+      - methods/procrustes.md
+  - Working with them:
+      - data.md
+      - options.md
+      - choosing.md
+      - plots.md
+      - results.md
+      - sklearn.md
+      - scale.md
+  - The framework:
+      - framework.md
+      - new-method.md
+  - from-tensorly.md
+  - from-r.md
+  - Reference:
+      - reference/functions.md
+      - reference/results.md
+      - reference/linalg.md
+      - reference/plot.md
+      - reference/sklearn.md
+  - Benchmarks:
+      - benchmarks/index.md
+      - benchmarks/survey.md
+      - benchmarks/multiway.md
+      - benchmarks/tables.md
+      - benchmarks/factors.md
+      - benchmarks/scale.md
+  - architecture.md
