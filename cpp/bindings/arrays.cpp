@@ -38,7 +38,7 @@ bool is_byte_swapped(const py::dtype& type) {
 }
 
 std::unique_ptr<Source> open_source(const py::handle& data, Team& team) {
-  if (!py::isinstance<py::tuple>(data)) return python_source(data);
+  if (!py::isinstance<py::tuple>(data)) return python_source(data, team.size());
   const auto [cells, masks] =
       data.cast<std::pair<py::array, std::vector<std::pair<py::array, bool>>>>();
   const py::dtype type = cells.dtype();
@@ -70,9 +70,7 @@ py::array to_numpy(const Stack& stack) {
 
 Stack to_stack(const py::handle& object, const Axes& axes, Index width) {
   const auto array = object.cast<py::array_t<double, py::array::f_style | py::array::forcecast>>();
-  if (array.ndim() != std::ssize(axes) + 1 || array.shape(array.ndim() - 1) != width) {
-    throw py::value_error("a pass got or gave an array of the wrong shape");
-  }
+  require_shape(array.ndim() == std::ssize(axes) + 1 && array.shape(array.ndim() - 1) == width);
   Stack stack{axes,
               {array.shape(), array.shape() + axes.size()},
               Eigen::Map<const Matrix>(array.data(), array.size() / width, width)};

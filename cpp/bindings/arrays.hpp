@@ -16,7 +16,11 @@ using namespace py::literals;
 // `data` is a tuple (array, [(mask, value that hides), ...]), or an object that does the passes.
 // It must outlive the source.
 std::unique_ptr<Source> open_source(const py::handle& data, Team& team);
-std::unique_ptr<Source> python_source(const py::handle& object);
+std::unique_ptr<Source> python_source(const py::handle& object, int n_threads);
+
+inline void require_shape(bool condition) {
+  if (!condition) throw py::value_error("a pass got or gave an array of the wrong shape");
+}
 
 Scalar scalar_of(const py::dtype& type);
 bool is_byte_swapped(const py::dtype& type);

@@ -1,6 +1,7 @@
 // A source whose passes are the methods of a Python object, and the compiled passes as Python
 // functions of the same form, from which such an object can sum its own over blocks.
 #include "bindings/arrays.hpp"
+#include "source/survey.hpp"
 
 namespace lsfast {
 namespace {
@@ -40,34 +41,37 @@ struct OwnedCells {
 
 class PythonSource final : public Source {
  public:
-  PythonSource(const py::handle& object, const Shape& shape)
-      : Source(shape, c_layout(static_cast<int>(shape.size())), sizeof(double)), object_(object) {}
+  PythonSource(const py::handle& object, const Shape& shape, int n_threads)
+      : Source(shape, c_layout(static_cast<int>(shape.size())),
+               object.attr("cell_bytes").cast<Index>()),
+        object_(object),
+        result_limit_(object.attr("result_limit").cast<Index>()),
+        n_threads_(n_threads) {}
 
   Scan scan(const Cells& cells) const override {
     const py::gil_scoped_acquire gil;
     const auto [sum_squares, max_abs, n_missing] =
-        object_.attr("scan")(to_python(cells)).cast<std::tuple<double, double, Index>>();
+        call("scan", cells).cast<std::tuple<double, double, Index>>();
     return {sum_squares, max_abs, n_missing};
   }
 
   void contract(const Cells& cells, const Stack& weights, Stack& out) const override {
     const py::gil_scoped_acquire gil;
-    out =
-        checked(object_.attr("contract")(to_python(cells), to_numpy(weights), sorted(weights.axes)),
-                except(layout, weights.axes), weights.width());
+    out = checked(call("contract", cells, to_numpy(weights), sorted(weights.axes)),
+                  except(layout, weights.axes), weights.width());
   }
 
   void contract(const Cells& cells, const Factors& factors, const Axes& axes,
                 Stack& out) const override {
     const py::gil_scoped_acquire gil;
-    out = checked(object_.attr("contract_factors")(to_python(cells), factors, sorted(axes)),
-                  except(layout, axes), factors[0].cols());
+    out = checked(call("contract_factors", cells, factors, sorted(axes)), except(layout, axes),
+                  factors[0].cols());
   }
 
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override {
     const py::gil_scoped_acquire gil;
-    const auto [products, sum_squares] = object_.attr("axis_products")(to_python(cells), factors)
-                                             .cast<std::pair<py::sequence, double>>();
+    const auto [products, sum_squares] =
+        call("axis_products", cells, factors).cast<std::pair<py::sequence, double>>();
     AxisProducts result{{}, sum_squares};
     for (int axis = 0; axis < n_axes(); ++axis) {
       result.products.push_back(checked(products[axis], {axis}, factors[0].cols()).values);
@@ -75,7 +79,29 @@ class PythonSource final : public Source {
     return result;
   }
 
+  std::vector<Stack> project(const Cells& cells, const Factors& bases,
+                             const Axes& kept) const override {
+    const py::gil_scoped_acquire gil;
+    const py::sequence arrays = call("project", cells, bases, kept);
+    std::vector<Stack> results;
+    for (std::size_t i = 0; i < kept.size(); ++i) {
+      results.push_back(to_stack(arrays[i][py::make_tuple(py::ellipsis(), py::none())], layout, 1));
+      for (int axis : layout) {
+        require_shape(results[i].length(axis) ==
+                      (axis == kept[i] ? shape[axis] : bases[axis].cols()));
+      }
+    }
+    return results;
+  }
+
+  double rounding() const override { return cell_bytes == 4 ? 0x1p-23 : epsilon; }
+  Index result_limit() const override { return result_limit_; }
+
  private:
+  py::object call(const char* pass, const Cells& cells, const auto&... arguments) const {
+    return object_.attr(pass)(to_python(cells), arguments..., n_threads_);
+  }
+
   static Axes sorted(Axes axes) {
     std::ranges::sort(axes);
     return axes;
@@ -83,13 +109,13 @@ class PythonSource final : public Source {
 
   Stack checked(const py::object& array, const Axes& axes, Index width) const {
     Stack stack = to_stack(array, axes, width);
-    if (stack.lengths != lengths_of(shape, axes)) {
-      throw py::value_error("a pass gave an array of the wrong shape");
-    }
+    require_shape(stack.lengths == lengths_of(shape, axes));
     return stack;
   }
 
   const py::handle object_;
+  const Index result_limit_;
+  const int n_threads_;
 };
 
 // Runs pass(source, cells) without the GIL.
@@ -104,8 +130,8 @@ auto run_pass(const py::handle& data, const py::dict& cells, int n_threads, Pass
 
 }  // namespace
 
-std::unique_ptr<Source> python_source(const py::handle& object) {
-  return std::make_unique<PythonSource>(object, object.attr("shape").cast<Shape>());
+std::unique_ptr<Source> python_source(const py::handle& object, int n_threads) {
+  return std::make_unique<PythonSource>(object, object.attr("shape").cast<Shape>(), n_threads);
 }
 
 void bind_passes(py::module_& module) {
@@ -140,6 +166,23 @@ void bind_passes(py::module_& module) {
                    });
                return std::pair(std::move(result.products), result.sum_squares);
              });
+  module.def("project",
+             [](py::handle data, py::dict cells, const Factors& bases, Axes kept, int n_threads) {
+               const auto pass = [&](const Source& source, const Cells& as) {
+                 return source.project(as, bases, kept);
+               };
+               py::list arrays;
+               for (const Stack& stack : run_pass(data, cells, n_threads, pass)) {
+                 arrays.append(to_numpy(stack).attr("squeeze")(-1));
+               }
+               return arrays;
+             });
+  module.def("require_complete", [](py::handle data, const std::string& name, int n_threads) {
+    const auto team = make_team(n_threads);
+    const auto source = open_source(data, *team);
+    const py::gil_scoped_release release;
+    require_complete(*source, survey(*source, name.c_str()), name.c_str());
+  });
 }
 
 }  // namespace lsfast

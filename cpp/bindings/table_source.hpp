@@ -10,10 +10,6 @@ namespace lsfast {
 // must outlive the source.
 std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team);
 
-inline void require_shape(bool condition) {
-  if (!condition) throw py::value_error("a pass got or gave an array of the wrong shape");
-}
-
 // From a tuple (lowest, categories, n_categories).
 Coding to_coding(const py::handle& coding);
 

@@ -9,8 +9,8 @@ namespace {
 
 class PythonTable final : public TableSource {
  public:
-  PythonTable(const py::handle& object, const Shape& shape)
-      : TableSource(shape.at(0), shape.at(1)), object_(object) {}
+  PythonTable(const py::handle& object, const Shape& shape, int n_threads)
+      : TableSource(shape.at(0), shape.at(1)), object_(object), n_threads_(n_threads) {}
 
   Matrix rows(Index first, Index step, Index count) const override {
     const py::gil_scoped_acquire gil;
@@ -19,26 +19,25 @@ class PythonTable final : public TableSource {
 
   ColumnSums column_sums(const Scaling& scaling, bool with_products) const override {
     const py::gil_scoped_acquire gil;
-    const py::tuple all = object_.attr("column_sums")(scaling, with_products);
+    const py::tuple all = call("column_sums", scaling, with_products);
     return {checked(all[0], n_columns, 1), checked(all[1], n_columns, 1),
             with_products ? checked(all[2], n_columns, n_columns) : Matrix()};
   }
 
   Matrix cross_products(const TableView& view) const override {
     const py::gil_scoped_acquire gil;
-    return checked(object_.attr("cross_products")(view.scaling, view.transposed), width(view),
-                   width(view));
+    return checked(call("cross_products", view.scaling, view.transposed), width(view), width(view));
   }
 
   Matrix times(const TableView& view, const Matrix& v) const override {
     const py::gil_scoped_acquire gil;
-    return checked(object_.attr("times")(view.scaling, view.transposed, v),
+    return checked(call("times", view.scaling, view.transposed, v),
                    n_rows + n_columns - width(view), v.cols());
   }
 
   Image image(const TableView& view, const Matrix& v) const override {
     const py::gil_scoped_acquire gil;
-    const py::tuple both = object_.attr("image")(view.scaling, view.transposed, v);
+    const py::tuple both = call("image", view.scaling, view.transposed, v);
     return {checked(both[0], width(view), v.cols()), checked(both[1], v.cols(), v.cols())};
   }
 
@@ -63,6 +62,10 @@ class PythonTable final : public TableSource {
   }
 
  private:
+  py::object call(const char* pass, const auto&... arguments) const {
+    return object_.attr(pass)(arguments..., n_threads_);
+  }
+
   Index width(const TableView& view) const { return view.transposed ? n_rows : n_columns; }
 
   static Matrix checked(const py::object& array, Index rows, Index columns) {
@@ -75,10 +78,11 @@ class PythonTable final : public TableSource {
                const auto&... more) const {
     const py::gil_scoped_acquire gil;
     const auto as_tuple = py::make_tuple(coding.lowest, coding.categories, coding.n_categories);
-    return checked(object_.attr(pass)(as_tuple, more...), rows, columns);
+    return checked(call(pass, as_tuple, more...), rows, columns);
   }
 
   const py::handle object_;
+  const int n_threads_;
 };
 
 TableView checked_view(const TableSource& source, const Scaling& scaling, bool transposed,
@@ -169,7 +173,7 @@ void bind_numeric_passes(py::module_& module) {
 
 std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team) {
   if (!py::isinstance<py::list>(data)) {
-    return std::make_unique<PythonTable>(data, data.attr("shape").cast<Shape>());
+    return std::make_unique<PythonTable>(data, data.attr("shape").cast<Shape>(), team.size());
   }
   std::vector<Columns> parts;
   Index n_rows = 0, n_columns = 0;

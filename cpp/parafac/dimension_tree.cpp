@@ -7,7 +7,7 @@ namespace {
 double pass_cost(const Source& source, const Axes& kept, Index width) {
   const Axes summed = except(source.layout, kept);
   const double n_kept = cell_count(source.shape, kept), n_summed = source.size() / n_kept;
-  if (kept.size() > 1 && n_kept * width > source.workspace()) return 1e30;
+  if (kept.size() > 1 && n_kept * width > source.result_limit()) return 1e30;
   // The kernel runs along the fastest axes, as long as they are all kept or all summed.
   const bool sums_fastest = contains(summed, source.layout[0]);
   double run = 1;

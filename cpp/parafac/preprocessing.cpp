@@ -90,7 +90,7 @@ Scales unit_scales(const Source& source, const Cells& cells, const Axes& axes, T
   Stack summed;
   std::optional<ArraySource> table;
   if (axes.size() > 1 && std::ssize(axes) < source.n_axes() &&
-      cell_count(source.shape, axes) <= source.workspace()) {
+      cell_count(source.shape, axes) <= source.result_limit()) {
     source.contract(squared, squares, except(source.layout, axes), summed);
     table.emplace(summed, source.n_axes(), team);
     squares = ones(table->shape);

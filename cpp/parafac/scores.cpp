@@ -23,7 +23,7 @@ class Scoring {
 
   Scores run(bool with_residuals) {
     // Most samples are complete, so assume that they are: any NaN or infinity will show.
-    cells_.complete = !scorer_.hides_cells && source_.in_memory();
+    cells_.complete = !scorer_.hides_cells;
     NormalEquations equations;
     const bool per_sample = !own_center_.empty() || contains(scorer_.scale, 0);
     if (cells_.complete && !per_sample) equations = equations_for(cells_);

@@ -35,6 +35,8 @@ class Team {
     }
   }
 
+  int size() const { return n_threads_; }
+
   // Throws if the call was interrupted or another task has failed.
   void check_cancelled();
 

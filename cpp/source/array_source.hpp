@@ -18,6 +18,8 @@ class ArraySource final : public Source {
   void contract(const Cells& cells, const Factors& factors, const Axes& axes,
                 Stack& out) const override;
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override;
+  std::vector<Stack> project(const Cells& cells, const Factors& bases,
+                             const Axes& kept) const override;
   bool in_memory() const override { return true; }
   double rounding() const override { return array_.type == Scalar::f4 ? 0x1p-23 : epsilon; }
 

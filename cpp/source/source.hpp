@@ -1,4 +1,4 @@
-// All that a solver may ask of its data: four passes, each a sum over blocks.
+// All that a solver may ask of its data: five passes, each a sum over blocks.
 #pragma once
 
 #include "source/stack.hpp"
@@ -19,9 +19,8 @@ struct Cells {
   // For residuals and imputed: the model is the sum over r of the outer product of the columns r.
   const Factors* model = nullptr;
   double gain = 1;
-  bool squared = false;  // Square the reading.
-  // Two permissions, which a source may ignore.
-  bool complete = false;          // No cell is missing, so nothing need look for NaN.
+  bool squared = false;           // Square the reading.
+  bool complete = false;          // Values are read as they are, so a missing one gives NaN.
   bool single_precision = false;  // float32 data may be multiplied in float32.
 
   Cells as(Reading other, const Factors* of_model = nullptr) const {
@@ -58,7 +57,12 @@ class Source {
 
   virtual AxisProducts axis_products(const Cells& cells, const Factors& factors) const = 0;
 
-  // Whether passes may run on several threads at once, and take Cells::complete on trust.
+  // For each axis of `kept`, the data times the transposed bases of all other axes: one array in
+  // C order.
+  virtual std::vector<Stack> project(const Cells& cells, const Factors& bases,
+                                     const Axes& kept) const = 0;
+
+  // Whether passes may run on several threads at once.
   virtual bool in_memory() const { return false; }
   // The relative error of a product under Cells::single_precision.
   virtual double rounding() const { return epsilon; }
@@ -68,6 +72,8 @@ class Source {
 
   // The doubles that one intermediate result may take: 8% of a large array.
   Index workspace() const { return std::max<Index>(size() * cell_bytes / 8 * 0.0801, 5'000'000); }
+  // The doubles that a pass should take or give, unless they are as few as a factor's.
+  virtual Index result_limit() const { return workspace(); }
 
   const Shape shape;
   const Axes layout;  // from the fastest-varying axis to the slowest

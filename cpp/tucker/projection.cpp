@@ -1,7 +1,5 @@
 #include "tucker/projection.hpp"
 
-#include <numeric>
-
 #include "dense/decompositions.hpp"
 
 namespace lsfast {
@@ -37,17 +35,34 @@ std::array<Axes, 2> balanced_sides(const Shape& shape) {
   return sides;
 }
 
-// Two single axes are better sides if the workspace allows: each pass then updates all the others.
+// The two axes that their bases shrink most. On a tie later ones, along which blocks are longer.
+std::array<Axes, 2> most_shrinking(const Shape& shape, const Shape& ranks) {
+  Axes axes = c_layout(static_cast<int>(shape.size()));
+  std::ranges::stable_sort(axes, {}, [&](int axis) { return 1.0 * ranks[axis] / shape[axis]; });
+  return {Axes{axes[0]}, Axes{axes[1]}};
+}
+
+// Two single axes are better sides if the source allows: each pass then updates all the others.
 std::array<Axes, 2> sides_for(const Source& source, const Shape& ranks, Index link) {
-  Axes axes(source.n_axes());
-  std::iota(axes.begin(), axes.end(), 0);
-  const auto share = [&](int axis) { return 1.0 * ranks[axis] / source.shape[axis]; };
-  std::ranges::stable_sort(axes, {}, share);
+  const std::array<Axes, 2> single = most_shrinking(source.shape, ranks);
+  const Index result = source.size() / source.shape[single[1][0]] * ranks[single[1][0]];
   const bool unbounded = link >= cell_count(ranks);
-  if (unbounded && share(axes[1]) * source.size() <= source.workspace()) {
-    return {Axes{axes[0]}, Axes{axes[1]}};
+  return unbounded && result <= source.result_limit() ? single : balanced_sides(source.shape);
+}
+
+bool needs_lean_passes(const Source& source, const Shape& ranks, Index link,
+                       const std::array<Axes, 2>& sides) {
+  double wide = 0, lean = 0;
+  for (const Axes& summed : sides) {
+    const Index rows = cell_count(ranks, summed);
+    const double width = std::min({rows, cell_count(ranks) / rows, link});
+    wide = std::max(wide, width * longer_side(source.shape, summed));
   }
-  return balanced_sides(source.shape);
+  for (int axis = 0; axis < source.n_axes(); ++axis) {
+    lean = std::max(lean, 1.0 * cell_count(ranks) / ranks[axis] * source.shape[axis]);
+  }
+  // Each block gives only its own rows of a lean result, but may give all of a wide one.
+  return !source.in_memory() && wide > source.result_limit() && lean < 2 * wide;
 }
 
 }  // namespace
@@ -79,7 +94,10 @@ Projector::Projector(const Source& source, const Cells& cells, Shape ranks, Inde
       ranks_(std::move(ranks)),
       link_(link),
       team_(team),
-      summed_(sides_for(source, ranks_, link)) {}
+      summed_(sides_for(source, ranks_, link)),
+      lean_(needs_lean_passes(source, ranks_, link, summed_)) {
+  if (lean_) summed_ = most_shrinking(source.shape, ranks_);
+}
 
 void Projector::start(Random& random, const Factors& known) {
   const Axes axes = c_layout(source_.n_axes());
@@ -113,7 +131,15 @@ Stack Projector::link_basis(const Axes& summed) const {
   return basis;
 }
 
-// Subspace iteration for each kept axis in turn. Returns partial_ in the new bases.
+// Subspace iteration towards the leading directions of the fibres along `axis`.
+void Projector::improve(Matrix& basis, const Stack& fibres, int axis, int n_steps) const {
+  for (int step = 0; step < n_steps && basis.cols() < basis.rows(); ++step) {
+    basis = unfolding_product(fibres, mode_product(fibres, axis, basis, team_), axis, team_);
+    orthonormalize(basis);
+  }
+}
+
+// Improves each kept axis in turn. Returns partial_ in the new bases.
 Stack Projector::update_bases(const Axes& kept) {
   Stack projected;
   for (int axis : kept) {
@@ -124,10 +150,7 @@ Stack Projector::update_bases(const Axes& kept) {
       rest = &projected;
     }
     Matrix& basis = model.bases[axis];
-    for (int step = 0; step < 2 && basis.cols() < basis.rows(); ++step) {
-      basis = unfolding_product(*rest, mode_product(*rest, axis, basis, team_), axis, team_);
-      orthonormalize(basis);
-    }
+    improve(basis, *rest, axis, 2);
     estimated_[axis] = true;
     if (axis == kept.back()) projected = mode_product(*rest, axis, basis, team_);
   }
@@ -136,6 +159,38 @@ Stack Projector::update_bases(const Axes& kept) {
 
 void Projector::pass() {
   const Axes& summed = summed_[n_passes_++ % 2];
+  if (!lean_) return wide_pass(summed);
+  if (!lean_pass(summed)) lean_pass(summed);
+}
+
+// Each kept axis is improved against the trial bases of the others. Only for one such update is the
+// core known, so the model takes the best, and the next pass tries all together. If that turns out
+// worse than the model, the pass fails, and the next starts from the model.
+bool Projector::lean_pass(const Axes& summed) {
+  const bool from_model = trial_.empty();
+  Factors bases = from_model ? model.bases : std::move(trial_);
+  const Axes kept = except(model.core.axes, summed);
+  const std::vector<Stack> fibres = source_.project(cells_, bases, kept);
+  trial_ = bases;
+  Stack core;
+  int best = 0;
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    improve(trial_[kept[i]], fibres[i], kept[i], 3);
+    Stack own = mode_product(fibres[i], kept[i], trial_[kept[i]], team_);
+    if (i > 0 && own.values.squaredNorm() <= core.values.squaredNorm()) continue;
+    core = std::move(own), best = kept[i];
+  }
+  if (!from_model && core.values.squaredNorm() < (1 - 64 * epsilon) * fitted_) {
+    trial_.clear();
+    return false;
+  }
+  bases[best] = trial_[best];
+  fitted_ = core.values.squaredNorm();
+  model = {std::move(bases), std::move(core)};
+  return true;
+}
+
+void Projector::wide_pass(const Axes& summed) {
   const Axes kept = except(model.core.axes, summed);
   const Stack link = link_basis(summed);
   // A long side is either the weights or the result, so only one is ever held.

@@ -20,7 +20,8 @@ void rotate_to_principal_axes(TuckerModel& model, Team& team);
 class Projector {
  public:
   // Passes alternate between two sets of summed axes. `link` bounds the width of each pass, and
-  // thereby the rank of the core's unfolding: that of a PARAFAC model is at most its rank.
+  // thereby the rank of the core's unfolding: that of a PARAFAC model is at most its rank. Where
+  // such a pass would give more than the source allows, passes project all axes but one instead.
   Projector(const Source& source, const Cells& cells, Shape ranks, Index link, Team& team);
 
   // Starts from random bases, or from those of `known` completed at random.
@@ -37,7 +38,10 @@ class Projector {
 
  private:
   Stack link_basis(const Axes& summed) const;
+  void improve(Matrix& basis, const Stack& fibres, int axis, int n_steps) const;
   Stack update_bases(const Axes& kept);
+  void wide_pass(const Axes& summed);
+  bool lean_pass(const Axes& summed);
 
   const Source& source_;
   const Cells cells_;
@@ -45,9 +49,14 @@ class Projector {
   const Index link_;
   Team& team_;
   std::array<Axes, 2> summed_;
+  const bool lean_;
   Index n_passes_ = 0;
   std::vector<bool> estimated_;
   Stack partial_;
+  // For lean passes: the bases with every update so far, of which the model has those that are
+  // known to help, and the sum of squares of its core.
+  Factors trial_;
+  double fitted_ = 0;
 };
 
 // A core of the given ranks on principal axes, from `n_passes` passes; see Projector.

@@ -10,4 +10,5 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Label: TypeAlias = "str | int | float | date | timedelta | tuple[Label, ...]"
 Callback: TypeAlias = Callable[[int, float], object]
+Memory: TypeAlias = int | float | str | None
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"

@@ -1,4 +1,4 @@
-"""The four passes in NumPy: a source for the solvers, and the oracle for the compiled passes."""
+"""The passes in NumPy: a source for the solvers, and the oracle for the compiled passes."""
 
 import numpy as np
 import oracles
@@ -19,21 +19,33 @@ class NumpySource(PassSource):
 
     def read(self, cells):
         Z = self.values(cells)
+        if cells["complete"] and cells["reading"] == "values":
+            return Z ** (2 if cells["squared"] else 1)
         model = oracles.outer_sum(cells["model"]) if cells["model"] else 0
         residuals = np.where(np.isnan(Z), 0, Z - model)
         read = {"observed": 1.0 - np.isnan(Z), "imputed": model + cells["gain"] * residuals}
         return read.get(cells["reading"], residuals) ** (2 if cells["squared"] else 1)
 
-    def scan(self, cells):
+    def scan(self, cells, n_threads=1):
         Z = self.values(cells) if cells["reading"] == "values" else self.read(cells)
         return np.nansum(Z**2), np.nanmax(np.abs(Z)), np.isnan(Z).sum()
 
-    def contract(self, cells, weights, axes):
+    def contract(self, cells, weights, axes, n_threads=1):
         return np.tensordot(self.read(cells), weights, (axes, range(len(axes))))
 
-    def contract_factors(self, cells, factors, axes):
+    def contract_factors(self, cells, factors, axes, n_threads=1):
         return oracles.contract(self.read(cells), factors, axes)
 
-    def axis_products(self, cells, factors):
+    def axis_products(self, cells, factors, n_threads=1):
         Z = self.read(cells)
         return [oracles.axis_product(Z, factors, axis) for axis in range(Z.ndim)], np.sum(Z**2)
+
+    def project(self, cells, bases, kept, n_threads=1):
+        Z, results = self.read(cells), []
+        for axis in kept:
+            rest = Z
+            for other, basis in enumerate(bases):
+                if other != axis:
+                    rest = np.moveaxis(np.tensordot(rest, basis, (other, 0)), -1, other)
+            results.append(rest)
+        return results

@@ -61,8 +61,8 @@ def test_an_exception_in_a_pass_surfaces_unchanged(failing_pass):
 
 def test_a_result_of_the_wrong_shape_is_refused():
     class Short(NumpySource):
-        def contract(self, cells, weights, axes):
-            return super().contract(cells, weights, axes)[1:]
+        def contract(self, cells, *arguments):
+            return super().contract(cells, *arguments)[1:]
 
     with pytest.raises(ValueError, match="wrong shape"):
         lsfast.parafac(Short(planted((20, 18, 16), 2)[0]), 2)

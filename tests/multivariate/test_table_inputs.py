@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from lsfast import _core
-from lsfast._data.tables import TableSource
 from numpy.testing import assert_allclose, assert_array_equal
 
 
@@ -195,54 +193,6 @@ def test_bad_arguments(call, error, message):
         call()
 
 
-class InHalves(TableSource):
-    """Sums the compiled passes over two blocks of rows."""
-
-    def __init__(self, X):
-        self.X, self.shape, self.halves = X, X.shape, np.array_split(X, 2)
-
-    def __len__(self):
-        return len(self.X)
-
-    def __add__(self, arrays):
-        return InHalves(np.column_stack([self.X, *arrays]))
-
-    def summed(self, one_pass, *arguments):
-        parts = [one_pass([half], *arguments, 1) for half in self.halves]
-        return tuple(map(sum, zip(*parts, strict=True)))
-
-    def rows(self, first, step, count):
-        return self.X[first::step][:count]
-
-    def column_sums(self, scaling, with_products):
-        return self.summed(_core.column_sums, scaling, with_products)
-
-    def image(self, scaling, transposed, v):
-        return self.summed(_core.table_image, scaling, transposed, v)
-
-    def times(self, *arguments):
-        return np.vstack([_core.table_times([half], *arguments, 1) for half in self.halves])
-
-    def category_sums(self, coding, x):
-        parts = zip(self.halves, np.array_split(x, 2), strict=True)
-        return sum(_core.category_sums([half], coding, rows, 1) for half, rows in parts)
-
-    def pair_counts(self, coding):
-        return sum(_core.pair_counts([half], coding, 1) for half in self.halves)
-
-    def category_image(self, coding, y):
-        return sum(_core.category_image([half], coding, y, 1) for half in self.halves)
-
-    def category_means(self, coding, y):
-        return np.vstack([_core.category_means([half], coding, y, 1) for half in self.halves])
-
-
-@each_method
-def test_a_source_that_does_its_own_passes(method):
-    X = np.column_stack([Q, Q[:, 0]])
-    assert_allclose(output(method(InHalves(X)), InHalves(X)), output(method(X), X), atol=1e-10)
-
-
 def test_tables_need_no_other_package():
     code = (
         "import sys, lsfast; lsfast.pca([[1, 2], [2, 1], [4, 4]], 1);"
@@ -264,14 +214,3 @@ def test_wide_tables_with_a_few_large_columns(largest):
     if largest < 1e10:
         assert fit.residual_ss(X).sum() == pytest.approx(fit.loss)
         assert np.sum((fit.reconstruct() - X) ** 2) == pytest.approx(fit.loss)
-
-
-@pytest.mark.parametrize("solver", ["eigen", "homals"])
-def test_answers_from_a_source(solver):
-    X = np.where(np.random.default_rng(0).random(Q.shape) < 0.1, np.nan, 2 * Q - 3)
-    fit, expected = (lsfast.homogeneity(data, 2, solver=solver) for data in (InHalves(X), X))
-    assert (fit.levels, fit.n_missing) == (expected.levels, expected.n_missing)
-    assert_allclose(fit.scores, expected.scores, atol=1e-7)
-    assert_allclose(expected.transform(InHalves(X[:9])), expected.scores[:9])
-    with pytest.raises(ValueError, match=r"column 0 of X .* whole numbers"):
-        lsfast.homogeneity(InHalves(X / 2), 2)

@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from lsfast import _core
 from lsfast._data import frames
 from lsfast._data.checks import check_workspace
-from lsfast._data.tables import Table, TableSource, as_table, check_shape, refuse_infinite
+from lsfast._data.tables import Table, check_shape, refuse_infinite, stored_table
+from lsfast._sources import kinds
+from lsfast._sources.sums import Output
 from lsfast._types import Floats, Label
 
 if TYPE_CHECKING:
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 
 # Integers that span fewer values than this serve as their own codes.
 _DIRECT_RANGE = 256
-# A source cannot be recoded, so each of its columns must span fewer than this.
-_SOURCE_RANGE = 2**20
+# A stored table whose columns span more than this is read whole, and recoded.
+_STORED_RANGE = 2**16
 
 
 @dataclass(slots=True)
@@ -130,11 +132,14 @@ def _in_order(present: list[tuple[int, Label]], ordered: bool) -> list[Label]:
     )
 
 
-def as_answers(X: Any, name: str, threads: int, names: Sequence[Label] | None = None) -> Answers:
+def as_answers(
+    X: Any, name: str, threads: int, names: Sequence[Label] | None = None, max_memory: object = None
+) -> Answers:
     """Check an array or a frame of answers. ``names`` picks a frame's columns."""
-    if isinstance(X, TableSource):
-        table = as_table(X, name)
-        return _counted(table, _source_columns(table), threads)
+    text = getattr(getattr(X, "dtype", None), "kind", "f") not in "biuf"
+    table = None if text else stored_table(X, name, False, names, max_memory)
+    if table is not None and (columns := _own_columns(table, threads)):
+        return _counted(table, columns, threads)
     frame = frames.as_frame(X, names)
     if frame is None:
         array = _as_array(X, name)
@@ -154,19 +159,17 @@ def as_answers(X: Any, name: str, threads: int, names: Sequence[Label] | None = 
     return _counted(table, columns, threads)
 
 
-def _source_columns(table: Table) -> list[_Column]:
-    """A source holds its own codes: whole numbers, and NaN for a missing answer."""
-    lowest, highest = np.full((2, table.n_columns), np.nan)
-    for rows, block in table.blocks():
-        refuse_infinite(table, rows, block)
-        lowest = np.fmin(lowest, np.fmin.reduce(block))
-        highest = np.fmax(highest, np.fmax.reduce(block))
-        bad = (block > np.floor(block)).any(axis=0) | (highest - lowest >= _SOURCE_RANGE)
-        if bad.any():
-            raise ValueError(
-                f"{table.column(int(bad.argmax()))} of {table.name} is read in blocks, so it must "
-                f"hold whole numbers that span fewer than {_SOURCE_RANGE:,} values"
-            )
+def _own_columns(table: Table, threads: int) -> list[_Column]:
+    """For a stored table of whole numbers, which serve as their own codes. Empty for any other."""
+    lowest, highest, fractional = table.reduce(
+        lambda x: (np.fmin.reduce(x), np.fmax.reduce(x), (x > np.floor(x)).any()),
+        [Output(combine=np.fmin), Output(combine=np.fmax), Output(combine=np.maximum)],
+        threads=threads,
+    )
+    if np.isinf([lowest, highest]).any():
+        refuse_infinite(table)
+    if fractional or (highest - lowest >= _STORED_RANGE).any() or (np.abs(highest) >= 2**53).any():
+        return []
     ends = zip(*(map(int, np.nan_to_num(end)) for end in (lowest, highest)), strict=True)
     return [_Column(range(first, last + 1), first, True) for first, last in ends]
 
@@ -190,7 +193,7 @@ def _is_integer_block(frame: Any) -> bool:
 def _as_array(X: Any, name: str) -> NDArray[Any]:
     if hasattr(X, "toarray"):
         raise TypeError(f"{name} must be a dense table of answers, not a sparse matrix")
-    if np.ma.is_masked(X):
+    if np.ma.is_masked(X := kinds.to_host(kinds.unwrapped(X))):
         return np.where(X.mask, np.array(None), X.data)
     if isinstance(X, list | tuple):
         # As objects, since NumPy would turn the numbers and NaN beside text into text.

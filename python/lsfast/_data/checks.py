@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 
@@ -41,6 +42,22 @@ def check_choice(value: object, name: str, choices: Collection[str]) -> str:
         error = ValueError if isinstance(value, str) else TypeError
         raise error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def check_memory(value: object) -> int | None:
+    """``max_memory`` in bytes, from a number or from text such as ``"2 GB"`` or ``"512MiB"``."""
+    if value is None:
+        return None
+    size = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if isinstance(value, str) and size:
+        base = 1024 if size[3] else 1000
+        value = float(size[1]) * base ** " kmgt".index(size[2] or " ")
+    if isinstance(value, bool) or not isinstance(value, Real):
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"max_memory must be a number of bytes or a size such as '2GB', not {value!r}")
+    if not 1000 <= float(value) < math.inf:
+        raise ValueError(f"max_memory must be finite and at least 1,000 bytes, not {value}")
+    return int(float(value))
 
 
 def check_workspace(n_doubles: int, request: str) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lsfast._data.arrays import real_array
+from lsfast._sources import kinds
 from lsfast._types import Label
 
 # Below this many cells, one copy of a pandas frame is cheaper than a view of each column.
@@ -25,13 +26,21 @@ def as_frame(value: Any, names: Sequence[Label] | None = None) -> Any:
         module = sys.modules.get(package)
         if module is not None and isinstance(value, module.DataFrame | module.Series):
             return value.to_frame() if isinstance(value, module.Series) else value
-    if is_data_array(value) and value.ndim in (1, 2) and value.indexes:
-        axes = [value.get_index(dim) for dim in value.dims]
-        if names and not _has_all(axes[-1], names) and _has_all(axes[0], names):
-            value, axes = value.T, axes[::-1]
-        columns = axes[1] if value.ndim == 2 else [value.name or 0]
-        return sys.modules["pandas"].DataFrame(value.values, axes[0], columns, copy=False)
+    if (labelled := as_labelled_table(value, names)) is not None:
+        array, rows, columns = labelled
+        values = np.asarray(kinds.to_host(kinds.unwrapped(array)))
+        return sys.modules["pandas"].DataFrame(values, rows, columns, copy=False)
     return None
+
+
+def as_labelled_table(value: Any, names: Sequence[Label] | None) -> tuple[Any, Any, Any] | None:
+    """A DataArray with its rows first, and the labels of its rows and of its columns."""
+    if not (kinds.is_data_array(value) and value.ndim in (1, 2) and value.indexes):
+        return None
+    axes = [value.get_index(dim) for dim in value.dims]
+    if names and not _has_all(axes[-1], names) and _has_all(axes[0], names):
+        value, axes = value.T, axes[::-1]
+    return value, axes[0], axes[1] if value.ndim == 2 else [value.name or 0]
 
 
 def _has_all(index: Any, names: Sequence[Label]) -> bool:
@@ -40,10 +49,6 @@ def _has_all(index: Any, names: Sequence[Label]) -> bool:
 
 def is_pandas(frame: Any) -> bool:
     return hasattr(frame, "iloc")
-
-
-def is_data_array(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
 def plain_label(label: Any) -> Label:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from lsfast._data import frames
 from lsfast._data.arrays import observed_mask, real_array
+from lsfast._sources import kinds
 
 Coords: TypeAlias = tuple[NDArray[Any] | None, ...]
 
@@ -33,7 +34,7 @@ def default_dims(n_axes: int) -> tuple[str, ...]:
 
 def labelled(X: Any, name: str) -> Labelled:
     """Read a DataArray, a pandas frame or series, or a list with one of these per sample."""
-    if frames.is_data_array(X):
+    if kinds.is_data_array(X):
         indexes = X.indexes
         coords = (frames.label_array(indexes[dim]) if dim in indexes else None for dim in X.dims)
         return Labelled(X, tuple(map(str, X.dims)), tuple(coords))
@@ -50,7 +51,7 @@ def _own_labels(index: Any) -> NDArray[Any] | None:
 
 
 def _has_labels(X: object) -> bool:
-    return frames.is_pandas(X) or frames.is_data_array(X)
+    return frames.is_pandas(X) or kinds.is_data_array(X)
 
 
 def _stacked(samples: Sequence[Any], name: str) -> Labelled:
@@ -94,16 +95,19 @@ def _axis_order(
     return [axis for axis in range(n_axes) if axis not in found] + found
 
 
-def _arranged(
-    data: Labelled, order: Sequence[int], coords: Coords, name: str, owner: str
-) -> NDArray[Any]:
-    """The values with their axes in ``order``, and along each in the order of ``coords``."""
-    array = real_array(data.values, name).transpose(order)
+def _arranged(data: Labelled, order: Sequence[int], coords: Coords, name: str, owner: str) -> Any:
+    """The values with their axes in ``order``, and along each in the order of ``coords``.
+
+    Values that are not in memory stay where they are, and an axis to be broadcast stays as it is.
+    """
+    array = kinds.unwrapped(data.values)
+    array = real_array(array, name) if kinds.home_of(array) == "memory" else array
+    array = kinds.transposed(array, list(order))
     for axis, (source, want) in enumerate(zip(order, coords, strict=True)):
         where = repr(data.dims[source]) if data.dims else f"axis {source}"
         chosen = places(data.coords[source], want, f"{where} of {name}", owner)
-        if chosen is not None:
-            array = array.take(chosen, axis)
+        if chosen is not None and array.shape[axis] > 1:
+            array = kinds.taken(array, chosen, axis)
     return array
 
 
@@ -119,7 +123,8 @@ def align_mask(observed: Any, data: Labelled, name: str) -> Any:
         axes = frames.places_of(data.dims, mask.dims, name, "dimension", "observed")
     order = sorted(range(n_own), key=axes.__getitem__)
     array = _arranged(mask, order, tuple(data.coords[a] for a in sorted(axes)), "observed", name)
-    return np.expand_dims(array, [axis for axis in range(n_axes) if axis not in axes])
+    lacking = [axis for axis in range(n_axes) if axis not in axes]
+    return np.expand_dims(real_array(array, "observed"), lacking) if lacking else array
 
 
 def align_samples(
@@ -136,9 +141,12 @@ def align_samples(
             "it needs a sample axis, also for one sample"
         )
     order = _axis_order(data.dims, dims[1:] if named else (), len(dims), "new", "the fit")
-    data = data._replace(values=real_array(data.values, "new"))
+    if isinstance(data.values, list):
+        data = data._replace(values=real_array(data.values, "new"))
     if observed is not None:
         mask = observed_mask(align_mask(observed, data, "new"), "new", data.values.shape)
+        if kinds.home_of(mask) != "dask" and not kinds.is_variable(mask):
+            mask = real_array(mask, "observed")
         observed = _arranged(data._replace(values=mask), order, wanted, "new", "the fit")
     return _arranged(data, order, wanted, "new", "the fit"), observed
 

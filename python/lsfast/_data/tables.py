@@ -1,33 +1,34 @@
 """Tables of samples by variables, as the compiled passes read them in place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._data import frames
-from lsfast._data.arrays import MAX_CELLS, PassSource, real_array
+from lsfast._data.arrays import MAX_CELLS, real_array, stored_array
+from lsfast._data.checks import check_memory
+from lsfast._data.iteration import check_threads
+from lsfast._sources import kinds
+from lsfast._sources.sums import Operand, Output, assemble, pieces_of
+from lsfast._sources.tables import PER_ROW, StoredTable, in_memory
 from lsfast._types import Floats, Label
 
-if TYPE_CHECKING:
-    from lsfast._core import TableData
+TableData: TypeAlias = list[NDArray[Any]] | StoredTable
 
 _BLOCK_CELLS = 250_000
-
-
-class TableSource(PassSource):
-    """Base of the tables that do the passes themselves, as ``_core.TablePasses`` describes."""
 
 
 @dataclass(slots=True)
 class Table:
     """A checked table. NaN marks a missing cell."""
 
-    data: "TableData"
-    """Vectors and matrices side by side, or a source that does the passes."""
+    data: TableData
+    """Vectors and matrices side by side, in memory or elsewhere."""
     n_rows: int
     n_columns: int
     name: str
@@ -53,6 +54,27 @@ class Table:
             count = min(step, self.n_rows - first)
             yield slice(first, first + count), _core.table_rows(self.data, first, 1, count)
 
+    def reduce(
+        self,
+        function: Callable[..., Sequence[Any]],
+        outputs: Sequence[Output],
+        *per_row: Floats,
+        threads: int | None = None,
+    ) -> list[Floats]:
+        """Combine ``function(rows, *their rows of per_row)`` over copies of a few rows at a time.
+
+        It runs where the table lives, so it may be pickled, and must not refer to the table.
+        """
+        if isinstance(self.data, StoredTable):
+            run = partial(_reduce_block, function, outputs)
+            operands = [Operand(array, (0,)) for array in per_row]
+            return self.data.over_rows(run, operands, outputs, check_threads(threads))
+        parts = (
+            pieces_of(function(block, *(array[rows] for array in per_row)), outputs, (rows,))
+            for rows, block in self.blocks()
+        )
+        return assemble(parts, outputs, (self.n_rows,))
+
     def columns(self, first: int, end: int) -> "Table":
         """A view of adjacent columns of a table in memory."""
         assert isinstance(self.data, list)
@@ -69,14 +91,27 @@ class Table:
         )
 
 
+def _reduce_block(
+    function: Callable[..., Sequence[Any]], outputs: Sequence[Output], parts: list[Any], *rest: Any
+) -> list[Floats]:
+    *per_row, _ = rest
+    shape = StoredTable(parts, None).shape
+    return Table(in_memory(parts), *shape, "a block").reduce(function, outputs, *per_row)
+
+
 def as_table(
-    X: object, name: str, *, vector: bool = False, names: Sequence[Label] | None = None
+    X: object,
+    name: str,
+    *,
+    vector: bool = False,
+    names: Sequence[Label] | None = None,
+    max_memory: object = None,
 ) -> Table:
     """Check an array or a frame. ``vector`` admits one axis; ``names`` picks a frame's columns."""
-    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+    if type(X) is np.ndarray and X.dtype.kind in "biuf" and X.base is max_memory is None:
         array = X
-    elif isinstance(X, TableSource):
-        return Table(X, *check_shape(X.shape, name), name)  # type: ignore[arg-type]
+    elif (table := stored_table(X, name, vector, names, max_memory)) is not None:
+        return table
     elif (frame := frames.as_frame(X, names)) is not None:
         return _frame_table(X, frame, name, vector, names)
     else:
@@ -84,6 +119,26 @@ def as_table(
     if vector and array.ndim == 1 and array.size:
         return Table([array], len(array), 1, name, is_vector=True)
     return Table([array], *check_shape(array.shape, name), name)
+
+
+def stored_table(
+    X: object, name: str, vector: bool, names: Sequence[Label] | None, max_memory: object
+) -> Table | None:
+    """A table that stays in its file, in Dask or on a GPU; None for one that is to be in memory."""
+    limit = check_memory(max_memory)
+    if (array := stored_array(X, name, limit)) is None:
+        return None
+    index = columns = None
+    if (labelled := frames.as_labelled_table(X, names)) is not None:
+        array, index = kinds.unwrapped(labelled[0]), labelled[1]
+        columns = tuple(map(frames.plain_label, labelled[2]))
+        if names is not None and columns != tuple(names):
+            order = np.array(frames.places_of(columns, names, name, "column"))
+            array, columns = kinds.taken(array, order, 1), tuple(names)
+    shape = tuple(map(int, array.shape))
+    is_vector = vector and len(shape) == 1
+    n_rows, n_columns = check_shape((*shape, 1) if is_vector else shape, name)
+    return Table(StoredTable([array], limit), n_rows, n_columns, name, columns, index, is_vector)
 
 
 def _frame_table(
@@ -101,6 +156,7 @@ def _frame_table(
 
 
 def _with_nan_where_masked(X: Any, name: str) -> NDArray[Any]:
+    X = kinds.to_host(kinds.unwrapped(X))
     array = real_array(X, name)
     if isinstance(X, list | tuple) and any(hasattr(row, "_mask") for row in X):
         X = np.ma.array(X)
@@ -125,9 +181,11 @@ def check_width(table: Table, n_columns: int) -> None:
         raise ValueError(f"{table.name} has {table.n_columns} columns, but the fit has {n_columns}")
 
 
-def new_table(new: object, names: Sequence[Label] | None, n_columns: int) -> Table:
+def new_table(
+    new: object, names: Sequence[Label] | None, n_columns: int, max_memory: object = None
+) -> Table:
     """New samples with the fit's columns: by name where both have names, else by position."""
-    table = as_table(new, "new", names=names)
+    table = as_table(new, "new", names=names, max_memory=max_memory)
     check_width(table, n_columns)
     return table
 
@@ -143,31 +201,33 @@ def check_paired(x: Table, y: Table) -> None:
         )
 
 
-def side_by_side(x: Table, y: Table) -> "TableData":
-    """The columns of both. Sources that do their own passes join through ``+``, as lists do."""
+def side_by_side(x: Table, y: Table) -> TableData:
+    """The columns of both."""
     return x.data + y.data
 
 
 def find_bad_cell(*tables: Table) -> None:
     """Raise for the first cell that is missing or infinite, if there is one."""
     for table in tables:
-        for rows, block in table.blocks():
-            _refuse_cells(table, rows, block, ~np.isfinite(block))
+        _refuse_cells(table, lambda block: ~np.isfinite(block))
 
 
-def refuse_infinite(table: Table, rows: slice, block: Floats) -> None:
-    """Raise for the first infinite cell of a block, in a method that accepts missing ones."""
-    _refuse_cells(table, rows, block, np.isinf(block))
+def refuse_infinite(table: Table) -> None:
+    """Raise for the first infinite cell, if there is one, in a method that accepts missing ones."""
+    _refuse_cells(table, np.isinf)
 
 
-def _refuse_cells(table: Table, rows: slice, block: Floats, bad: NDArray[np.bool_]) -> None:
-    if not bad.any():
+def _refuse_cells(table: Table, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> None:
+    (bad_rows,) = table.reduce(lambda block: [is_bad(block).any(axis=1)], [PER_ROW])
+    if not bad_rows.any():
         return
-    i, j = map(int, np.argwhere(bad)[0])
-    place = f"index ({rows.start + i}, {j})"
+    i = int(bad_rows.argmax())
+    row = _core.table_rows(table.data, i, 1, 1)[0]
+    j = int(is_bad(row).argmax())
+    place = f"index ({i}, {j})"
     if table.names is not None:
         place += f", in {table.column(j)}"
-    if np.isinf(block[i, j]):
+    if np.isinf(row[j]):
         raise ValueError(f"{table.name} is infinite at {place}")
     raise ValueError(
         f"{table.name} has a missing cell at {place}, and this method needs complete data"

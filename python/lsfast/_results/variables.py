@@ -9,6 +9,7 @@ from lsfast._data.iteration import check_threads
 from lsfast._data.moments import Moments
 from lsfast._data.tables import Table, find_bad_cell, new_table
 from lsfast._results.base import Frozen
+from lsfast._sources.tables import PER_ROW
 from lsfast._types import Floats, Label
 
 
@@ -59,10 +60,10 @@ class Variables(Frozen):
             raise ValueError(f"{purpose} needs a fit to raw data, not one with precomputed=True")
         return self.mean
 
-    def align(self, new: object) -> Table:
+    def align(self, new: object, max_memory: object = None) -> Table:
         """New samples with the fit's columns, in the fit's order."""
         self.require_raw_data("scoring new samples")
-        return new_table(new, self.names, len(self.scale))
+        return new_table(new, self.names, len(self.scale), max_memory)
 
     def project(self, table: Table, weights: Floats, threads: int | None = None) -> Floats:
         """The preprocessed table times ``weights``, without a copy of the table."""
@@ -78,9 +79,14 @@ class Variables(Frozen):
         return values * self.scale + self.require_raw_data("reconstruction")
 
     def residual_ss(self, table: Table, scores: Floats, loadings: Floats) -> Floats:
-        """Each row's sum of squares in the preprocessed table less ``scores @ loadings.T``."""
-        squares = np.empty(table.n_rows)
-        for rows, block in table.blocks():
-            residuals = self.apply(block) - scores[rows] @ loadings.T
-            squares[rows] = np.einsum("ij,ij->i", residuals, residuals)
-        return squares
+        """Each row's sum of squares in the preprocessed table less ``scores @ loadings.T``.
+
+        Missing cells are left out.
+        """
+
+        def squares(block: Floats, own: Floats) -> list[Floats]:
+            residuals = self.apply(block) - own @ loadings.T
+            np.putmask(residuals, np.isnan(residuals), 0)
+            return [np.einsum("ij,ij->i", residuals, residuals)]
+
+        return table.reduce(squares, [PER_ROW], scores)[0]

@@ -13,7 +13,7 @@ from lsfast._data.tables import as_table, check_paired
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
-from lsfast._types import Floats
+from lsfast._types import Floats, Memory
 from lsfast._warnings import FitWarning
 from lsfast.linalg._forms import bilinear_maximum
 from lsfast.linalg._range import Range
@@ -50,13 +50,21 @@ class CcaResult(Result):
         """The number of pairs."""
         return len(self.correlations)
 
-    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The variates of new samples of X."""
-        return self.x_variables.project(self.x_variables.align(new), self.x_weights, threads)
+        return self.x_variables.project(
+            self.x_variables.align(new, max_memory), self.x_weights, threads
+        )
 
-    def transform_y(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform_y(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The variates of new samples of Y."""
-        return self.y_variables.project(self.y_variables.align(new), self.y_weights, threads)
+        return self.y_variables.project(
+            self.y_variables.align(new, max_memory), self.y_weights, threads
+        )
 
     def _parts(self) -> Parts:
         x = Axis("x_variable", self.x_variables.names), COMPONENT
@@ -77,6 +85,7 @@ def cca(
     *,
     ridge: float | tuple[float, float] = 0.0,
     threads: int | None = None,
+    max_memory: Memory = None,
 ) -> CcaResult:
     """Find the most highly correlated linear combinations of two sets of variables.
 
@@ -93,13 +102,16 @@ def cca(
         One number for both sets, or one for each. Needed where samples are few.
     threads
         The number of threads for the passes over the data.
+    max_memory
+        As for :func:`parafac`.
 
     Examples
     --------
     >>> cca([[1], [2], [3], [4]], [[2], [1], [4], [3]], 1).correlations
     array([0.6])
     """
-    x, y = as_table(X, "X", vector=True), as_table(Y, "Y", vector=True)
+    x = as_table(X, "X", vector=True, max_memory=max_memory)
+    y = as_table(Y, "Y", vector=True, max_memory=max_memory)
     check_paired(x, y)
     rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
     ridges = ridge if isinstance(ridge, tuple | list) and len(ridge) == 2 else (ridge, ridge)

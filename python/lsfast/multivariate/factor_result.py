@@ -12,7 +12,8 @@ from lsfast._data.tables import Table, refuse_infinite
 from lsfast._results.base import IterativeResult
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables, scaling_of
-from lsfast._types import Floats
+from lsfast._sources.tables import PER_ROW
+from lsfast._types import Floats, Memory
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 
 # Scores weigh each variable by 1 / uniqueness, which must stay finite in a Heywood case.
@@ -77,21 +78,21 @@ class FactorResult(IterativeResult):
         np.fill_diagonal(fitted, 1)
         return fitted
 
-    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The factors' regression on each sample's observed values, under the fitted model.
 
         A sample with no observed value gets NaN.
         """
-        return self._scores(self.variables.align(new), threads)
+        return self._scores(self.variables.align(new, max_memory), threads)
 
-    def residual_ss(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def residual_ss(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """Each sample's sum of squared residual standard scores, over its observed values."""
-        table = self.variables.align(new)
-        scores, squares = self._scores(table, threads), np.empty(table.n_rows)
-        for rows, block in table.blocks():
-            residuals = self.variables.apply(block) - scores[rows] @ self.loadings.T
-            squares[rows] = np.nansum(residuals**2, axis=1)
-        return squares
+        table = self.variables.align(new, max_memory)
+        return self.variables.residual_ss(table, self._scores(table, threads), self.loadings)
 
     def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
         """The same model with its factors rotated, as by :func:`lsfast.rotate`."""
@@ -112,13 +113,16 @@ class FactorResult(IterativeResult):
         mean = variables.require_raw_data("scoring")
         scaling = scaling_of(mean, variables._remainder, variables.scale)
         scores = _core.table_times(table.data, scaling, False, self.weights, check_threads(threads))
-        incomplete = ~np.isfinite(scores[:, 0])
-        if incomplete.any():
-            for rows, block in table.blocks():
-                refuse_infinite(table, rows, block)
-                chosen = incomplete[rows]
-                scores[rows][chosen] = self._incomplete_scores(variables.apply(block[chosen]))
-        return scores
+        if np.isfinite(scores[:, 0]).all():
+            return scores
+        refuse_infinite(table)
+
+        def completed(block: Floats, known: Floats) -> list[Floats]:
+            own, chosen = known.copy(), ~np.isfinite(known[:, 0])
+            own[chosen] = self._incomplete_scores(variables.apply(block[chosen]))
+            return [own]
+
+        return table.reduce(completed, [PER_ROW], scores, threads=threads)[0]
 
     def _incomplete_scores(self, z: Floats) -> Floats:
         """Each row solves (phi^-1 + L' Psi^-1 L) f = L' Psi^-1 z over its observed variables."""

@@ -17,7 +17,7 @@ from lsfast._data.tables import Table, check_width
 from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
-from lsfast._types import Callback, Floats, Label, Seed
+from lsfast._types import Callback, Floats, Label, Memory, Seed
 from lsfast._warnings import FitWarning
 from lsfast.linalg import max_quadratic_form
 from lsfast.linalg._arguments import size_of
@@ -77,11 +77,12 @@ class HomogeneityResult(IterativeResult):
         *,
         unknown: Literal["error", "missing"] = "error",
         threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
         """The scores of new samples. ``unknown`` says how to treat a level not seen in the fit."""
         ignore = check_choice(unknown, "unknown", ("error", "missing")) == "missing"
         threads = check_threads(threads)
-        answers = as_answers(new, "new", threads, self.names)
+        answers = as_answers(new, "new", threads, self.names, max_memory)
         check_width(answers.table, len(self.levels))
         coding = answers.categorize(self.levels, ignore)[1]
         return _scores(answers.table, coding, self.quantifications, self.eigenvalues, threads)
@@ -116,6 +117,7 @@ def homogeneity(
     tol: float = 1e-9,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> HomogeneityResult:
@@ -139,7 +141,7 @@ def homogeneity(
         An earlier result, or quantifications, for the iteration to start from.
     tol
         The iteration ends once the residual of each unit eigenvector is shorter than this.
-    n_starts, max_iter, rng, threads, progress, callback
+    n_starts, max_iter, rng, threads, max_memory, progress, callback
         As for :func:`parafac`.
 
     Examples
@@ -150,7 +152,7 @@ def homogeneity(
     check_choice(solver, "solver", ("auto", "eigen", "homals"))
     check_starts(n_starts, init is not None, 1)
     threads = check_threads(threads)
-    answers = as_answers(X, "X", threads)
+    answers = as_answers(X, "X", threads, max_memory=max_memory)
     table = answers.table
     levels, coding, counts = answers.categorize()
     n, m, k = table.n_rows, table.n_columns, len(counts)

@@ -22,7 +22,7 @@ from lsfast._data.tables import as_table
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
-from lsfast._types import Floats
+from lsfast._types import Floats, Memory
 from lsfast._warnings import FitWarning
 from lsfast.linalg import Maximum, max_bilinear_form
 from lsfast.linalg._forms import symmetric_maximum, worth_iterating
@@ -88,17 +88,21 @@ class PcaResult(Result):
         unrotated = self.scores @ self.transformation.T
         return np.asarray(np.sum(unrotated**2, axis=1) / len(unrotated))
 
-    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The scores of new samples."""
-        return self.variables.project(self.variables.align(new), self.weights, threads)
+        return self.variables.project(self.variables.align(new, max_memory), self.weights, threads)
 
     def reconstruct(self) -> Floats:
         """The fitted table, in the data's units."""
         return self.variables.undo(self.scores @ self.loadings.T)
 
-    def residual_ss(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def residual_ss(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """Each new sample's residual sum of squares, on the scale of ``loss``."""
-        table = self.variables.align(new)
+        table = self.variables.align(new, max_memory)
         scores = self.variables.project(table, self.weights, threads)
         return self.variables.residual_ss(table, scores, self.loadings)
 
@@ -143,6 +147,7 @@ def pca(
     precomputed: bool = False,
     n_samples: int | None = None,
     threads: int | None = None,
+    max_memory: Memory = None,
 ) -> PcaResult:
     """Find the linear combinations of the variables from which these are best reconstructed.
 
@@ -163,13 +168,15 @@ def pca(
         The number of samples behind that matrix. Without it, ``loss`` is per sample.
     threads
         The number of threads for the passes over ``X``.
+    max_memory
+        As for :func:`parafac`.
 
     Examples
     --------
     >>> pca([[1, 2], [2, 1], [3, 4], [4, 3]], 1).eigenvalues
     array([1.6])
     """
-    table = as_table(X, "X")
+    table = as_table(X, "X", max_memory=max_memory)
     n, p = table.n_rows, table.n_columns
     standardize = check_flag(standardize, "standardize")
     precomputed = check_flag(precomputed, "precomputed")

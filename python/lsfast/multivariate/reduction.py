@@ -8,22 +8,18 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lsfast import _core
 from lsfast._data.moments import Moments, check_varying, find_moments
-from lsfast._data.tables import Table, side_by_side
+from lsfast._data.tables import Table, TableData, side_by_side
 from lsfast._results.variables import scaling_of
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning
 from lsfast.linalg import Maximum, max_bilinear_form, max_quadratic_form
 from lsfast.linalg._forms import symmetric_maximum
 from lsfast.linalg._range import SMALLEST_UNIT, significant
-
-if TYPE_CHECKING:
-    from lsfast._core import TableData
 
 # An eigenvalue of cross-products above this share of the largest has ten correct digits.
 SURE = 1e-6
@@ -40,7 +36,7 @@ class View:
     Column j is its standard scores times ``sizes[j]``.
     """
 
-    data: "TableData"
+    data: TableData
     n_rows: int
     moments: Moments
     sizes: Floats
@@ -153,7 +149,7 @@ class Span:
     """All this is of the table over this number."""
 
 
-def tall_root(data: "TableData", n_rows: int, moments: Moments, threads: int) -> Floats:
+def tall_root(data: TableData, n_rows: int, moments: Moments, threads: int) -> Floats:
     """A square matrix whose cross-products are the correlations, and exactly 0 where they are."""
     if (lower := _core.cholesky_root(moments.correlations, WELL_POSED, False, threads)) is not None:
         return lower.T

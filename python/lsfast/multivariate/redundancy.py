@@ -15,7 +15,7 @@ from lsfast._results.base import Result
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
-from lsfast._types import Floats
+from lsfast._types import Floats, Memory
 from lsfast.linalg import max_bilinear_form
 from lsfast.linalg._range import Range
 from lsfast.multivariate.reduction import Pair, padded, warn_if_short
@@ -56,13 +56,21 @@ class RedundancyResult(Result):
         """Each sample's share in the components; together they sum to the rank."""
         return leverage_of(self.scores)
 
-    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The scores of new samples of the predictors."""
-        return self.x_variables.project(self.x_variables.align(new), self.weights, threads)
+        return self.x_variables.project(
+            self.x_variables.align(new, max_memory), self.weights, threads
+        )
 
-    def predict(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def predict(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The predicted responses of new samples, in the data's units."""
-        return self.y_variables.undo(self.transform(new, threads=threads) @ self.loadings.T)
+        return self.y_variables.undo(
+            self.transform(new, threads=threads, max_memory=max_memory) @ self.loadings.T
+        )
 
     def reconstruct(self) -> Floats:
         """The fitted responses, in the data's units."""
@@ -85,7 +93,13 @@ class RedundancyResult(Result):
 
 
 def redundancy(
-    X: ArrayLike, Y: ArrayLike, rank: int, *, standardize: bool = True, threads: int | None = None
+    X: ArrayLike,
+    Y: ArrayLike,
+    rank: int,
+    *,
+    standardize: bool = True,
+    threads: int | None = None,
+    max_memory: Memory = None,
 ) -> RedundancyResult:
     """Find the linear combinations of the predictors that best predict the responses.
 
@@ -102,13 +116,16 @@ def redundancy(
         Whether Z1 and Z2 hold standard scores (divisor n), or are only centred.
     threads
         The number of threads for the passes over the data.
+    max_memory
+        As for :func:`parafac`.
 
     Examples
     --------
     >>> redundancy([[1], [2], [3], [4]], [[2, 1], [1, 2], [4, 3], [3, 4]], 1).eigenvalues
     array([1.36])
     """
-    x, y = as_table(X, "X"), as_table(Y, "Y", vector=True)
+    x = as_table(X, "X", max_memory=max_memory)
+    y = as_table(Y, "Y", vector=True, max_memory=max_memory)
     check_paired(x, y)
     rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
     check_workspace((x.n_rows + x.n_columns + y.n_columns) * rank, f"rank={rank}")

@@ -21,7 +21,7 @@ from lsfast._data.tables import (
 from lsfast._results.base import Result
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._results.variables import multiply_table, scaling_of
-from lsfast._types import Floats, Label
+from lsfast._types import Floats, Label, Memory
 from lsfast.linalg._range import SMALLEST_UNIT, Range
 from lsfast.multivariate.reduction import (
     Span,
@@ -53,11 +53,13 @@ class RegressionResult(Result):
     x_names: tuple[Label, ...] | None
     y_names: tuple[Label, ...] | None
 
-    def predict(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def predict(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The predicted responses of new samples."""
         p = len(self.coef)
         as_stored = scaling_of(np.zeros(p), np.zeros(p), 1.0)
-        table = new_table(new, self.x_names, p)
+        table = new_table(new, self.x_names, p, max_memory)
         fitted = multiply_table(table, as_stored, self.coef.reshape(p, -1), threads)
         fitted += self.intercept
         return fitted[:, 0] if self.coef.ndim == 1 else fitted
@@ -71,7 +73,12 @@ class RegressionResult(Result):
 
 
 def regression(
-    X: ArrayLike, y: ArrayLike, *, intercept: bool = True, threads: int | None = None
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    intercept: bool = True,
+    threads: int | None = None,
+    max_memory: Memory = None,
 ) -> RegressionResult:
     """Estimate each response by a linear combination of the predictors.
 
@@ -88,6 +95,8 @@ def regression(
         of squares.
     threads
         The number of threads for the passes over the data.
+    max_memory
+        As for :func:`parafac`.
 
     Examples
     --------
@@ -95,7 +104,8 @@ def regression(
     >>> fit.predict([[10]]).round(6)
     array([21.])
     """
-    x, responses = as_table(X, "X"), as_table(y, "y", vector=True)
+    x = as_table(X, "X", max_memory=max_memory)
+    responses = as_table(y, "y", vector=True, max_memory=max_memory)
     check_paired(x, responses)
     center = check_flag(intercept, "intercept")
     small = x.n_rows * (x.n_columns + responses.n_columns) < _SMALL_TABLE

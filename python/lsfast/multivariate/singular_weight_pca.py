@@ -16,7 +16,7 @@ from lsfast._results.base import Result
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
-from lsfast._types import Floats
+from lsfast._types import Floats, Memory
 from lsfast.linalg._arguments import as_square, order_for
 from lsfast.linalg._range import EPSILON, Range
 from lsfast.linalg._roots import gramian_spectrum
@@ -61,9 +61,11 @@ class SingularWeightPcaResult(Result):
         """Each sample's share in the components; together they sum to the rank."""
         return leverage_of(self.scores)
 
-    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The scores of new samples."""
-        return self.variables.project(self.variables.align(new), self.weights, threads)
+        return self.variables.project(self.variables.align(new, max_memory), self.weights, threads)
 
     def reconstruct(self) -> Floats:
         """The fitted table X."""
@@ -92,6 +94,7 @@ def singular_weight_pca(
     weight_rtol: float | None = None,
     data_rtol: float | None = None,
     threads: int | None = None,
+    max_memory: Memory = None,
 ) -> SingularWeightPcaResult:
     """Approximate a table at low rank, where some combinations of its columns have no error.
 
@@ -113,6 +116,8 @@ def singular_weight_pca(
         rounding. The solution jumps where either rank changes.
     threads
         The number of threads for the passes over ``Y``.
+    max_memory
+        As for :func:`parafac`.
 
     Examples
     --------
@@ -120,7 +125,7 @@ def singular_weight_pca(
     >>> round(singular_weight_pca(Y, 2, weight=np.diag([4, 1, 0])).loss, 6)
     4.348163
     """
-    table = as_table(Y, "Y")
+    table = as_table(Y, "Y", max_memory=max_memory)
     n, m = table.n_rows, table.n_columns
     rank, threads = check_integer(rank, "rank", least=1, most=m), check_threads(threads)
     check_workspace(n * rank, f"rank={rank} on shape {(n, m)}")

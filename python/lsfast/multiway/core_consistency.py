@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import multiway_data
+from lsfast._data.arrays import multiway_data, multiway_source
 from lsfast._data.checks import check_workspace
 from lsfast._data.iteration import check_threads
 from lsfast._data.labels import align_samples, sample_places
@@ -56,9 +56,11 @@ def core_consistency(
         raise TypeError(f"fit must be the result of parafac, not {type(fit).__name__}")
     rows = sample_places(X, fit.labels.dims, fit.labels.coords[0])
     X, observed = align_samples(X, observed, fit.labels.dims, fit.labels.coords)
-    data, shape = multiway_data(X, "X", observed)
-    if rows is not None and isinstance(data, tuple):
-        data = data[0][rows], [(mask[rows], hides) for mask, hides in data[1]]
+    if rows is None:
+        data, shape = multiway_source(X, "X", observed, None)
+    else:
+        (array, masks), _ = multiway_data(X, "X", observed)
+        data = array[rows], [(mask[rows], hides) for mask, hides in masks]
         shape = data[0].shape
     if shape != fit.shape:
         raise ValueError(f"X must be the fitted array, of shape {fit.shape}, not one of {shape}")

@@ -59,8 +59,6 @@ class Request:
         data, shape = multiway_data(
             given.values, "X", align_mask(options.get("observed"), given, "X")
         )
-        if not isinstance(data, tuple):
-            raise TypeError(f"{function} needs X as an array or a memory map, to take it apart")
         masks = {hides: mask for mask, hides in data[1]}
         seed, threads = check_seed(options.get("rng", 0)), check_threads(options.get("threads"))
         resolved: ParafacOptions = {
@@ -76,7 +74,6 @@ class Request:
     def data(self, mask: NDArray[np.bool_], *, hides: bool) -> "Data":
         """For the passes: the observed cells outside ``mask``, or those inside it."""
         data, _ = multiway_data(self.values, "X", self.options["observed"])
-        assert isinstance(data, tuple)
         return data[0], [*data[1], (mask, hides)]
 
 

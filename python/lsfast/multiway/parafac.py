@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix, multiway_data
+from lsfast._data.arrays import finite_matrix, multiway_source
 from lsfast._data.checks import check_choice, check_integer, check_nonnegative, check_workspace
 from lsfast._data.iteration import check_starts, iteration_options
 from lsfast._data.labels import Coords, align_mask, align_rows, labelled
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
-from lsfast._types import Callback, Floats, Seed
+from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import DegeneracyWarning, FitWarning
 from lsfast.multiway.factors import ConstraintLike, check_constraints, check_factors, split_model
 from lsfast.multiway.parafac_result import ParafacResult
@@ -42,6 +42,7 @@ def parafac(
     tol: float = 1e-12,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> ParafacResult:
@@ -53,8 +54,8 @@ def parafac(
     Parameters
     ----------
     X
-        Real numbers on three or more axes, with samples along axis 0. It is read in place.
-        NaN and masked cells are missing.
+        Real numbers on three or more axes, with samples along axis 0. It is read where it lives:
+        in memory, in a file, in Dask or on a GPU. NaN and masked cells are missing.
     rank
         The number of components.
     constraints
@@ -84,6 +85,9 @@ def parafac(
         The seed, or a NumPy generator, for the starts.
     threads
         By default, as :func:`show_config` reports. It does not change the result.
+    max_memory
+        What the blocks being read from a file may take, in bytes or as text such as ``"2GB"``.
+        The default is 512 MiB, or 4 GiB on a GPU.
     progress
         Show a tqdm bar.
     callback
@@ -97,7 +101,7 @@ def parafac(
     array([5.])
     """
     given = labelled(X, "X")
-    data, shape = multiway_data(given.values, "X", align_mask(observed, given, "X"))
+    data, shape = multiway_source(given.values, "X", align_mask(observed, given, "X"), max_memory)
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=0)
     per_start = (sum(shape) + len(shape) ** 2 * rank) * rank

@@ -13,7 +13,7 @@ from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
-from lsfast._types import Floats
+from lsfast._types import Floats, Memory
 from lsfast.multiway.preprocessing import Preprocessing
 from lsfast.multiway.samples import new_samples
 
@@ -70,7 +70,12 @@ class ParafacResult(IterativeResult):
         return self.preprocessing.undo(model.reshape(self.shape))
 
     def transform(
-        self, new: ArrayLike, *, observed: ArrayLike | None = None, threads: int | None = None
+        self,
+        new: ArrayLike,
+        *,
+        observed: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
         """Least squares scores of new samples, on the scale of ``factors[0] * weights``.
 
@@ -83,13 +88,18 @@ class ParafacResult(IterativeResult):
         new
             Samples along axis 0, also if there is only one. Labelled ones are aligned by name.
         """
-        return self._score(new, observed, threads, False)[0]
+        return self._score(new, observed, threads, max_memory, False)[0]
 
     def residual_ss(
-        self, new: ArrayLike, *, observed: ArrayLike | None = None, threads: int | None = None
+        self,
+        new: ArrayLike,
+        *,
+        observed: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
         """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
-        return self._score(new, observed, threads, True)[1]
+        return self._score(new, observed, threads, max_memory, True)[1]
 
     def to_tensorly(self) -> Any:
         """A copy as TensorLy's ``CPTensor``, which models the preprocessed data."""
@@ -98,9 +108,14 @@ class ParafacResult(IterativeResult):
         return tl.cp_tensor.CPTensor((tl.tensor(self.weights), list(map(tl.tensor, self.factors))))
 
     def _score(
-        self, new: ArrayLike, observed: ArrayLike | None, threads: int | None, with_residuals: bool
+        self,
+        new: ArrayLike,
+        observed: ArrayLike | None,
+        threads: int | None,
+        max_memory: Memory,
+        with_residuals: bool,
     ) -> tuple[Floats, Floats]:
-        data, _ = new_samples(new, observed, self.labels, self.shape)
+        data, _ = new_samples(new, observed, self.labels, self.shape, max_memory)
         return _core.score(data, self._scorer, with_residuals, check_threads(threads))
 
     @cached_property

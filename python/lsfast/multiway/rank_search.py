@@ -154,7 +154,7 @@ class RankSearch:
         while True:
             # From a new sketch: the last bases would hide a component that they missed.
             compressed = tucker(
-                _Filled(self._kept, model, gain, request.threads),  # type: ignore[arg-type]
+                _Filled(self._kept, model, gain),  # type: ignore[arg-type]
                 widths,
                 n_starts=1,
                 max_iter=1,
@@ -199,8 +199,8 @@ class _Filled(PassSource):
     A gain of 1 over the observed share makes it unbiased for cells missing at random.
     """
 
-    def __init__(self, data: "Data", model: ParafacResult, gain: float, threads: int) -> None:
-        self.shape, self._data, self._threads = model.shape, data, threads
+    def __init__(self, data: "Data", model: ParafacResult, gain: float) -> None:
+        self.shape, self._data = model.shape, data
         self._cells: Cells = plain_cells(len(self.shape), model._unit) | {
             "reading": "imputed",
             "model": residual_cells(model)["model"],
@@ -211,15 +211,19 @@ class _Filled(PassSource):
         unit, (first, *others) = cells["unit"], self._cells["model"]
         return self._cells | {"unit": self._cells["unit"] * unit, "model": [first * unit, *others]}
 
-    def scan(self, cells: "Cells") -> tuple[float, float, int]:
-        return *_core.scan(self._data, self._in_unit(cells), self._threads)[:2], 0
+    def scan(self, cells: "Cells", n_threads: int) -> tuple[float, float, int]:
+        return *_core.scan(self._data, self._in_unit(cells), n_threads)[:2], 0
 
-    def contract(self, cells: "Cells", weights: Floats, axes: list[int]) -> Floats:
-        return _core.contract(self._data, self._in_unit(cells), weights, axes, self._threads)
+    def contract(self, cells: "Cells", weights: Floats, axes: list[int], n_threads: int) -> Floats:
+        return _core.contract(self._data, self._in_unit(cells), weights, axes, n_threads)
 
-    def contract_factors(self, cells: "Cells", factors: list[Floats], axes: list[int]) -> Floats:
+    def contract_factors(
+        self, cells: "Cells", factors: list[Floats], axes: list[int], n_threads: int
+    ) -> Floats:
         read = self._in_unit(cells)
-        return _core.contract_factors(self._data, read, factors, axes, self._threads)
+        return _core.contract_factors(self._data, read, factors, axes, n_threads)
 
-    def axis_products(self, cells: "Cells", factors: list[Floats]) -> tuple[list[Floats], float]:
-        return _core.axis_products(self._data, self._in_unit(cells), factors, self._threads)
+    def axis_products(
+        self, cells: "Cells", factors: list[Floats], n_threads: int
+    ) -> tuple[list[Floats], float]:
+        return _core.axis_products(self._data, self._in_unit(cells), factors, n_threads)

@@ -4,13 +4,14 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import multiway_data
+from lsfast._data.arrays import multiway_source
 from lsfast._data.checks import check_integer, check_workspace
 from lsfast._data.iteration import check_starts, check_threads, iteration_options
 from lsfast._data.labels import align_rows, labelled
@@ -18,10 +19,14 @@ from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
-from lsfast._types import Callback, Floats, Seed
+from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import FitWarning
 from lsfast.multiway.factors import check_factors, split_model
-from lsfast.multiway.samples import complete_blocks, new_samples
+from lsfast.multiway.passes import plain_cells
+from lsfast.multiway.samples import new_samples
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,13 +57,17 @@ class TuckerResult(IterativeResult):
             model = np.tensordot(model, factor, axes=(0, 1))
         return model
 
-    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """Least squares scores of new, complete samples, on the scale of ``factors[0]``."""
-        return self._score(new, threads, False)[0]
+        return self._score(new, threads, max_memory, False)[0]
 
-    def residual_ss(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def residual_ss(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
-        return self._score(new, threads, True)[1]
+        return self._score(new, threads, max_memory, True)[1]
 
     def to_tensorly(self) -> Any:
         """A copy as TensorLy's ``TuckerTensor``."""
@@ -67,22 +76,41 @@ class TuckerResult(IterativeResult):
         factors = list(map(tl.tensor, self.factors))
         return tl.tucker_tensor.TuckerTensor((tl.tensor(self.core), factors))
 
-    def _score(self, new: object, threads: object, with_residuals: bool) -> tuple[Floats, Floats]:
-        check_threads(threads)
-        data, shape = new_samples(new, None, self.labels, self.shape)
-        if not isinstance(data, tuple):
-            raise TypeError("new must be an array in memory or a memory map")
-        slices = self.core.reshape(len(self.core), -1)
-        inverse = np.linalg.pinv(slices, rtol=1e-13)
-        scores, squares = np.empty((shape[0], len(slices))), np.empty(shape[0])
-        bases = self.factors[1:]
-        for rows, block in complete_blocks(data, "new"):
-            scores[rows] = _along_axes(block, bases, 0).reshape(len(block), -1) @ inverse
-            if with_residuals:
-                cores = (scores[rows] @ slices).reshape(-1, *self.core.shape[1:])
-                block -= _along_axes(cores, bases, 1)
-                squares[rows] = np.square(block).reshape(len(block), -1).sum(axis=1)
-        return scores, squares
+    def _score(
+        self, new: object, threads: object, max_memory: Memory, with_residuals: bool
+    ) -> tuple[Floats, Floats]:
+        n_threads = check_threads(threads)
+        data, shape = new_samples(new, None, self.labels, self.shape, max_memory)
+        # Most samples are complete, so assume that they are: any NaN or infinity will show.
+        cells: Cells = plain_cells(len(shape)) | {"complete": True}
+        unused = np.ones((1, 1))
+        (cores,) = _core.project(data, cells, [unused, *self.factors[1:]], [0], n_threads)
+        cores, slices = cores.reshape(shape[0], -1), self.core.reshape(len(self.core), -1)
+        if not np.isfinite(cores).all():
+            _core.require_complete(data, "new", n_threads)
+        scores = cores @ self._inverse
+        if not with_residuals:
+            return scores, np.empty(0)
+
+        def squares(cells: "Cells") -> Floats:
+            ones, axes = [np.ones((length, 1)) for length in shape], range(1, len(shape))
+            return _core.contract_factors(data, cells | {"squared": True}, ones, axes, n_threads)[
+                :, 0
+            ]
+
+        fitted, total = scores @ slices, squares(cells)
+        with np.errstate(all="ignore"):
+            rest = total - np.einsum("ij,ij->i", fitted, fitted)
+        # That difference has no digits left for a sample that is fitted almost exactly.
+        if (unsure := ~(rest >= 1e-6 * total)).any():
+            columns = np.indices(self.core.shape[1:]).reshape(len(shape) - 1, -1)
+            model = [fitted, *(U[:, j] for U, j in zip(self.factors[1:], columns, strict=True))]
+            rest[unsure] = squares(cells | {"reading": "residuals", "model": model})[unsure]
+        return scores, rest
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return np.asarray(np.linalg.pinv(self.core.reshape(len(self.core), -1), rtol=1e-13), float)
 
     def _is_consistent(self) -> bool:
         ranks = tuple(factor.shape[1] for factor in self.factors)
@@ -98,13 +126,6 @@ class TuckerResult(IterativeResult):
         return {"shape": self.shape, "ranks": self.core.shape} | super()._describe()
 
 
-def _along_axes(samples: Floats, matrices: Sequence[Floats], matrix_axis: int) -> Floats:
-    """Contract each axis but the first with one axis of its matrix."""
-    for matrix in matrices:
-        samples = np.tensordot(samples, matrix, axes=(1, matrix_axis))
-    return samples
-
-
 def tucker(
     X: ArrayLike,
     ranks: int | Sequence[int],
@@ -115,6 +136,7 @@ def tucker(
     tol: float = 1e-10,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> TuckerResult:
@@ -126,10 +148,10 @@ def tucker(
     Parameters
     ----------
     X
-        Real numbers on three or more axes, with no missing cell. It is read in place.
+        Real numbers on three or more axes, with no missing cell. It is read where it lives.
     ranks
         The core's length on each axis, or one length for all.
-    init, n_starts, max_iter, tol, rng, threads, progress, callback
+    init, n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
         As for :func:`parafac`. There are 10 starts by default. ``init`` also takes TensorLy's
         ``TuckerTensor``.
 
@@ -139,7 +161,7 @@ def tucker(
     True
     """
     given = labelled(X, "X")
-    data, shape = multiway_data(given.values, "X")
+    data, shape = multiway_source(given.values, "X", None, max_memory)
     lengths = _check_ranks(ranks, shape)
     starts = check_starts(n_starts, init is not None, default=10)
     per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))

@@ -1,0 +1,1 @@
+"""Passes over arrays that stay where they live: in a file, in Dask, or on a GPU."""

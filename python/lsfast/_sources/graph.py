@@ -1,0 +1,153 @@
+"""Sums over the chunks of a Dask array: a task for each chunk, and a tree over their results."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise, product
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import get_scheduler, optimize
+from dask.task_spec import DataNode, Task, TaskRef
+
+from lsfast._sources import kinds
+from lsfast._sources.blocks import check_part
+from lsfast._sources.sums import (
+    Block,
+    Operand,
+    Output,
+    Pieces,
+    assemble,
+    merge,
+    pieces_of,
+    substitute,
+)
+from lsfast._types import Floats
+
+# The results that one node of the tree combines. The client is its root.
+_FAN_IN = 16
+# A larger part of an operand is a node of its own, so that it travels to each worker only once.
+_LARGEST_INLINE = 2**18
+
+
+@dataclass(frozen=True, slots=True)
+class _Slot:
+    """The place of a task's input among the arguments."""
+
+    number: int
+
+
+class GraphRunner:
+    """Runs on the scheduler that Dask would use itself. Chunks span the ``whole`` axes."""
+
+    def __init__(
+        self,
+        main: Any,
+        stored: Sequence[Operand],
+        shape: tuple[int, ...],
+        whole: Collection[int],
+        max_memory: int | None,
+    ) -> None:
+        chunks = _chunks_of(main, shape, whole)
+        elsewhere = [operand for operand in stored if not isinstance(operand.values, np.ndarray)]
+        # Each pass adds its tasks to this graph, which is fused only once.
+        arrays = optimize(*(_in_chunks(operand, chunks) for operand in elsewhere))
+        self._graph = {key: task for array in arrays for key, task in array.dask.items()}
+        self._arrays = dict(zip(elsewhere, arrays, strict=True))
+        self._get = get_scheduler(collections=arrays)
+        self._shape = shape
+        cuts = [[slice(*ends) for ends in pairwise(accumulate(own, initial=0))] for own in chunks]
+        self._blocks = {
+            place: tuple(cut[i] for cut, i in zip(cuts, place, strict=True))
+            for place in product(*(range(len(own)) for own in chunks))
+        }
+        chunk_bytes = sum(math.prod(array.chunksize) * array.itemsize for array in arrays)
+        self._most_tasks = max((max_memory or math.inf) / (2 * chunk_bytes), 1)
+
+    def total(
+        self,
+        function: Callable[..., Sequence[Any]],
+        arguments: Sequence[Any],
+        outputs: Sequence[Output],
+        n_threads: int,
+    ) -> list[Floats]:
+        operands: list[Operand] = []
+
+        def to_slot(operand: Operand) -> _Slot:
+            operands.append(operand)
+            return _Slot(len(operands) - 1)
+
+        n_tasks = int(min(n_threads, len(self._blocks), self._most_tasks))
+        template = substitute([*arguments, n_threads // n_tasks], Operand, to_slot)
+        graph, token = dict(self._graph), uuid4().hex
+        keys: list[Any] = []
+        for place, block in self._blocks.items():
+            key = (f"lsfast_pass-{token}", *place)
+            inputs = [
+                self._input(operand, place, f"lsfast_operand-{token}-{i}", graph)
+                for i, operand in enumerate(operands)
+            ]
+            indexes = [operand.index(block) for operand in operands]
+            run = partial(_run_block, function, template, outputs, block, indexes)
+            graph[key] = Task(key, run, *inputs)
+            keys.append(key)
+        while len(keys) > _FAN_IN:
+            groups = [keys[i : i + _FAN_IN] for i in range(0, len(keys), _FAN_IN)]
+            keys = [(f"lsfast_sum-{token}", len(groups), i) for i in range(len(groups))]
+            for key, group in zip(keys, groups, strict=True):
+                graph[key] = Task(key, partial(merge, outputs), *map(TaskRef, group))
+        # Offsets can make a graph large, and there is no other way for them to go.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
+            parts = self._get(graph, keys, num_workers=n_tasks)
+        return assemble(parts, outputs, self._shape)
+
+    def _input(
+        self, operand: Operand, place: tuple[int, ...], name: str, graph: dict[Any, Any]
+    ) -> Any:
+        """What a task gets for an operand: a chunk, a shared part, or a small part itself."""
+        shape = operand.values.shape
+        own = [place[a] if n > 1 else 0 for a, n in zip(operand.axes, shape, strict=False)]
+        if (array := self._arrays.get(operand)) is not None:
+            return TaskRef((array.name, *own, *[0] * (len(shape) - len(own))))
+        part = operand.values[operand.index(self._blocks[place])]
+        if part.nbytes <= _LARGEST_INLINE:
+            return part
+        graph[name, *own] = DataNode((name, *own), part)
+        return TaskRef((name, *own))
+
+
+def _chunks_of(main: Any, shape: tuple[int, ...], whole: Collection[int]) -> list[tuple[int, ...]]:
+    """The array's own chunks where they will do, but for the empty ones."""
+    if any(main.numblocks[axis] > 1 for axis in whole if axis < main.ndim):
+        main = main.rechunk({axis: -1 if axis in whole else "auto" for axis in range(main.ndim)})
+    return [
+        (length,) if axis in whole or axis >= main.ndim else tuple(filter(None, main.chunks[axis]))
+        for axis, length in enumerate(shape)
+    ]
+
+
+def _in_chunks(operand: Operand, chunks: Sequence[tuple[int, ...]]) -> Any:
+    values, shape = operand.values, operand.values.shape
+    own = [chunks[a] if n > 1 else (1,) for a, n in zip(operand.axes, shape, strict=False)]
+    own += [(n,) for n in shape[len(own) :]]
+    if kinds.home_of(values) == "dask":
+        return values.rechunk(tuple(own))
+    return da.from_array(values, tuple(own), name=False, asarray=kinds.is_variable(values))
+
+
+def _run_block(
+    function: Callable[..., Sequence[Any]],
+    template: Sequence[Any],
+    outputs: Sequence[Output],
+    block: Block,
+    indexes: Sequence[Sequence[slice]],
+    *inputs: Any,
+) -> Pieces:
+    for part, index in zip(inputs, indexes, strict=True):
+        check_part(part, index)
+    given = substitute(template, _Slot, lambda slot: inputs[slot.number])
+    return pieces_of(function(*given), outputs, block)

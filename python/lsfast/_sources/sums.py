@@ -1,0 +1,100 @@
+"""A sum over the blocks of an array: what each block is given, and how its results combine."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from lsfast._types import Floats
+
+# A slice for each axis of the data.
+Block: TypeAlias = tuple[slice, ...]
+# Pieces of results, by the number of the result and the (start, stop) on each axis it follows.
+Pieces: TypeAlias = dict[tuple[int, tuple[tuple[int, int], ...]], Any]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Operand:
+    """An array of which each block gets its own part."""
+
+    values: Any
+    axes: tuple[int, ...]
+    """The axis of the data that each leading axis follows, unless its length is 1."""
+
+    def index(self, block: Block) -> tuple[slice, ...]:
+        shape = self.values.shape
+        own = [block[a] if n > 1 else slice(0, n) for a, n in zip(self.axes, shape, strict=False)]
+        return (*own, *(slice(0, n) for n in shape[len(own) :]))
+
+
+class Output(NamedTuple):
+    """A result, of which each block gives a part or a term."""
+
+    axes: tuple[int | None, ...] = ()
+    """The axis of the data that each leading axis follows, if any."""
+    combine: np.ufunc = np.add
+
+
+class Runner(Protocol):
+    def total(
+        self,
+        function: Callable[..., Sequence[Any]],
+        arguments: Sequence[Any],
+        outputs: Sequence[Output],
+        n_threads: int,
+    ) -> list[Floats]:
+        """Combine ``function(*arguments, n_threads)`` over the blocks.
+
+        Each Operand among the arguments, also within lists and dictionaries, stands for its part.
+        """
+
+
+def substitute(nested: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+    """Nested lists, tuples and dictionaries, with each item of one type replaced."""
+    if isinstance(nested, kind):
+        return replace(nested)
+    if type(nested) in (list, tuple):
+        return type(nested)([substitute(item, kind, replace) for item in nested])
+    if type(nested) is dict:
+        return {key: substitute(item, kind, replace) for key, item in nested.items()}
+    return nested
+
+
+def pieces_of(results: Sequence[Any], outputs: Sequence[Output], block: Block) -> Pieces:
+    return {
+        (i, tuple((block[a].start, block[a].stop) for a in output.axes if a is not None)): result
+        for i, (result, output) in enumerate(zip(results, outputs, strict=True))
+    }
+
+
+def merge(outputs: Sequence[Output], *parts: Pieces) -> Pieces:
+    """Combine pieces for the same place. The parts stay as they are, as a task may run again."""
+    merged: Pieces = {}
+    for part in parts:
+        for key, piece in part.items():
+            merged[key] = outputs[key[0]].combine(merged[key], piece) if key in merged else piece
+    return merged
+
+
+def assemble(
+    parts: Iterable[Pieces], outputs: Sequence[Output], shape: Sequence[int]
+) -> list[Floats]:
+    """The whole results, for data of this shape."""
+    totals: dict[int, Floats] = {}
+    filled = set()
+    for part in parts:
+        for (i, spans), piece in part.items():
+            axes, remaining = outputs[i].axes, iter(spans)
+            if i not in totals:
+                own = np.shape(piece)
+                lengths = [own[j] if a is None else shape[a] for j, a in enumerate(axes)]
+                totals[i] = np.empty_like(piece, float, shape=(*lengths, *own[len(axes) :]))
+            place = [slice(None) if a is None else slice(*next(remaining)) for a in axes]
+            target = totals[i][(*place, ...)]
+            if (i, spans) in filled:
+                outputs[i].combine(target, piece, out=target)
+            else:
+                target[...] = piece
+                filled.add((i, spans))
+    return [totals[i] for i in range(len(outputs))]

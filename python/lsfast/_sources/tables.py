@@ -1,0 +1,164 @@
+"""The passes over a table, as sums of the same passes over blocks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsfast import _core
+from lsfast._sources import kinds
+from lsfast._sources.runners import runner_for
+from lsfast._sources.sums import Operand, Output, Runner
+from lsfast._types import Floats
+
+if TYPE_CHECKING:
+    from lsfast._core import Coding
+
+SUM = Output()
+PER_ROW = Output((0,))
+_PER_COLUMN = Output((1,))
+
+
+class StoredTable:
+    """The passes of cpp/source/table_source.hpp, for vectors and matrices side by side."""
+
+    def __init__(self, parts: Sequence[Any], max_memory: int | None) -> None:
+        self._parts, self._max_memory = list(parts), max_memory
+        self._widths = [int(part.shape[1]) if len(part.shape) == 2 else 1 for part in parts]
+        self.shape = int(parts[0].shape[0]), sum(self._widths)
+        self._runners: dict[tuple[int, bool], tuple[Operand, Runner]] = {}
+
+    def __add__(self, other: "StoredTable | list[Any]") -> "StoredTable":
+        more = other if isinstance(other, list) else other._parts
+        return StoredTable([*self._parts, *more], self._max_memory)
+
+    def __radd__(self, other: list[Any]) -> "StoredTable":
+        return StoredTable([*other, *self._parts], self._max_memory)
+
+    def rows(self, first: int, step: int, count: int) -> Floats:
+        chosen = slice(first, first + step * (count - 1) + 1, step)
+        parts = [part[(chosen, slice(None))[: len(part.shape)]] for part in self._parts]
+        return _core.table_rows(in_memory(parts), 0, 1, count)
+
+    def column_sums(
+        self, scaling: Floats, with_products: bool, n_threads: int
+    ) -> tuple[Floats, Floats, Floats]:
+        if with_products:
+            sums, squares, products = self.over_rows(
+                _Pass("column_sums"), [scaling, True], [SUM] * 3, n_threads
+            )
+            return sums, squares, products
+        outputs = [_PER_COLUMN, _PER_COLUMN, SUM]
+        parts = [
+            runner.total(_Pass("column_sums"), [[part], own, False], outputs, n_threads)
+            for runner, part, own, _ in self._each_part(scaling, whole_columns=False)
+        ]
+        sums, squares = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
+        return sums, squares, np.empty((0, 0))
+
+    def cross_products(self, scaling: Floats, transposed: bool, n_threads: int) -> Floats:
+        if not transposed:
+            return self.column_sums(scaling, True, n_threads)[2]
+        parts = [
+            runner.total(_Pass("cross_products"), [[part], own, True], [SUM], n_threads)[0]
+            for runner, part, own, _ in self._each_part(scaling, whole_columns=True)
+        ]
+        return sum(parts[1:], parts[0])
+
+    def times(self, scaling: Floats, transposed: bool, v: Floats, n_threads: int) -> Floats:
+        parts, output = [], _PER_COLUMN if transposed else PER_ROW
+        for runner, part, own, columns in self._each_part(scaling, whole_columns=False):
+            weights = Operand(v, (0,)) if transposed else Operand(v[columns], (1,))
+            arguments = [[part], own, transposed, weights]
+            parts += runner.total(_Pass("table_times"), arguments, [output], n_threads)
+        return np.concatenate(parts) if transposed else sum(parts[1:], parts[0])
+
+    def image(
+        self, scaling: Floats, transposed: bool, v: Floats, n_threads: int
+    ) -> tuple[Floats, Floats]:
+        run, outputs = _Pass("table_image"), [SUM, SUM]
+        if not transposed:
+            back, products = self.over_rows(run, [scaling, False, v], outputs, n_threads)
+            return back, products
+        parts = [
+            runner.total(run, [[part], own, True, v], outputs, n_threads)
+            for runner, part, own, _ in self._each_part(scaling, whole_columns=True)
+        ]
+        back, products = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
+        return back, products
+
+    def category_sums(self, coding: "Coding", x: Floats, n_threads: int) -> Floats:
+        return self._coded("category_sums", [coding, Operand(x, (0,))], SUM, n_threads)
+
+    def pair_counts(self, coding: "Coding", n_threads: int) -> Floats:
+        return self._coded("pair_counts", [coding], SUM, n_threads)
+
+    def category_means(self, coding: "Coding", y: Floats, n_threads: int) -> Floats:
+        return self._coded("category_means", [coding, y], PER_ROW, n_threads)
+
+    def category_image(self, coding: "Coding", y: Floats, n_threads: int) -> Floats:
+        return self._coded("category_image", [coding, y], SUM, n_threads)
+
+    def shared_answers(self, coding: "Coding", weights: Floats, n_threads: int) -> Floats:
+        """It pairs all rows, so only a table with few of them is asked."""
+        return _core.shared_answers(in_memory(self._parts), coding, weights, n_threads)
+
+    def over_rows(
+        self,
+        function: Callable[..., Sequence[Any]],
+        arguments: Sequence[Any],
+        outputs: Sequence[Output],
+        n_threads: int,
+    ) -> list[Floats]:
+        """Combine ``function(parts, *arguments, n_threads)`` over blocks of whole rows."""
+        parts, runner = self._by_rows
+        return runner.total(function, [parts, *arguments], outputs, n_threads)
+
+    def _coded(self, name: str, arguments: list[Any], output: Output, n_threads: int) -> Floats:
+        return self.over_rows(_Pass(name), arguments, [output], n_threads)[0]
+
+    @cached_property
+    def _by_rows(self) -> tuple[list[Operand], Runner]:
+        parts = [Operand(part, (0,)) for part in self._parts]
+        return parts, runner_for(parts, self.shape, self._max_memory, whole=[1])
+
+    def _each_part(
+        self, scaling: Floats, *, whole_columns: bool
+    ) -> Iterator[tuple[Runner, Operand, Operand, slice]]:
+        """Each array in its own chunks, with its rows of ``scaling`` and its columns."""
+        first = 0
+        for i, (array, width) in enumerate(zip(self._parts, self._widths, strict=True)):
+            if (i, whole_columns) not in self._runners:
+                part, shape = Operand(array, (0, 1)), (self.shape[0], width)
+                runner = runner_for([part], shape, self._max_memory, [0] if whole_columns else [])
+                self._runners[i, whole_columns] = part, runner
+            part, runner = self._runners[i, whole_columns]
+            columns = slice(first, first + width)
+            yield runner, part, Operand(scaling[columns], (1,)), columns
+            first += width
+
+
+def in_memory(parts: Sequence[Any]) -> list[Any]:
+    """As the compiled passes take them: NumPy arrays, with NaN for masked cells."""
+    arrays = map(kinds.to_host, parts)
+    return [np.where(a.mask, np.nan, a) if np.ma.is_masked(a) else np.asarray(a) for a in arrays]
+
+
+class _Pass:
+    """One pass over one block, where that lives, with its results in a sequence."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __call__(self, parts: list[Any], *arguments: Any) -> Any:
+        result = None
+        if any(kinds.home_of(part) == "device" for part in parts):
+            from lsfast._sources.device import DeviceTable
+
+            # The array API cannot count categories, so their blocks come to the host.
+            if hasattr(DeviceTable, self._name):
+                result = DeviceTable(parts).run(self._name, *arguments[:-1])
+        if result is None:
+            result = getattr(_core, self._name)(in_memory(parts), *arguments)
+        return [result] if isinstance(result, np.ndarray) else result

@@ -1,0 +1,126 @@
+"""What is particular to Dask: chunkings, what travels, and clusters that lose a worker."""
+
+import os
+
+import homes
+import lsfast
+import numpy as np
+import pytest
+from oracles import planted
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+
+X = planted((60, 50, 40), 3)[0]
+LOSS = pytest.approx(lsfast.parafac(X, 3).loss, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "chunks", [-1, (1, -1, -1), (-1, -1, 3), 15, ((0, 59, 0, 1), (2, 48), (40, 0))]
+)
+def test_any_chunking(chunks):
+    assert lsfast.parafac(da.from_array(X, chunks), 3).loss == LOSS
+
+
+def test_the_number_of_threads_changes_no_bit():
+    lazy = da.from_array(X, 15)
+    assert len({lsfast.parafac(lazy, 3, threads=threads).loss for threads in (1, 2, 5)}) == 1
+
+
+def test_masked_chunks():
+    masked = np.ma.masked_greater(X, 3)
+    fit = lsfast.parafac(da.ma.masked_greater(da.from_array(X, 30), 3), 3)
+    assert fit.loss == pytest.approx(lsfast.parafac(masked, 3).loss, rel=1e-9)
+
+
+def test_unknown_and_wrong_chunk_sizes_are_refused():
+    lazy = da.from_array(X, 30)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        lsfast.parafac(lazy[lazy[:, 0, 0] > 0], 3)
+    with pytest.raises(ValueError, match="should have shape"):
+        lsfast.parafac(lazy.map_blocks(np.repeat, 2, 0, meta=X[:0, :0, :0]), 3)
+
+
+def test_a_pass_is_one_graph_that_moves_little():
+    large = planted((200, 180, 160), 8, noise=0.2)[0]
+    lazy, sent, received = da.from_array(large, (100, 90, 20)), [], []
+
+    def size(nested):
+        if isinstance(nested, list | tuple | dict):
+            return sum(map(size, nested.values() if isinstance(nested, dict) else nested))
+        return getattr(nested, "nbytes", 0)
+
+    def scheduler(graph, keys, **options):
+        tasks = [task for key, task in graph.items() if key[0].startswith("lsfast_pass")]
+        sent.append(max(size(task.args) for task in tasks))
+        results = dask.get(graph, keys)
+        received.append(size(results))
+        assert len(results) < len(tasks) == lazy.npartitions
+        return results
+
+    with dask.config.set(scheduler=scheduler):
+        fit = lsfast.parafac(lazy, 8)
+    assert fit.loss == pytest.approx(lsfast.parafac(large, 8).loss, rel=1e-9)
+    assert len(sent) <= 10
+    assert max(sent) <= 2 * (100 + 90 + 20) * 13 * 8
+    assert max(received) < large.nbytes / 50
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_a_cluster_does_the_reading(client):
+    here = os.getpid()
+
+    def read(chunk):
+        assert os.getpid() != here
+        return chunk
+
+    lazy = da.from_array(X, 30).map_blocks(read, meta=X[:0, :0, :0])
+    observed = np.random.default_rng(0).random(X.shape) > 0.1
+    options = {
+        "observed": observed,
+        "center": 0,
+        "init": planted(X.shape, 3)[1],
+        "max_iter": 1,
+        "tol": 0,
+    }
+    expected = lsfast.parafac(X, 3, **options)
+    assert lsfast.parafac(lazy, 3, **options).loss == pytest.approx(expected.loss, rel=1e-9)
+    table, fit = lazy.reshape(-1, 40), lsfast.pca(X.reshape(-1, 40), 3)
+    assert lsfast.pca(table, 3).loss == pytest.approx(fit.loss, rel=1e-9)
+    assert fit.residual_ss(table).sum() == pytest.approx(fit.loss, rel=1e-9)
+
+
+def test_a_read_that_fails_on_a_worker_raises_its_own_exception(client):
+    def read(chunk, block_id):
+        if block_id == (1, 0, 1):
+            raise PermissionError("no access to this chunk")
+        return chunk
+
+    with pytest.raises(PermissionError, match="no access"):
+        lsfast.parafac(da.from_array(X, 30).map_blocks(read, meta=X[:0, :0, :0]), 3)
+
+
+def test_the_answer_survives_the_loss_of_a_worker(client):
+    lazy = homes.dask(X).map_blocks(np.copy).persist()
+    expected = lsfast.parafac(lazy, 3)
+    victim = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+    stopped = []
+
+    def stop_worker(iteration, loss):
+        if not stopped:
+            stopped.append(client.submit(os.getpid, workers=[victim], pure=False).result())
+            os.kill(stopped[0], 9)
+
+    fit = lsfast.parafac(lazy, 3, callback=stop_worker)
+    assert stopped
+    assert fit.loss == expected.loss

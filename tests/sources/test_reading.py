@@ -1,0 +1,121 @@
+"""How files are read: how often, in which pieces, and what happens when a read fails."""
+
+import threading
+import tracemalloc
+
+import homes
+import lsfast
+import numpy as np
+import pytest
+from lsfast._data.checks import check_memory
+from lsfast._sources.blocks import BlockRunner
+from lsfast._sources.sums import Operand, Output
+from oracles import planted
+
+X = planted((100, 90, 80), 8, noise=0.2)[0]
+
+
+@pytest.mark.parametrize("max_memory", ["1MB", "10MB"])
+@pytest.mark.parametrize("method", [lsfast.parafac, lsfast.tucker])
+def test_a_separated_problem_takes_at_most_ten_reads(method, max_memory):
+    file = homes.Recorded(X, (7, 20, 80))
+    fit = method(file, 8, max_memory=max_memory)
+    assert fit.loss == pytest.approx(method(X, 8).loss, rel=1e-9)
+    assert 1 < file.n_passes <= 10
+    file.reads.clear()
+    fit.transform(file, max_memory=max_memory)
+    assert file.n_passes == 1
+
+
+def test_a_file_that_fits_is_read_once():
+    file = homes.Recorded(X)
+    assert lsfast.parafac(file, 8).loss == lsfast.parafac(X, 8).loss
+    assert len(file.reads) == 1
+
+
+@pytest.mark.parametrize("chunks", [(7, 20, 30), (100, 3, 4), (1, 90, 80), None])
+def test_blocks_are_whole_chunks_within_the_limit(chunks):
+    file = homes.Recorded(X, chunks)
+    tracemalloc.start()
+    lsfast.parafac(file, 8, max_memory="2MB")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e6
+    for index in file.reads:
+        for span, step, length in zip(index, chunks or (1, 1, 1), X.shape, strict=True):
+            assert span.start % step == 0
+            assert span.stop % step == 0 or span.stop == length
+
+
+def test_a_table_stored_by_columns_stays_within_the_limit():
+    table = X.reshape(-1, 80)
+    file = homes.Recorded(table, (9000, 1))
+    fit = lsfast.pca(file, 3, max_memory="1MB")
+    assert fit.loss == pytest.approx(lsfast.pca(table, 3).loss, rel=1e-9)
+    assert max(table[index].nbytes for index in file.reads) <= 5e5
+
+
+def test_the_next_block_is_read_during_the_work_on_the_last():
+    second_read = threading.Event()
+    file = homes.Recorded(X, before_read=lambda count: count == 1 and second_read.set())
+    data = Operand(file, (0, 1, 2))
+    runner = BlockRunner(file, [data], X.shape, (), 10**7)
+
+    def work(block, n_threads):
+        assert second_read.wait(30)
+        return [block.sum()]
+
+    assert runner.total(work, [data], [Output()], 1)[0] == pytest.approx(X.sum())
+
+
+@pytest.mark.parametrize("failing_read", [0, 3, 11, 29])
+@pytest.mark.parametrize("wrap", [lambda file: file, lambda file: homes.dask(file, chunks=50)])
+def test_a_failed_read_raises_its_own_exception(wrap, failing_read):
+    class DiskError(OSError):
+        pass
+
+    def fail(count):
+        if count >= failing_read:
+            raise DiskError("bad sector")
+
+    file = homes.Recorded(X)
+    stored = wrap(file)
+    file.before_read, file.reads = fail, []
+    with pytest.raises(DiskError, match="bad sector"):
+        lsfast.parafac(stored, 8, max_memory="10MB")
+    assert not any(thread.name.startswith("lsfast") for thread in threading.enumerate())
+
+
+def test_a_short_read_is_refused():
+    file = homes.Recorded(X)
+    file.X = X[:-1]
+    with pytest.raises(ValueError, match="should have shape"):
+        lsfast.parafac(file, 8, max_memory="10MB")
+
+
+@pytest.mark.parametrize("max_memory", ["1MB", None])
+def test_a_file_may_give_masked_blocks(max_memory):
+    hidden = np.random.default_rng(0).random(X.shape) < 0.1
+    masked = np.ma.array(np.where(hidden, -9999, X), mask=hidden)
+    fit = lsfast.parafac(homes.Recorded(masked), 8, max_memory=max_memory)
+    assert fit.loss == pytest.approx(lsfast.parafac(masked, 8).loss, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("given", "size"),
+    [(5000, 5000), (1e9, 10**9), ("2GB", 2 * 10**9), ("1.5 MiB", 3 * 2**19), ("64k", 64_000)],
+)
+def test_sizes(given, size):
+    assert check_memory(given) == size
+
+
+@pytest.mark.parametrize("given", [0, -1, 999, np.inf, np.nan, True, "lots", "2 GB each", [10**9]])
+def test_bad_sizes_are_refused_also_for_arrays_in_memory(given):
+    for method, data in [(lsfast.parafac, X), (lsfast.pca, X[0].copy())]:
+        with pytest.raises((ValueError, TypeError), match="max_memory"):
+            method(data, 2, max_memory=given)
+
+
+def test_a_chunk_beyond_the_limit_is_refused():
+    with pytest.raises(ValueError, match="one chunk of the file takes 2,880,000"):
+        lsfast.parafac(homes.Recorded(X, (50, 90, 80)), 2, max_memory="1MB")
