@@ -43,7 +43,7 @@ def test_parameters_are_those_of_the_function(name):
     estimator = getattr(estimators, name)
     own = estimator().get_params().keys() - {"rotation", "unknown"}
     theirs = inspect.signature(estimator._function).parameters.keys()
-    assert own == theirs - {"X", "Y", "S", "y", "precomputed", "n_samples"}
+    assert own == theirs - {"X", "Y", "S", "y", "precomputed", "max_memory", "n_samples"}
 
 
 @pytest.mark.parametrize(
