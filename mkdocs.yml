@@ -23,13 +23,16 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [tests/docs/griffe_docstrings.py]
             filters: ["!^_"]
             inherited_members: true
             members_order: source
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
 
 validation:

@@ -1,6 +1,5 @@
-"""What the site adds to the pages: the README as its home, fresh figures and docstrings' links."""
+"""What the site adds to the pages: the README as its home, and fresh figures."""
 
-import re
 from pathlib import Path
 
 from manual_pages import ROOT, draw_figures
@@ -14,12 +13,3 @@ def on_files(files, config):
         name = path.relative_to(Path(config.docs_dir).resolve()).as_posix()
         files.get_file_from_path(name).content_bytes = image
     return files
-
-
-def on_page_content(html, **_):
-    """Turn the docstrings' ``:func:`name``` into a link."""
-    return re.sub(
-        r":(?:func|class|meth):<code>((?:lsfast\.)?([\w.]+))</code>",
-        r'<autoref identifier="lsfast.\2" optional><code>\1</code></autoref>',
-        html,
-    )
