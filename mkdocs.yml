@@ -5,7 +5,7 @@ use_directory_urls: false # The built site also opens from a folder.
 theme:
   name: material
   font: false # Web fonts would need the network.
-  features: [content.code.copy, navigation.footer]
+  features: [content.code.copy, navigation.footer, toc.integrate]
 
 hooks: [tests/docs/mkdocs_hooks.py]
 

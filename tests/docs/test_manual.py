@@ -1,6 +1,7 @@
 import doctest
 import re
 
+import lsfast
 import pytest
 from manual_pages import PAGES, ROOT, blocks, run
 from PIL import Image
@@ -37,3 +38,9 @@ def test_a_kept_figure_was_drawn_by_the_present_code(block):
 
 def test_every_kept_figure_belongs_to_a_block():
     assert set((ROOT / "docs").rglob("*.png")) == {block.figure for block in FIGURES}
+
+
+def test_the_reference_lists_every_public_name():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    listed = re.findall(r"^::: lsfast\.(\w+)$", text, re.MULTILINE)
+    assert sorted(listed) == sorted([*lsfast.__all__, "plot", "sklearn"])

@@ -2,6 +2,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import lsfast
 import matplotlib.pyplot as plt
 import pytest
 
@@ -36,3 +37,9 @@ def test_groups(run, tmp_path):
 
 def test_production(run):
     assert run("production")["same"]
+
+
+def test_quickstart(run):
+    found = run("quickstart")
+    truth = [found["amounts"][:50], found["emission"], found["excitation"]]
+    assert lsfast.match(found["fit"], truth).similarity > 0.999
