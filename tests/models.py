@@ -1,6 +1,7 @@
 """One small fit of every kind, with labelled data, for the tests of what all results share."""
 
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -79,6 +80,22 @@ def outputs(name, fit, new):
     """Everything that a fit computes from new samples, side by side."""
     methods = (getattr(fit, m) for m in ("transform", "predict", "residual_ss") if hasattr(fit, m))
     return np.column_stack([method(new, **CASES[name].options) for method in methods])
+
+
+def assert_same(a, b):
+    if is_dataclass(a):
+        assert type(a) is type(b)
+        for field in fields(a):
+            assert_same(getattr(a, field.name), getattr(b, field.name))
+    elif isinstance(a, tuple):
+        for pair in zip(a, b, strict=True):
+            assert_same(*pair)
+    elif isinstance(a, np.ndarray):
+        np.testing.assert_array_equal(a, b, strict=True)
+        assert a.dtype.metadata == b.dtype.metadata
+        assert not b.flags.writeable
+    else:
+        assert a == b
 
 
 LABELS = {

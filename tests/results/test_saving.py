@@ -4,7 +4,6 @@ import pickle
 import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import lsfast
@@ -12,25 +11,9 @@ import numpy as np
 import pytest
 from lsfast._results.base import Model
 from lsfast._results.schema import RECORDS, VERSION
-from models import CASES, LABELS, SCORING, fitted, labelled_fit, outputs
+from models import CASES, LABELS, SCORING, assert_same, fitted, labelled_fit, outputs
 
 FIXTURES = [Path(__file__).parent / "fixtures" / f"version_{v + 1}" for v in range(VERSION)]
-
-
-def assert_same(a, b):
-    if is_dataclass(a):
-        assert type(a) is type(b)
-        for field in fields(a):
-            assert_same(getattr(a, field.name), getattr(b, field.name))
-    elif isinstance(a, tuple):
-        for pair in zip(a, b, strict=True):
-            assert_same(*pair)
-    elif isinstance(a, np.ndarray):
-        np.testing.assert_array_equal(a, b, strict=True)
-        assert a.dtype.metadata == b.dtype.metadata
-        assert not b.flags.writeable
-    else:
-        assert a == b
 
 
 @pytest.fixture
@@ -165,6 +148,7 @@ def header(value):
         ({"factors.1": np.ones((8, 2))}, "do not fit together"),
         ({"preprocessing.offsets.0": np.ones((1, 2, 2))}, "do not fit together"),
         ({"header": header({"record": "Path", "fields": {}})}, "unknown entry"),
+        ({"weights": np.ones(2)}, "changed after it was saved"),
         ({"header": header([1])}, "holds no result"),
     ],
 )
@@ -175,7 +159,7 @@ def test_foreign_and_newer_files(path, changes, message):
 
 
 def test_sizes_are_checked_before_allocating(path):
-    rewrite(path, history=np.zeros(10**6))
+    rewrite(path, history=np.zeros(10**6), checksum=None)
     assert lsfast.load(path).n_iter == 10**6
     tracemalloc.start()
     with pytest.raises(ValueError, match="max_bytes=1,000,000"):

@@ -8,6 +8,7 @@ import shutil
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,16 @@ from numpy.typing import NDArray
 
 from lsfast._data.checks import check_integer
 from lsfast._results.encoding import decode, encode
-from lsfast._results.schema import VERSION, check_record
+from lsfast._results.schema import VERSION
+from lsfast._results.validation import check_record
 
 # Parsed JSON, or a parsed zip directory, takes up to this many times the room of its bytes.
 _GROWTH = 64
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ValueError, TypeError, LookupError, OverflowError),
+    # NumPy parses an array's description as Python, before zipfile has checked it.
+    *(SyntaxError, TokenError, Warning),
 )
 
 
@@ -31,6 +35,7 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     header = json.dumps(encode(result, "", arrays), allow_nan=False, separators=(",", ":"))
     arrays["header"] = np.frombuffer(header.encode("ascii"), np.uint8)
+    arrays["checksum"] = np.uint32(_checksum(arrays))
     if target.exists() and not target.is_file():
         raise ValueError(f"path must name a file, but {os.fspath(path)!r} is something else")
     if not target.parent.is_dir():
@@ -103,11 +108,13 @@ def _read(file: _BoundedFile) -> Any:
         header_size = members["header"].file_size if "header" in members else 0
         file.check_size(sum(info.file_size for info in members.values()) + _GROWTH * header_size)
 
+        arrays: dict[str, NDArray[Any]] = {}
+
         def read_array(name: str) -> NDArray[Any]:
             # Each member is read once, so that the sizes counted above hold.
             if name not in members:
                 raise ValueError(f"it lacks the array {name!r}")
-            return _read_member(archive, members.pop(name))
+            return arrays.setdefault(name, _read_member(archive, members.pop(name)))
 
         version = read_array("format_version").item()
         if type(version) is not int or version < 1:
@@ -118,10 +125,23 @@ def _read(file: _BoundedFile) -> Any:
                 f"{VERSION}; upgrade lsfast"
             )
         result = decode(json.loads(read_array("header").tobytes()), read_array)
-    if not hasattr(result, "save"):
-        raise ValueError("it holds no result")
-    check_record(result)
+        if not hasattr(result, "save"):
+            raise ValueError("it holds no result")
+        check_record(result)
+        del arrays["format_version"]
+        if "checksum" in members and _checksum(arrays) != read_array("checksum").item():
+            raise ValueError("it was changed after it was saved")
     return result
+
+
+def _checksum(arrays: dict[str, NDArray[Any]]) -> int:
+    """The archive's own checksums miss a member that a tool has replaced. This one does not."""
+    crc = 0
+    for name, array in sorted(arrays.items()):
+        little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+        layout = f"{name} {little.dtype.str} {array.shape} {array.flags.c_contiguous}"
+        crc = zlib.crc32(little.ravel("K").view(np.uint8).data, zlib.crc32(layout.encode(), crc))
+    return crc
 
 
 def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> NDArray[Any]:

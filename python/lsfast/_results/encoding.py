@@ -64,7 +64,11 @@ def decode(node: Any, read_array: Callable[[str], NDArray[Any]]) -> Any:
             return np.fromiter(decode(labels, read_array), object)
         case {"array": str(name), "zone": str(zone)}:
             instants = read_array(name)
-            return instants.view(np.dtype(instants.dtype.str, metadata={"zone": zone}))
+            if instants.dtype.kind != "M":
+                raise ValueError(f"its array {name!r} has a time zone, but holds no times")
+            return instants.view(
+                np.dtype(instants.dtype.str, metadata={"zone": ZoneInfo(zone).key})
+            )
         case {"array": str(name)}:
             return read_array(name)
         case {"record": str(kind), "fields": dict(parts)} if kind in RECORDS:
