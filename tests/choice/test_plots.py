@@ -78,6 +78,47 @@ def test_table_pictures(frame):
     np.testing.assert_array_equal(plot.loadings(fit).images[0].get_array(), fit.loadings)
 
 
+@pytest.mark.parametrize("index", [range(40), range(100, 140), [f"row {i}" for i in range(40)]])
+def test_rows_are_paired_by_their_index(frame, index):
+    frame.index = index
+    fit, shuffled = lsfast.pca(frame, 2), frame.sample(frac=1, random_state=0)
+    groups = pd.Series(np.arange(40) % 12, index)
+    for ax in (
+        plot.biplot(fit, groups=groups[shuffled.index]),
+        plot.biplot(fit, shuffled, groups=groups),
+        plot.biplot(lsfast.pca(frame.to_numpy(), 2), groups=groups),
+    ):
+        assert [text.get_text() for text in ax.get_legend().texts] == list(map(str, range(12)))
+        drawn = np.sort(ax.collections[10].get_offsets().data, axis=0)
+        np.testing.assert_allclose(drawn, np.sort(fit.scores[10::12], axis=0))
+    points = plot.outliers(fit, shuffled).collections[0].get_offsets()
+    np.testing.assert_allclose(points, np.column_stack([fit.leverage, fit.residual_ss(frame)]))
+
+
+def test_outliers_of_one_group(frame):
+    fit = lsfast.sca([frame[:25], frame[25:]], 2)
+    ax = plot.outliers(fit, frame[25:], group=1, n_named=15)
+    totals = ax.collections[0].get_offsets().sum(axis=0).tolist()
+    assert totals == pytest.approx([2, fit.group_losses[1]])
+    assert {"25", "39"} <= texts(ax)
+
+
+def test_long_labels_leave_room_and_stay_apart(frame, array):
+    questions = [
+        f"How much do you agree that {i} matters to you {'very ' * 20}much?" for i in range(6)
+    ]
+    fit = lsfast.pca(frame.set_axis(questions, axis=1), 2)
+    cube = lsfast.parafac(array.assign_coords({AWKWARD[0]: questions}), 2)
+    for ax in plot.loadings(fit), plot.biplot(fit), plot.factors(cube)[0]:
+        assert len({text for text in texts(ax) if "matters" in text}) == 6
+        assert min(ax.bbox.size) > 1.5 * ax.figure.dpi
+
+
+def test_times_are_drawn_in_their_zone(array):
+    hours = pd.date_range("2024-01-01 10:00", periods=7, freq="h", tz="Asia/Tokyo")
+    assert "13:00" in texts(plot.factors(lsfast.parafac(array.assign_coords(other=hours), 1))[2])
+
+
 def test_category_map(frame):
     fit = lsfast.homogeneity(frame.map(lambda x: "_low" if x < 0 else r"$\high{$"), 2)
     ax = plot.category_map(fit)

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import lsfast
 import numpy as np
+import pandas as pd
 import pytest
 import tensorly as tl
 from models import CASES, CUBE, TABLE, fitted
@@ -51,6 +52,30 @@ def test_labels_stay_text():
         assert name in page.itertext()
         assert name in fit.summary()
     assert "\x1b" not in table.summary()
+
+
+def test_labels_read_as_they_did_in_the_data():
+    hours = pd.date_range("2024-01-01", periods=9, freq="h", tz="Asia/Tokyo")
+    stem = "How much do you agree with each of these statements about your work?"
+    questions = [f"{stem} Item {i} of the list in this questionnaire" for i in range(5)]
+    grid = np.arange(7, dtype="f4") / 10
+    text = lsfast.parafac(
+        CUBE.assign_coords(day=hours, emission=grid, sensor=questions), 1
+    ).summary()
+    assert "2024-01-01 00:00:00+09:00" in text
+    assert "\n  0.1  " in text
+    assert all(f"...{i} of the list" in text for i in range(5))
+
+
+def test_a_choice_of_rank_shows_its_table():
+    analysis = lsfast.parallel_analysis(TABLE)
+    assert repr(analysis.summary()) == repr(analysis)
+    rows = [
+        list(row.itertext()) for row in ElementTree.fromstring(analysis._repr_html_()).iter("tr")
+    ]
+    assert rows[0] == ["rank", "eigenvalues", "thresholds"]
+    assert_allclose([float(row[1]) for row in rows[1:]], analysis.eigenvalues, 1e-5)
+    assert rows[analysis.best][-1] == "<- best"
 
 
 def test_long_arrays_are_cut():

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from lsfast._results import display
 from lsfast._results.base import Frozen
 
 
@@ -33,22 +34,21 @@ class RankChoice(Frozen):
 
     def summary(self) -> str:
         """The table as text, up to 20 rows beyond the best."""
-        shown = 20 + int(np.sum(self.ranks <= self.best))
-        columns = [
-            [
-                name,
-                *(f"{x:.6g}" if isinstance(x, float) else str(x) for x in values[:shown].tolist()),
-            ]
-            for name, values in self.table.items()
-        ]
-        columns = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
-        marks = ["", *("  <- best" * (rank == self.best) for rank in self.ranks[:shown].tolist())]
-        lines = ["  ".join(row) + mark for *row, mark in zip(*columns, marks, strict=True)]
-        more = ["..."] * (len(self.ranks) > shown)
-        return "\n".join([f"{type(self).__name__}(best={self.best})", *lines, *more])
+        return display.Summary("\n".join([self._title(), *display.text_table(self._rows())]))
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
-        return f"<pre>{self.summary().replace('<', '&lt;')}</pre>"
+        return display.html_box(self._title(), display.html_table(self._rows()))
+
+    def _title(self) -> str:
+        return f"{type(self).__name__}(best={self.best})"
+
+    def _rows(self) -> list[list[str]]:
+        shown = 20 + int(np.sum(self.ranks <= self.best))
+        rows = [[*self.table, ""]]
+        for row in zip(*(column[:shown].tolist() for column in self.table.values()), strict=True):
+            cells = [f"{x:.6g}" if isinstance(x, float) else str(x) for x in row]
+            rows.append([*cells, "<- best" * (row[0] == self.best)])
+        return rows + [["...", *[""] * len(self.table)]] * (len(self.ranks) > shown)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsfast._data.frames import plain_label
+from lsfast._results.label_text import label_text, label_texts
 from lsfast._results.parts import Axis, Parts
 from lsfast._types import Floats
 
@@ -31,34 +31,44 @@ def as_text(title: str, facts: Mapping[str, object], parts: Parts, max_rows: int
     width = max(map(len, facts), default=0)
     lines = [title, *(f"  {name:<{width}}  {value}" for name, value in facts.items())]
     for block in _blocks(parts, max_rows):
-        first, *widths = (max(map(len, column)) for column in zip(*block.rows, strict=True))
-        lines += ["", block.title]
-        for label, *cells in block.rows:
-            lines.append("  ".join(["", label.ljust(first), *map(str.rjust, cells, widths)]))
-    return Summary("\n".join(line.rstrip() for line in lines))
+        lines += ["", block.title, *(f"  {line}" for line in text_table(block.rows))]
+    return Summary("\n".join(lines))
 
 
 def as_html(title: str, facts: Mapping[str, object], parts: Parts, max_rows: int) -> str:
-    def table(rows: list[list[str]], header: bool) -> str:
-        lines = (
-            "".join(
-                f"<{tag}>{escape(cell)}</{tag}>"
-                for j, cell in enumerate(row)
-                for tag in ["th" if j == 0 or (header and i == 0) else "td"]
-            )
-            for i, row in enumerate(rows)
-        )
-        return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
-
+    rows = [[name, str(value)] for name, value in _with_scalars(facts, parts).items()]
     sections = "".join(
-        f"<details><summary>{escape(block.title)}</summary>{table(block.rows, True)}</details>"
+        f"<details><summary>{escape(block.title)}</summary>{html_table(block.rows)}</details>"
         for block in _blocks(parts, max_rows)
     )
-    head = table([[name, str(value)] for name, value in _with_scalars(facts, parts).items()], False)
+    return html_box(title, html_table(rows, header=False) + sections)
+
+
+def text_table(rows: list[list[str]]) -> list[str]:
+    """The lines of a table whose first column holds labels."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for label, *cells in rows
+    ]
+
+
+def html_table(rows: list[list[str]], *, header: bool = True) -> str:
+    lines = (
+        "".join(
+            f"<{tag}>{escape(cell)}</{tag}>"
+            for j, cell in enumerate(row)
+            for tag in ["th" if j == 0 or (header and i == 0) else "td"]
+        )
+        for i, row in enumerate(rows)
+    )
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
+
+
+def html_box(title: str, body: str) -> str:
     # The classes keep MathJax from reading labels with dollar signs as formulas.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(title)}</strong>'
-        f"{head}{sections}</div>"
+        f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(title)}</strong>{body}</div>'
     )
 
 
@@ -85,21 +95,13 @@ def _blocks(parts: Parts, max_rows: int) -> Iterator[_Block]:
 
 def _block(title: str, values: Floats, down: Axis, across: Axis, max_rows: int) -> _Block:
     shown = values[:max_rows, :_MAX_COLUMNS]
-    rows = [[_text(down.name), *_labels(across, shown.shape[1])]]
-    for label, row in zip(_labels(down, len(shown)), shown, strict=True):
+    columns = label_texts(across.labels, range(shown.shape[1]), _MAX_LABEL)
+    rows = [[label_text(down.name, _MAX_LABEL), *columns]]
+    for label, row in zip(
+        label_texts(down.labels, range(len(shown)), _MAX_LABEL), shown, strict=True
+    ):
         rows.append([label, *(f"{value:#.4g}".rstrip(".") for value in row)])
-    title = _text(title)
+    title = label_text(title, _MAX_LABEL)
     if shown.shape != values.shape:
         title += " (first {} x {} of {:,} x {:,})".format(*shown.shape, *values.shape)
     return _Block(title, rows)
-
-
-def _labels(axis: Axis, count: int) -> list[str]:
-    return [_text(x) for x in (range(count) if axis.labels is None else axis.labels[:count])]
-
-
-def _text(label: object) -> str:
-    """One short line, with control characters spelled out so that a terminal ignores them."""
-    text = ", ".join(map(_text, label)) if isinstance(label, tuple) else str(plain_label(label))
-    text = text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 3] + "..."
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

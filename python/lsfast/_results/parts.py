@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from lsfast._results.label_text import zone_of
 from lsfast._types import Floats, Label
 
 
@@ -86,5 +87,5 @@ def _index(axis: Axis, length: int) -> Any:
     if not isinstance(labels, np.ndarray) or labels.dtype == object:
         return pd.Index(list(labels), name=axis.name, tupleize_cols=False)
     index = pd.Index(labels.astype(labels.dtype.str), name=axis.name)
-    zone = labels.dtype.metadata and labels.dtype.metadata.get("zone")
+    zone = zone_of(labels)
     return index.tz_localize("UTC").tz_convert(zone) if zone else index

@@ -1,6 +1,6 @@
 """What a fit remembers about the columns of a table, to treat new samples like the old."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def multiply_table(table: Table, scaling: Floats, weights: Floats, threads: int 
     return product
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Variables(Frozen):
     """The names and the preprocessing of a table's columns: ``z = (x - mean) / scale``."""
 
@@ -40,7 +40,7 @@ class Variables(Frozen):
     """None after a fit to a precomputed matrix."""
     scale: Floats
     """The standard deviations, with divisor n, or ones."""
-    _remainder: Floats
+    _remainder: Floats = field(repr=False)
     """What rounding took from the mean."""
 
     @classmethod

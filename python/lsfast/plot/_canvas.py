@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._types import Floats
+from lsfast._results.label_text import label_texts
 
 try:
     from matplotlib.axes import Axes as Axes
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
     raise ImportError("lsfast.plot needs matplotlib: pip install 'lsfast[plot]'") from error
@@ -22,7 +23,8 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 GUIDE: dict[str, Any] = {"color": "0.75", "linewidth": 0.8, "zorder": 0}
 # More labels than this would hide each other.
 MOST_LABELS = 60
-_FONT_SIZE = 8
+# Longer labels would squeeze the picture out of its figure.
+_LONGEST_LABEL = 32
 
 
 def check_result(value: object, name: str, kinds: Any, makers: str) -> None:
@@ -53,8 +55,8 @@ def panels(ax: PanelsLike, count: int, size: tuple[float, float] = (4.0, 3.2)) -
     return given
 
 
-def names_of(labels: Iterable[object] | None, count: int) -> list[str]:
-    return [str(label) for label in (range(count) if labels is None else labels)]
+def names_of(labels: Any, places: Iterable[int]) -> list[str]:
+    return label_texts(labels, places, _LONGEST_LABEL)
 
 
 def titles(ax: Axes, x: str, y: str) -> None:
@@ -68,10 +70,30 @@ def whole_ticks(ax: Axes) -> None:
     )
 
 
-def named_ticks(axis: Any, names: Sequence[str], most: int, **style: Any) -> None:
+def date_ticks(ax: Axes, zone: str | None) -> None:
+    locator = AutoDateLocator(zone, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
+
+
+def named_ticks(axis: Any, labels: Any, count: int, most: int, **style: Any) -> None:
     """Ticks at 0, 1, 2, ..., thinned to at most ``most``."""
-    step = math.ceil(len(names) / most)
-    axis.set_ticks(range(0, len(names), step), names[::step], **LITERAL, **style)
+    places = _thinned(count, most)
+    axis.set_ticks(places, names_of(labels, places), **LITERAL, **style)
+
+
+def tick_margin(labels: Any, count: int, most: int) -> float:
+    """The inches that the longest of :func:`named_ticks` takes."""
+    return 0.08 * max(map(len, names_of(labels, _thinned(count, most))))
+
+
+def _thinned(count: int, most: int) -> range:
+    return range(0, count, math.ceil(count / most))
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """A colour and a marker, which differ for the first 50 series."""
+    return {"color": f"C{index % 10}", "marker": "os^Dv"[index // 10 % 5]}
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **style: Any) -> None:
@@ -79,40 +101,3 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], **style: Any)
     box = ax.legend(handles, ["."] * len(names), fontsize="small", **style)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=name, **LITERAL)
-
-
-def name_points(ax: Axes, points: Floats, names: Sequence[str], colors: Sequence[str] = ()) -> None:
-    """Write each name at the corner of its point where it covers least. Call it after drawing."""
-    ax.autoscale_view()
-    ax.apply_aspect()
-    per_point = ax.figure.dpi / 72
-    frame = ax.bbox.get_points() / per_point
-    taken = np.empty((0, 2, 2))
-    for index, (point, name) in enumerate(zip(points, names, strict=True)):
-        if not np.isfinite(point).all():
-            continue
-        # Corners away from the origin come first. Boxes are (lower left, upper right), in points.
-        corners = np.where(point < 0, -1, 1) * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
-        near = ax.transData.transform(point) / per_point + 2 * corners
-        size = _FONT_SIZE * np.array([0.56 * len(name), 1.1])
-        boxes = np.sort(np.stack([near, near + size * corners], axis=1), axis=1)
-        covered = _shared_area(boxes[:, None], taken).sum(axis=1) - _shared_area(boxes, frame) / 2
-        best = int(covered.round(6).argmin())
-        taken = np.concatenate([taken, boxes[[best]]])
-        right, up = corners[best]
-        ax.annotate(
-            name,
-            tuple(point),
-            xytext=(2 * right, 2 * up),
-            textcoords="offset points",
-            ha="left" if right > 0 else "right",
-            va="bottom" if up > 0 else "top",
-            color=colors[index] if colors else None,
-            fontsize=_FONT_SIZE,
-            **LITERAL,
-        )
-
-
-def _shared_area(a: Floats, b: Floats) -> Floats:
-    sides = np.minimum(a, b)[..., 1, :] - np.maximum(a, b)[..., 0, :]
-    return np.asarray(np.maximum(sides, 0).prod(axis=-1))

@@ -8,7 +8,10 @@ from numpy.typing import ArrayLike
 from lsfast._data.checks import check_integer
 from lsfast._data.labels import sample_places
 from lsfast._results.base import IterativeResult, Result
+from lsfast._types import Floats
+from lsfast.linalg import TraceMinimum
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis
+from lsfast.multivariate.sca_result import ScaResult
 from lsfast.multiway.select_rank import CONSISTENT, RankSelection
 from lsfast.plot._canvas import (
     GUIDE,
@@ -17,13 +20,14 @@ from lsfast.plot._canvas import (
     PanelsLike,
     check_result,
     legend,
-    name_points,
     names_of,
     panel,
     panels,
     titles,
     whole_ticks,
 )
+from lsfast.plot._point_names import name_points
+from lsfast.plot._samples import fitted_labels, index_labels, paired
 
 _BEST: dict[str, Any] = {"color": "C2", "linewidth": 6, "alpha": 0.25, "zorder": 0}
 
@@ -58,14 +62,15 @@ def rank_selection(selection: RankSelection, *, ax: PanelsLike = None) -> Panels
     return axes
 
 
-def history(fit: IterativeResult, *, ax: Axes | None = None) -> Axes:
+def history(fit: IterativeResult | TraceMinimum, *, ax: Axes | None = None) -> Axes:
     """Draw the loss after each iteration of the winning start."""
-    check_result(fit, "fit", IterativeResult, "an iterative method")
+    check_result(fit, "fit", IterativeResult | TraceMinimum, "an iterative method")
     losses = fit.history
     if not len(losses):
         raise ValueError("fit was found in closed form, so it has no history")
     ax = panel(ax)
     ax.plot(np.arange(1, len(losses) + 1), losses, marker="." if len(losses) <= 60 else "")
+    ax.ticklabel_format(axis="y", useOffset=False)
     if 0 < 10 * losses.min() < losses.max():
         ax.set_yscale("log")
     titles(ax, "iteration", "loss")
@@ -80,8 +85,9 @@ def outliers(
 ) -> Axes:
     """Draw each fitted sample's residual sum of squares against its leverage.
 
-    ``X`` is the fitted data, and ``options``, such as ``observed``, go to ``fit.residual_ss``. The
-    ``n_named`` samples that are highest on each measure are named. The lines are at the means.
+    ``X`` is the fitted data, and ``options``, such as ``observed`` or the ``group`` of ``sca``, go
+    to ``fit.residual_ss``. The ``n_named`` samples that are highest on each measure are named. The
+    lines are at the means.
     """
     if not (hasattr(type(fit), "leverage") and hasattr(fit, "residual_ss")):
         raise TypeError(
@@ -89,23 +95,33 @@ def outliers(
             f"not {type(fit).__name__}"
         )
     n_named = check_integer(n_named, "n_named", least=0, most=10**6)
-    leverage, squares = fit.leverage, fit.residual_ss(X, **options)  # type: ignore[attr-defined]
-    dims, labels = (), getattr(fit, "row_labels", None)
-    if hasattr(fit, "labels"):
-        dims, labels = fit.labels.dims, fit.labels.coords[0]
-    if (rows := sample_places(X, dims, labels)) is not None:
-        squares = squares[rows]
+    leverage, squares, labels = _sample_measures(fit, X, options)
     if len(squares) != len(leverage):
         raise ValueError(f"X must hold the {len(leverage)} fitted samples, not {len(squares)}")
     ax, points = panel(ax), np.column_stack([leverage, squares])
     ax.scatter(leverage, squares, s=16, rasterized=len(points) > 5000)
-    ax.axvline(np.nanmean(leverage), linestyle="--", **GUIDE)
-    ax.axhline(np.nanmean(squares), linestyle="--", **GUIDE)
+    ax.axvline(float(np.nanmean(leverage)), linestyle="--", **GUIDE)
+    ax.axhline(float(np.nanmean(squares)), linestyle="--", **GUIDE)
     ax.margins(0.1)
     extreme = np.unique(np.argsort(-points, axis=0)[:n_named])
-    name_points(ax, points[extreme], names_of(extreme if labels is None else labels[extreme], 0))
+    name_points(ax, points[extreme], names_of(labels, extreme))
     titles(ax, "leverage", "residual sum of squares")
     return ax
+
+
+def _sample_measures(fit: Any, X: object, options: dict[str, Any]) -> tuple[Floats, Floats, Any]:
+    """The leverages, the residual sums of squares in their order, and the samples' labels."""
+    leverage, squares = fit.leverage, fit.residual_ss(X, **options)
+    if hasattr(fit, "labels"):
+        labels = fit.labels.coords[0]
+        rows = sample_places(X, fit.labels.dims, labels)
+        return leverage, squares if rows is None else squares[rows], labels
+    labels, variables = fit.row_labels, fit.variables
+    if isinstance(fit, ScaResult):
+        group = options.get("group") or 0
+        leverage, labels, variables = leverage[group], labels[group], variables[group]
+    labels = fitted_labels(labels, variables, len(leverage))
+    return leverage, paired(squares, index_labels(X, variables), labels, "X"), labels
 
 
 def scree(fit: ParallelAnalysis | Result, *, ax: Axes | None = None) -> Axes:

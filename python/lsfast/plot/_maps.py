@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast._data.checks import check_integer
-from lsfast._types import Floats
+from lsfast._data.frames import plain_label
+from lsfast._types import Floats, Label
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.homogeneity import HomogeneityResult
 from lsfast.multivariate.pca import PcaResult
@@ -20,12 +21,17 @@ from lsfast.plot._canvas import (
     PanelsLike,
     check_result,
     legend,
-    name_points,
     names_of,
     panel,
     panels,
+    series_style,
     titles,
 )
+from lsfast.plot._point_names import name_points
+from lsfast.plot._samples import fitted_labels, index_labels, paired
+
+# A longer legend would not fit beside the picture.
+_MOST_ENTRIES = 30
 
 
 def biplot(
@@ -39,40 +45,63 @@ def biplot(
     """Draw samples as points at their scores, and variables as arrows along their loadings.
 
     The samples are those of ``X``, which ``pca`` does not need for the fitted ones. ``groups`` has
-    a label for each, to colour it by. The arrows share one stretch, and of many only the longest
-    are drawn.
+    a label for each, to colour it by; a series is aligned by its index. The arrows share one
+    stretch, and of many only the longest are drawn.
     """
     check_result(fit, "fit", PcaResult | FactorResult, "pca, minres, uls or mrfa")
     pair = _pair(components, fit.rank)
     if X is not None:
-        scores = fit.transform(X)[:, pair]
+        scores, samples = fit.transform(X)[:, pair], index_labels(X, fit.variables)
     elif isinstance(fit, PcaResult):
         scores = fit.scores[:, pair]
+        samples = fitted_labels(fit.row_labels, fit.variables, len(scores))
     else:
         raise ValueError(f"a result of {fit.method} keeps no scores, so biplot needs X")
-    members = None if groups is None else np.asarray(groups, object)
-    if members is not None and members.shape != (len(scores),):
-        raise ValueError(
-            f"groups must have a label for each of {len(scores)} samples, not shape {members.shape}"
-        )
+    members = None if groups is None else _members(groups, samples, len(scores))
     ax = _plane(panel(ax, (6.4, 5.6)), pair, "component")
     dots: dict[str, Any] = {"s": 14, "alpha": 0.6, "linewidths": 0, "rasterized": len(scores) > 5e3}
     if members is None:
         ax.scatter(*scores.T, **dots)
     else:
-        names, codes = np.unique(members.astype(str), return_inverse=True)
-        clouds = [ax.scatter(*scores[codes == code].T, **dots) for code in range(len(names))]
-        legend(ax, clouds, names.tolist())
+        clouds = [
+            ax.scatter(scores[rows, 0], scores[rows, 1], **dots, **series_style(index))
+            for index, rows in enumerate(members.values())
+        ]
+        _side_legend(ax, clouds, list(members))
 
-    arrows, variables = fit.loadings[:, pair], names_of(fit.variables.names, len(fit.loadings))
+    arrows = fit.loadings[:, pair]
     lengths = np.hypot(*arrows.T)
     shown = np.sort(np.argsort(-lengths)[: MOST_LABELS // 2])
     tips = arrows[shown] / (lengths.max() or 1) * np.nanquantile(np.hypot(*scores.T), 0.99)
     for tip in tips:
         ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->", "color": "0.25", "shrinkA": 0})
     ax.update_datalim(1.3 * tips)
-    name_points(ax, tips, [variables[j] for j in shown])
+    name_points(ax, tips, names_of(fit.variables.names, shown))
     return ax
+
+
+def _members(groups: object, samples: Any, count: int) -> dict[Label, list[int]]:
+    """The rows of each group: those named by numbers in their order, then the others."""
+    labels = np.asarray(groups, object)
+    if labels.shape != (count,):
+        raise ValueError(
+            f"groups must have a label for each of {count} samples, not shape {labels.shape}"
+        )
+    members: dict[Any, list[int]] = {}
+    for row, label in enumerate(
+        map(plain_label, paired(labels, index_labels(groups), samples, "groups"))
+    ):
+        members.setdefault(label if label == label else "nan", []).append(row)
+    numbers = sorted(label for label in members if isinstance(label, int | float))
+    return {
+        label: members[label] for label in [*numbers, *sorted(members.keys() - numbers, key=str)]
+    }
+
+
+def _side_legend(ax: Axes, clouds: Sequence[Any], labels: Any) -> None:
+    if len(clouds) <= _MOST_ENTRIES:
+        names = names_of(labels, range(len(clouds)))
+        legend(ax, clouds, names, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def category_map(
@@ -83,18 +112,13 @@ def category_map(
     pair = _pair(components, fit.rank)
     ax = _plane(panel(ax, (7.0, 5.6)), pair, "dimension")
     owners = np.repeat(np.arange(len(fit.levels)), [len(levels) for levels in fit.levels])
-    points, categories = fit.quantifications[:, pair], fit.categories
-    clouds = [
-        ax.scatter(*points[owners == j].T, color=f"C{j % 10}", marker="os^Dv"[j // 10 % 5])
-        for j in range(len(fit.levels))
-    ]
+    points, levels = fit.quantifications[:, pair], [level for _, level in fit.categories]
+    clouds = [ax.scatter(*points[owners == j].T, **series_style(j)) for j in range(len(fit.levels))]
     # Of many categories, those furthest from the origin are named.
     named = np.argsort(-np.hypot(*points.T))[:MOST_LABELS]
-    levels, colors = [str(categories[i][1]) for i in named], [f"C{j % 10}" for j in owners[named]]
-    name_points(ax, points[named], levels, colors)
-    if len(clouds) <= 30:
-        variables = names_of(fit.names, len(clouds))
-        legend(ax, clouds, variables, loc="upper left", bbox_to_anchor=(1, 1))
+    colors = [series_style(j)["color"] for j in owners[named]]
+    name_points(ax, points[named], names_of(levels, named), colors)
+    _side_legend(ax, clouds, fit.names)
     return ax
 
 
@@ -116,7 +140,7 @@ def _space(ax: Axes, title: str, points: Floats, labels: Any, pair: list[int]) -
     ax.scatter(points[:, 0], points[:, 1], s=22)
     ax.update_datalim([(0, 0)])
     if len(points) <= MOST_LABELS:
-        name_points(ax, points, names_of(labels, len(points)))
+        name_points(ax, points, names_of(labels, range(len(points))))
 
 
 def _pair(components: Sequence[int], rank: int) -> list[int]:

@@ -1,8 +1,12 @@
 """Factors and loadings against the labels of their rows."""
 
+from typing import Any, TypeGuard
+
 import numpy as np
+from numpy.typing import NDArray
 
 from lsfast._data.checks import check_integer
+from lsfast._results.label_text import zone_of
 from lsfast._types import Floats
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.pca import PcaResult
@@ -16,37 +20,47 @@ from lsfast.plot._canvas import (
     Panels,
     PanelsLike,
     check_result,
+    date_ticks,
     legend,
     named_ticks,
     names_of,
     panel,
     panels,
+    tick_margin,
     titles,
     whole_ticks,
 )
+
+_MOST_TICKS = 20
 
 
 def factors(fit: ParafacResult | TuckerResult, *, ax: PanelsLike = None) -> Panels:
     """Draw each axis's factor against its coordinates: a panel per axis, a line per component."""
     check_result(fit, "fit", ParafacResult | TuckerResult, "parafac or tucker")
-    axes = panels(ax, len(fit.factors))
+    margins = [tick_margin(c, len(c), _MOST_TICKS) for c in fit.labels.coords if _are_names(c)]
+    axes = panels(ax, len(fit.factors), (4.0, 3.2 + max(margins, default=0)))
     parts = zip(axes, fit.factors, fit.labels.dims, fit.labels.coords, strict=True)
     for each, factor, dim, coords in parts:
-        named = coords is not None and coords.dtype.kind not in "iufM"
+        named = _are_names(coords)
         x = np.arange(len(factor)) if coords is None or named else coords
         order = np.argsort(x, kind="stable")
         lines = each.plot(x[order], factor[order], marker="." if len(x) <= 40 else "")
         titles(each, dim, "loading")
         if named:
-            named_ticks(each.xaxis, names_of(coords, 0), 20, rotation=90)
+            named_ticks(each.xaxis, coords, len(x), _MOST_TICKS, rotation=90, fontsize="small")
         elif x.dtype.kind == "M":
-            each.tick_params("x", rotation=30)
+            date_ticks(each, zone_of(coords))
         elif x.dtype.kind in "iu":
             whole_ticks(each)
         # PARAFAC's components are the same in every panel, and Tucker's are not.
         if len(lines) <= 10 and (isinstance(fit, TuckerResult) or each is axes[-1]):
-            legend(each, lines, names_of(None, len(lines)), title="component")
+            legend(each, lines, names_of(None, range(len(lines))), title="component")
     return axes
+
+
+def _are_names(coords: NDArray[Any] | None) -> TypeGuard[NDArray[Any]]:
+    """As opposed to numbers or times, which have their places on an axis."""
+    return coords is not None and coords.dtype.kind not in "iufM"
 
 
 def loadings(
@@ -62,18 +76,19 @@ def loadings(
     kinds = PcaResult | FactorResult | ScaResult | Rotation
     check_result(fit, "fit", kinds, "pca, minres, uls, mrfa, sca or rotate")
     matrix, what = _loadings(fit, group)
-    names = fit.variables.names if isinstance(fit, PcaResult | FactorResult) else None
+    names = fit.variables.names if isinstance(fit, PcaResult | FactorResult) else fit.names
     p, rank = matrix.shape
     if rank == 0:
         raise ValueError("fit has rank 0, so it has no loadings to draw")
-    ax = panel(ax, (3.4 + 0.55 * min(rank, 15), 1.4 + 0.22 * min(max(p, 8), MOST_LABELS)))
+    margin = tick_margin(names, p, MOST_LABELS)
+    ax = panel(ax, (2.6 + margin + 0.55 * min(rank, 15), 1.4 + 0.22 * min(max(p, 8), MOST_LABELS)))
     limit = np.abs(matrix).max() or 1
     image = ax.imshow(
         matrix, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
     )
     ax.figure.colorbar(image, ax=ax, label=what)
-    named_ticks(ax.yaxis, names_of(getattr(fit, "names", names), p), MOST_LABELS)
-    named_ticks(ax.xaxis, names_of(None, rank), 15)
+    named_ticks(ax.yaxis, names, p, MOST_LABELS)
+    named_ticks(ax.xaxis, None, rank, 15)
     titles(ax, "component", "")
     if p <= MOST_LABELS and rank <= 15 and 0.1 <= limit < 100:
         for (row, column), value in np.ndenumerate(matrix):

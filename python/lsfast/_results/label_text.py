@@ -1,0 +1,57 @@
+"""Users' labels as short lines of plain text, for summaries and plots."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, datetime, time
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from lsfast._data.frames import plain_label
+
+
+def zone_of(labels: object) -> str | None:
+    """The time zone in which an array of UTC instants is to be shown."""
+    metadata = labels.dtype.metadata if isinstance(labels, np.ndarray) else None
+    return metadata["zone"] if metadata else None
+
+
+def label_texts(labels: Any, places: Iterable[int], width: int) -> list[str]:
+    """The labels at these places. Without labels, the places themselves."""
+    chosen = [place if labels is None else labels[place] for place in places]
+    if zone := zone_of(labels):
+        chosen = [
+            x.replace(tzinfo=UTC).astimezone(ZoneInfo(zone)) if isinstance(x, datetime) else x
+            for x in map(plain_label, chosen)
+        ]
+    texts = list(map(_whole, chosen))
+    if len(set(texts)) > 1 and max(map(len, texts)) > width:
+        # The words with which all begin, such as the stem of a question, tell none apart.
+        stem = os.path.commonprefix([text.split(" ")[:-1] for text in texts])  # noqa: RUF071
+        texts = ["..." + text.split(" ", len(stem))[-1] for text in texts] if stem else texts
+    return [label_text(text, width) for text in texts]
+
+
+def label_text(label: object, width: int) -> str:
+    """Control characters are spelled out, so that a terminal ignores them."""
+    text = _whole(label)
+    if len(text) > width:
+        tail = width // 3
+        text = f"{text[: width - tail - 3]}...{text[-tail:]}"
+    return "".join(
+        c if c.isprintable() or unicodedata.category(c) == "Zs" else repr(c)[1:-1] for c in text
+    )
+
+
+def _whole(label: object) -> str:
+    if isinstance(label, tuple):
+        return ", ".join(map(_whole, label))
+    if isinstance(label, float | np.floating):
+        # The shortest digits at its own precision, without the rounding errors of a grid.
+        return str(float(f"{float(str(label)):.15g}"))
+    label = plain_label(label)
+    if isinstance(label, datetime) and label.tzinfo is None and label.time() == time():
+        return str(label.date())
+    return str(label)

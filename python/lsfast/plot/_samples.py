@@ -1,0 +1,34 @@
+"""Pairing the rows of what a plot is given with the samples that it draws."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast._data import frames
+from lsfast._data.labels import places
+from lsfast._results.variables import Variables
+
+
+def index_labels(table: object, variables: Variables | None = None) -> NDArray[Any] | None:
+    """The index of a frame or a series, also if it only counts the rows."""
+    index = frames.index_of(frames.as_frame(table, variables.names if variables else None))
+    return None if index is None else frames.label_array(index)
+
+
+def fitted_labels(
+    row_labels: NDArray[Any] | None, variables: Variables, count: int
+) -> NDArray[Any] | None:
+    """The same for the table that was fitted."""
+    return np.arange(count) if row_labels is None and variables.names else row_labels
+
+
+def paired(values: NDArray[Any], have: Any, want: Any, name: str) -> NDArray[Any]:
+    """``values``, which have the labels ``have``, in the order ``want`` if both are known."""
+    if have is None or want is None:
+        return values
+    counts = any(labels.tolist() == list(range(len(labels))) for labels in (have, want))
+    if counts and set(have.tolist()) != set(want.tolist()):
+        return values  # A mere count says nothing about other labels.
+    rows = places(have, want, name, "the drawn data")
+    return values if rows is None else values[rows]
