@@ -1,4 +1,7 @@
+#include <typeinfo>
+
 #include "bindings/arrays.hpp"
+#include "runtime/thread_memory.hpp"
 
 namespace lsfast {
 namespace {
@@ -31,11 +34,37 @@ std::string eigen_version() {
 #endif
 }
 
+void report_lack_of_memory(std::exception_ptr failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::bad_alloc& error) {
+    if (typeid(error) != typeid(std::bad_alloc)) throw;  // It has a message of its own.
+    py::set_error(PyExc_MemoryError, "lsfast could not allocate the workspace for this call");
+  } catch (const std::runtime_error&) {
+    // pybind11 reports an object that Python could not allocate as a RuntimeError.
+    if (!PyErr_ExceptionMatches(PyExc_MemoryError)) throw;
+  }
+}
+
+// When pybind11 cannot copy cells into a new array, it goes on with a null array. This makes it
+// throw NumPy's MemoryError. The table of functions that it changes is this module's own.
+void check_array_copies() {
+  auto& copy = py::detail::npy_api::get().PyArray_NewCopy_;
+  static const auto unchecked = copy;
+  copy = [](PyObject* array, int order) {
+    if (PyObject* result = unchecked(array, order)) return result;
+    throw py::error_already_set();
+  };
+}
+
 }  // namespace
 }  // namespace lsfast
 
 PYBIND11_MODULE(_core, module) {
   using namespace lsfast;
+  if (!prepare_thread()) throw std::bad_alloc();
+  py::register_local_exception_translator(&report_lack_of_memory);
+  check_array_copies();
   module.attr("eigen_version") = eigen_version();
   module.def("supported_levels", &supported_levels);
   module.def("use_kernels",

@@ -1,6 +1,10 @@
 #include "runtime/team.hpp"
 
+#include <new>
+#include <system_error>
 #include <utility>
+
+#include "runtime/thread_memory.hpp"
 
 namespace lsfast {
 namespace {
@@ -13,10 +17,19 @@ constexpr auto spin_time = 300us;
 // Unwinds a task after another has failed; the first failure is the one reported.
 struct Cancelled {};
 
+struct ThreadRefused : std::bad_alloc {
+  const char* what() const noexcept override {
+    return "could not start a thread: the process is at its limit of memory or of threads; "
+           "threads=1 needs none";
+  }
+};
+
 }  // namespace
 
 Team::Team(int n_threads, std::function<void()> poll)
-    : n_threads_(n_threads), poll_(std::move(poll)), next_poll_(Clock::now() + poll_interval) {}
+    : n_threads_(n_threads), poll_(std::move(poll)), next_poll_(Clock::now() + poll_interval) {
+  if (!prepare_thread()) throw std::bad_alloc();
+}
 
 Team::~Team() {
   closing_ = true;
@@ -66,6 +79,7 @@ void Team::take_tasks() {
 }
 
 void Team::serve() {
+  if (!prepare_thread()) return;  // The others take its share.
   while (!closing_) {
     if (wait_briefly([&] { return unclaimed_ > 0 || closing_; })) take_tasks();
   }
@@ -75,8 +89,12 @@ void Team::serve() {
 bool Team::worth_sharing(double work) { return work > 6e5 && (shareable_work_ += work) > 4e6; }
 
 void Team::share(Index n_tasks, const std::function<void(Index)>& task) {
-  while (std::ssize(workers_) + 1 < std::min<Index>(n_threads_, n_tasks)) {
-    workers_.emplace_back([this] { serve(); });
+  try {
+    while (std::ssize(workers_) + 1 < std::min<Index>(n_threads_, n_tasks)) {
+      workers_.emplace_back([this] { serve(); });
+    }
+  } catch (const std::system_error&) {
+    throw ThreadRefused();
   }
   sharing_ = true;
   task_ = &task;

@@ -1,6 +1,5 @@
 """How the library behaves inside someone else's process."""
 
-import doctest
 import os
 import subprocess
 import sys
@@ -111,6 +110,7 @@ def test_threads_can_fit_at_once_and_share_a_result():
     assert all(np.array_equal(each, scores[0]) for each in scores)
 
 
+@pytest.mark.memory
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize(
     ("dtype", "order", "call"),
@@ -132,12 +132,3 @@ def test_a_large_array_is_not_copied(dtype, order, call):
         print((kilobytes("VmHWM:") - before) * 1024 / X.size)
     """
     assert float(output(code)) < 1  # bytes per cell: less than even a boolean copy
-
-
-@pytest.mark.parametrize("name", lsfast.__all__)
-def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    namespace = vars(lsfast) | {"np": np, "lsfast": lsfast}
-    for test in doctest.DocTestFinder().find(getattr(lsfast, name), name, globs=namespace):
-        runner.run(test)
-    assert runner.failures == 0

@@ -1,0 +1,81 @@
+"""The core gives back all that it allocates, and survives being refused."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+LIBC, VERSION = platform.libc_ver()
+
+pytestmark = [
+    pytest.mark.memory,
+    pytest.mark.skipif(LIBC != "glibc" or VERSION < "2.34", reason="steers glibc's allocator"),
+]
+
+
+def python(*arguments, **environment):
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | environment
+    process = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, env=environment, timeout=900
+    )
+    assert process.returncode == 0, process.stderr
+    print(process.stderr)
+    return process.stdout
+
+
+def assert_all_recover(output):
+    outcomes = json.loads(output)
+    assert {name: status for name, (status, _) in outcomes.items() if status != 0} == {}
+    assert sum(n_refusals for _, n_refusals in outcomes.values()) > 5 * len(outcomes)
+
+
+def test_no_growth_over_10_000_fits():
+    # Python's objects come from malloc too, and free blocks are not cached as if in use.
+    output = python(
+        HERE / "repeated_fits.py",
+        PYTHONMALLOC="malloc",
+        GLIBC_TUNABLES="glibc.malloc.tcache_count=0",
+    )
+    n_bytes, n_threads = map(int, output.split())
+    assert (
+        n_bytes < 4000
+    )  # Each kind of call runs over 150 times, and a leak takes 32 bytes or more.
+    assert n_threads == 0
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_memory_cap_gives_memory_errors(threads):
+    # With nothing kept in reserve, the allocations and each thread's stack meet the cap.
+    tunables = ["malloc.mmap_threshold=8192", "malloc.top_pad=0", "pthread.stack_cache_size=0"]
+    setting = ":".join(f"glibc.{each}" for each in tunables)
+    assert_all_recover(python(HERE / "refused_memory.py", "cap", threads, GLIBC_TUNABLES=setting))
+
+
+def test_any_allocation_may_fail(tmp_path):
+    library = tmp_path / "failing_malloc.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "failing_malloc.c"], check=True)
+    assert_all_recover(python(HERE / "refused_memory.py", "malloc", "1", LD_PRELOAD=library))
+
+
+def test_the_errors_name_their_cause():
+    code = """
+        import lsfast, numpy as np, resource
+        X = np.random.default_rng(0).random((100, 100, 100))
+        lsfast.parafac(X, 1, threads=1)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**20, resource.RLIM_INFINITY))
+        for rank, threads in (1, 2), (2000, 1):
+            try:
+                lsfast.parafac(X, rank, threads=threads)
+            except MemoryError as error:
+                print(error)
+    """
+    first, second = python("-c", textwrap.dedent(code)).splitlines()
+    assert "could not start a thread" in first
+    assert "could not allocate" in second

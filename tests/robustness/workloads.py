@@ -1,0 +1,113 @@
+"""Short calls that between them reach every compiled solver and pass."""
+
+import pickle
+import warnings
+from types import SimpleNamespace
+
+import lsfast
+import numpy as np
+
+
+def make_data(cube_shape, table_shape, rank):
+    """Fresh arrays, so that a reference which the core keeps to one shows as growth."""
+    rng = np.random.default_rng(0)
+    factors = [rng.random((length, rank)) for length in cube_shape]
+    cube = np.einsum("ir,jr,kr->ijk", *factors) + 0.1 * rng.random(cube_shape)
+    n_rows, n_columns = table_shape
+    table = rng.normal(size=(n_rows, rank)) @ rng.normal(size=(rank, n_columns))
+    table += rng.normal(size=table_shape)
+    return SimpleNamespace(
+        rank=rank,
+        cube=cube,
+        gappy=np.where(rng.random(cube_shape) < 0.1, np.nan, cube),
+        products=np.einsum("ir,jr,kr->ijk", factors[0], factors[1], factors[1]),
+        table=table,
+        answers=(table > 0).astype(np.int64) + (table > 1),
+        square=np.cov(table.T),
+    )
+
+
+def small_data():
+    return make_data((6, 5, 4), (30, 7), 2)
+
+
+def large_data():
+    """Enough work for a second thread to join in."""
+    return make_data((90, 80, 70), (2000, 100), 6)
+
+
+def parafac(d, options, array="cube", **more):
+    X = getattr(d, array)
+    return lsfast.parafac(X, d.rank, **options, **more).residual_ss(X, threads=options["threads"])
+
+
+def indscal(d, options):
+    fit = lsfast.indscal(d.products, d.rank, **options)
+    return fit.residual_ss(d.products, threads=options["threads"])
+
+
+def homogeneity(answers, options):
+    return lsfast.homogeneity(answers, 2, **options | {"n_starts": 1})
+
+
+def core_consistency(d, threads):
+    fit = lsfast.parafac(d.gappy, 2, n_starts=1, max_iter=1, threads=threads)
+    return lsfast.core_consistency(d.gappy, fit, threads=threads)
+
+
+def minimize_trace(d, options):
+    identity = np.eye(d.rank)
+    return lsfast.linalg.minimize_trace(d.table[: d.rank], d.square, identity, **options)
+
+
+# Each takes the data and the options of an iterative method.
+ITERATIVE = {
+    "parafac": parafac,
+    "parafac_als": lambda d, o: parafac(d, o, solver="als"),
+    "parafac_constrained": lambda d, o: parafac(
+        d, o, constraints=("nonnegative", "unimodal", "orthogonal")
+    ),
+    "parafac_missing": lambda d, o: parafac(d, o, "gappy", center=0, scale=1),
+    "tucker": lambda d, o: lsfast.tucker(d.cube.astype("f4"), d.rank, **o),
+    "indscal": indscal,
+    "minres": lambda d, o: lsfast.minres(d.table, d.rank, **o),
+    "minres_als": lambda d, o: lsfast.minres(d.table, d.rank, solver="als", **o),
+    "uls": lambda d, o: lsfast.uls(d.table, d.rank, **o),
+    "mrfa": lambda d, o: lsfast.mrfa(d.table[:, :40], d.rank, **o),
+    "sca": lambda d, o: lsfast.sca(np.split(d.table, 2), d.rank, **o),
+    "sca_als": lambda d, o: lsfast.sca(np.split(d.table, 2), d.rank, solver="als", **o),
+    "rotate": lambda d, o: lsfast.rotate(d.table[:, : d.rank], "oblimin", **o),
+    "homals": lambda d, o: homogeneity(d.answers, o | {"solver": "homals"}),
+    "minimize_trace": minimize_trace,
+}
+
+# Each takes the data and a number of threads.
+DIRECT = {
+    "pca": lambda d, n: lsfast.pca(d.table, d.rank, threads=n).transform(d.table, threads=n),
+    "pca_wide": lambda d, n: lsfast.pca(d.table.T, d.rank, threads=n),
+    "regression": lambda d, n: lsfast.regression(d.table[:, 2:], d.table[:, :2], threads=n),
+    "cca": lambda d, n: lsfast.cca(d.table[:, 2:], d.table[:, :2], 2, threads=n),
+    "homogeneity": lambda d, n: homogeneity(d.answers, {"threads": n}),
+    "homogeneity_wide": lambda d, n: homogeneity(d.answers[:500].T, {"threads": n}),
+    "homogeneity_objects": lambda d, n: homogeneity(
+        d.answers[:, :5].astype(object), {"threads": n}
+    ),
+    "core_consistency": core_consistency,
+    "leading_eigen": lambda d, n: lsfast.linalg.max_quadratic_form(
+        d.table[:600] @ d.table[:600].T, 2
+    ),
+    "unit_regression": lambda d, n: lsfast.linalg.unit_regression(
+        d.table[:, 0], left=d.table[:, 1:7]
+    ),
+}
+
+NAMES = [*ITERATIVE, *DIRECT]
+
+
+def run_workload(name, data, threads, **options):
+    """Returns the result as bytes, for comparing runs."""
+    with warnings.catch_warnings(action="ignore", category=lsfast.FitWarning):
+        if name in DIRECT:
+            return pickle.dumps(DIRECT[name](data, threads))
+        options = dict(n_starts=2, max_iter=3, threads=threads) | options
+        return pickle.dumps(ITERATIVE[name](data, options))
