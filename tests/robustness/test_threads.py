@@ -1,0 +1,20 @@
+"""Every compiled solver at a size where threads share the work, and fail in it."""
+
+import pytest
+from workloads import ITERATIVE, NAMES, large_data, run_workload
+
+
+@pytest.fixture(scope="module")
+def data():
+    return large_data()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_threads_change_no_bit(name, data):
+    assert run_workload(name, data, 4) == run_workload(name, data, 1)
+
+
+@pytest.mark.parametrize("name", ITERATIVE)
+def test_an_error_in_the_callback_ends_all_threads(name, data):
+    with pytest.raises(ZeroDivisionError):
+        run_workload(name, data, 4, n_starts=8, callback=lambda iteration, loss: 1 / 0)
