@@ -17,6 +17,7 @@ void multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accum
 
 void cross_multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accumulate) {
   constexpr Index depth = 512;
+  if (c.size() == 0) return;
   if (a.rows() == 0 && !accumulate) c.setZero();
   for (Index l = 0; l < a.rows(); l += depth) {
     kernels->f64.at_b({c.rows(), c.cols(), std::min(depth, a.rows() - l), a.data() + l,

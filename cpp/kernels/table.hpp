@@ -95,6 +95,8 @@ struct Standardize {
   double *sums, *squares;
 };
 
+struct SolverKernels;
+
 struct Kernels {
   ProductKernels<float> f32;
   ProductKernels<double> f64;
@@ -115,6 +117,8 @@ struct Kernels {
   double (*read_as)(Reading, double gain, Index m, Index n, const double* block, Index ld,
                     double* model, Index ld_model);
   void (*standardize)(const Standardize&);
+
+  const SolverKernels* solvers;
 };
 
 // The table in use. Set once, at import.
