@@ -1,27 +1,41 @@
 #include "bindings/arrays.hpp"
+#include "bindings/table_source.hpp"
+#include "dense/correlations.hpp"
+#include "dense/large.hpp"
 #include "dense/signs.hpp"
+#include "dense/svd.hpp"
+#include "dense/tridiagonal.hpp"
 #include "linalg/cholesky.hpp"
 #include "linalg/leading_eigen.hpp"
 #include "linalg/trace.hpp"
 #include "linalg/unit_regression.hpp"
+#include "linalg/well_posed.hpp"
 
 namespace lsfast {
 namespace {
 
+// Runs work(team) without the GIL.
+template <class Work>
+auto on_team(int n_threads, const Work& work) {
+  const auto team = make_team(n_threads);
+  const py::gil_scoped_release release;
+  return work(*team);
+}
+
 py::tuple minimize(double constant, Matrix linear, Factors left, Factors right, Matrix curvature,
-                   bool orthonormal, Index rank, double unit, const Factors& starts, Index n_starts,
-                   double tol, Index max_iter, std::uint64_t seed, int n_threads,
+                   Matrix least_curvature, bool orthonormal, Index rank, const Factors& starts,
+                   Index n_starts, double tol, Index max_iter, std::uint64_t seed, int n_threads,
                    py::handle callback) {
   const TraceProblem problem{constant,
                              std::move(linear),
                              std::move(left),
                              std::move(right),
                              std::move(curvature),
+                             std::move(least_curvature),
                              orthonormal,
                              rank};
   const auto team = make_team(n_threads);
   Race race(*team, to_callback(callback));
-  race.unit = unit;
   TraceFit fit = [&] {
     const py::gil_scoped_release release;
     return minimize_trace(problem, starts, n_starts, {tol, max_iter}, seed, race);
@@ -31,48 +45,107 @@ py::tuple minimize(double constant, Matrix linear, Factors left, Factors right, 
 
 // L with L L' = a, or the transpose of its inverse. None if the norm of a's inverse passes `limit`.
 std::optional<Matrix> cholesky_root(Matrix a, double limit, bool inverse, int n_threads) {
-  if (a.rows() != a.cols()) throw py::value_error("the matrix must be square");
+  require_shape(a.rows() == a.cols());
   const auto team = make_team(n_threads);
   const py::gil_scoped_release release;
   if (!(factor_by_panels(a, *team) < limit)) return {};
   return inverse ? transposed_inverse(a, *team) : std::move(a);
 }
 
-// To rounding, or None if that takes more than max_iter iterations.
-py::object leading_eigenvectors(const MatrixView& symmetric, Index rank, Index max_iter,
-                                int n_threads) {
+bool is_definite(Matrix symmetric, double shift, int n_threads) {
+  require_shape(symmetric.rows() == symmetric.cols());
+  symmetric.diagonal().array() += shift;
+  return on_team(n_threads, [&](Team& team) { return cholesky_by_panels(symmetric, team); });
+}
+
+// To rounding, or nothing if that takes more than max_iter iterations.
+std::optional<Spectrum> by_iteration(const MatrixView& symmetric, Index rank, Index max_iter,
+                                     Team& team) {
   const Index n = symmetric.rows();
-  if (symmetric.cols() != n || n < 3 * (rank + spare_dimensions)) {
-    throw py::value_error("the matrix must be square, and large beside the rank");
-  }
-  const auto team = make_team(n_threads);
-  const auto times = [&](const Matrix& v) {
-    constexpr Index band = 128;
-    Matrix image(n, v.cols());
-    team->run(ceil_div(n, band), 1.0 * n * n * v.cols(), [&](Index task) {
-      const Index first = task * band, rows = std::min(band, n - first);
-      cross_multiply(symmetric.middleCols(first, rows), v, image.middleRows(first, rows));
-    });
-    return image;
+  if (max_iter == 0 || n < 3 * (rank + spare_dimensions)) return {};
+  const double size = size_of(symmetric);
+  const auto times = [&](const Matrix& v) -> Matrix {
+    return cross_product(symmetric, v, team) / size;
   };
-  Race race(*team, {});
-  EigenFit fit = [&] {
-    const py::gil_scoped_release release;
-    return leading_eigen({times, Matrix(n, 0), Matrix(n, 0), rank, 0, {epsilon, max_iter}, 0},
-                         race);
-  }();
-  if (fit.report.ending != Ending::converged) return py::none();
-  return py::make_tuple(std::move(fit.spectrum.values), std::move(fit.spectrum.vectors));
+  Race race(team, {});
+  EigenFit fit =
+      leading_eigen({times, Matrix(n, 0), Matrix(n, 0), rank, 0, {epsilon, max_iter}, 0}, race);
+  if (fit.report.ending != Ending::converged) return {};
+  scale_columns(fit.spectrum.vectors, column_signs(fit.spectrum.vectors));
+  return Spectrum{fit.spectrum.values * size, std::move(fit.spectrum.vectors)};
+}
+
+std::pair<Vector, Matrix> leading_eigenvectors(const MatrixView& symmetric, Index rank,
+                                               Index max_iter, int n_threads) {
+  require_shape(symmetric.cols() == symmetric.rows() && 0 < rank && rank <= symmetric.rows());
+  const auto team = make_team(n_threads);
+  const py::gil_scoped_release release;
+  std::optional<Spectrum> found = by_iteration(symmetric, rank, max_iter, *team);
+  if (!found) found = leading_spectrum(symmetric, rank, *team);
+  return {std::move(found->values), std::move(found->vectors)};
+}
+
+// The largest entry of each left vector is positive.
+std::optional<std::tuple<Matrix, Vector, Matrix>> singular_vectors(const MatrixView& a, Index rank,
+                                                                   int n_threads) {
+  require_shape(0 < rank && rank <= std::min(a.rows(), a.cols()));
+  const auto team = make_team(n_threads);
+  const py::gil_scoped_release release;
+  std::optional<Svd> svd = leading_svd(a, rank, *team);
+  if (!svd) return {};
+  const Vector signs = column_signs(svd->left);
+  scale_columns(svd->left, signs), scale_columns(svd->right, signs);
+  return std::tuple(std::move(svd->left), std::move(svd->values), std::move(svd->right));
+}
+
+using Columns = py::array_t<double, py::array::f_style | py::array::forcecast>;
+
+std::optional<MatrixView> view_of(const std::optional<Columns>& side, Index n_rows) {
+  if (!side) return {};
+  require_shape(side->ndim() == 2 && side->shape(0) == n_rows);
+  return Matrix::Map(side->data(), n_rows, side->shape(1));
+}
+
+std::optional<std::pair<Matrix, double>> regress(const MatrixView& y,
+                                                 const std::optional<Columns>& left,
+                                                 const std::optional<Columns>& right, Index rank,
+                                                 int n_threads) {
+  const auto a = view_of(left, y.rows()), b = view_of(right, y.cols());
+  const auto team = make_team(n_threads);
+  const py::gil_scoped_release release;
+  auto fit = regress_if_well_posed(y, a ? &*a : nullptr, b ? &*b : nullptr, rank, *team);
+  if (!fit) return {};
+  return std::pair(std::move(fit->x), fit->loss);
 }
 
 }  // namespace
 
 void bind_linalg(py::module_& module) {
   module.def("minimize_trace", &minimize, "constant"_a, "linear"_a, "left"_a, "right"_a,
-             "curvature"_a, py::kw_only(), "orthonormal"_a, "rank"_a, "unit"_a, "starts"_a,
-             "n_starts"_a, "tol"_a, "max_iter"_a, "seed"_a, "n_threads"_a, "callback"_a);
+             "curvature"_a, "least_curvature"_a, py::kw_only(), "orthonormal"_a, "rank"_a,
+             "starts"_a, "n_starts"_a, "tol"_a, "max_iter"_a, "seed"_a, "n_threads"_a,
+             "callback"_a);
   module.def("cholesky_root", &cholesky_root);
   module.def("leading_eigenvectors", &leading_eigenvectors);
+  module.def("singular_vectors", &singular_vectors);
+  module.def("regress_if_well_posed", &regress);
+  module.def("to_correlations", [](const MatrixView& covariances, double tolerance) {
+    require_shape(covariances.rows() == covariances.cols());
+    const py::gil_scoped_release release;
+    return to_correlations(covariances, tolerance);
+  });
+  module.def("is_definite", &is_definite);
+  module.def("cross_product", [](const MatrixView& a, const MatrixView& b, int n_threads) {
+    require_shape(a.rows() == b.rows());
+    return on_team(n_threads, [&](Team& team) { return cross_product(a, b, team); });
+  });
+  module.def("residual_squares", [](const MatrixView& y, const MatrixView& a, const Matrix& x,
+                                    int n_threads) {
+    require_shape(y.rows() == a.rows() && a.cols() == x.rows() && x.cols() == y.cols());
+    return on_team(n_threads, [&](Team& team) { return residual_squares(y, a, x, team); });
+  });
+  module.def("sum_of_squares", [](const MatrixView& a) { return column_dots(a, a).sum(); });
+  module.def("largest_entry", &largest_entry);
   module.def("column_signs", &column_signs);
   module.def("diagonal_unit_regression", &diagonal_unit_regression);
 }

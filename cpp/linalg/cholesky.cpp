@@ -9,7 +9,7 @@
 namespace lsfast {
 namespace {
 
-constexpr Index panel = 48, band = 192;
+constexpr Index panel = 24, band = 192;
 
 // Subtracts from rows first to end of the panel at column j what the columns before it explain.
 // With `upper`, those columns are known to be zero below the diagonal.
@@ -24,33 +24,48 @@ void eliminate(Matrix& x, const Matrix& lower, Index j, Index first, Index end, 
   });
 }
 
+// Column by column, once the earlier panels have been eliminated.
+bool factor_panel(MatrixSpan x) {
+  Vector negated(x.cols());
+  for (Index c = 0; c < x.cols(); ++c) {
+    negated.head(c) = -x.row(c).head(c);
+    const Index rows = x.rows() - c;
+    multiply(x.block(c, 0, rows, c), negated.head(c), x.col(c).tail(rows), true);
+    if (!(x(c, c) > 0)) return false;
+    x.col(c).tail(rows) *= 1 / std::sqrt(x(c, c));
+  }
+  return true;
+}
+
 // x = x corner^-T, for a lower triangular corner.
 void divide(MatrixSpan x, const MatrixView& corner) {
+  const Matrix negated = -corner.transpose();
   for (Index c = 0; c < x.cols(); ++c) {
-    const Matrix negated = -corner.row(c).head(c).transpose();
-    multiply(x.leftCols(c), negated, x.middleCols(c, 1), true);
-    x.col(c) /= corner(c, c);
+    multiply(x.leftCols(c), negated.col(c).head(c), x.middleCols(c, 1), true);
+    x.col(c) *= 1 / corner(c, c);
   }
 }
 
 }  // namespace
 
-double factor_by_panels(Matrix& a, Team& team) {
+bool cholesky_by_panels(Matrix& a, Team& team) {
   const Index n = a.rows();
   for (Index j = 0; j < n; j += panel) {
     const Index width = std::min(panel, n - j);
     if (j > 0) eliminate(a, a, j, j, n, false, team);
-    Matrix corner = a.block(j, j, width, width);
-    if (!cholesky(corner, width, 0)) return std::numeric_limits<double>::infinity();
-    a.block(j, j, width, width) = corner;
-    if (j + width < n) divide(a.block(j + width, j, n - j - width, width), corner);
+    if (!factor_panel(a.block(j, j, n - j, width))) return false;
   }
   a.triangularView<Eigen::StrictlyUpper>().setZero();
+  return true;
+}
+
+double factor_by_panels(Matrix& a, Team& team) {
+  if (!cholesky_by_panels(a, team)) return std::numeric_limits<double>::infinity();
   // Inverse iteration
-  Matrix x = Random(0).centred(n, 1);
+  Matrix x = Random(0).centred(a.rows(), 1);
   for (int step = 0; step < 3; ++step) {
     x /= x.norm();
-    cholesky_solve(a, n, x.data());
+    cholesky_solve(a, a.rows(), x.data());
   }
   return x.norm();
 }

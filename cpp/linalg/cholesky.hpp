@@ -7,8 +7,10 @@
 
 namespace lsfast {
 
-// Overwrites `a` with L, where a = L L', and returns an estimate from below of the norm of a's
-// inverse. That is infinite, and L unfinished, if `a` is not positive definite.
+// Overwrites `a` with L, where a = L L'. Fails, with L unfinished, unless `a` is positive definite.
+bool cholesky_by_panels(Matrix& a, Team& team);
+
+// The same, but returns an estimate from below of the norm of a's inverse, infinite on failure.
 double factor_by_panels(Matrix& a, Team& team);
 
 // The transpose of L's inverse.

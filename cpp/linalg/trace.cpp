@@ -78,6 +78,12 @@ class TraceDescent final : public Descent {
   TraceDescent(const TraceProblem& problem, Matrix start, Stopping stopping, Team& team)
       : Descent(stopping), at(problem, std::move(start)), problem_(problem), team_(team) {}
 
+  bool is_global() const {
+    if (ending != Ending::converged || problem_.least_curvature.size() == 0) return false;
+    Matrix margin = problem_.least_curvature - multipliers(at.gradient);
+    return cholesky(margin, margin.rows(), 1e-6);
+  }
+
   Point at;
 
  private:
@@ -174,6 +180,9 @@ TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, Index
     Matrix start = i < std::ssize(given) ? given[i] : random.fork().centred(p, q);
     starts.push_back(
         std::make_unique<TraceDescent>(problem, std::move(start), stopping, race.team));
+    if (i > 0 || stopping.tol == 0) continue;
+    race.run(starts, 0);
+    if (starts[0]->is_global()) break;
   }
   race.run(starts, 5e4 + 100.0 * p * q * (p + q));
   std::vector<double> losses;

@@ -20,6 +20,9 @@ struct TraceProblem {
   Matrix linear;        // L
   Factors left, right;  // B_j, C_j
   Matrix curvature;     // K
+  // Unless empty, a J with tr W'H(W) >= tr W J W' for all W. A stationary X with gradient X S is
+  // the global minimum if J - S is positive definite, and no other start is then needed.
+  Matrix least_curvature;
   bool orthonormal;
   Index rank;  // If positive, the only constraint. K is then a multiple of the identity.
 };

@@ -1,6 +1,7 @@
 """Means, spreads and correlations: from one pass over a table, or from a given matrix."""
 
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
@@ -88,22 +89,29 @@ def given_moments(table: Table) -> Moments:
             f"but its shape is {(table.n_rows, table.n_columns)}"
         )
     check_products_fit(table.n_columns, table)
+    # A contiguous array is read in place: in C order as its mirror image, which is as good.
+    matrix = table.data[0] if isinstance(table.data, list) else np.empty(0)
+    if matrix.shape != (table.n_rows, table.n_columns) or not matrix.flags.forc:
+        matrix = table.to_array()
+    found = _core.to_correlations(matrix.T if matrix.flags.c_contiguous else matrix, _ROUNDING)
+    if found is None:
+        _refuse_covariances(table)
+    return Moments(np.zeros(table.n_rows), np.zeros(table.n_rows), *found)
+
+
+def _refuse_covariances(table: Table) -> NoReturn:
     find_bad_cell(table)
-    matrix = table.to_array()
+    matrix, name = table.to_array(), table.name
     if matrix.diagonal().min() < 0:
         column = table.column(int(matrix.diagonal().argmin()))
         raise ValueError(f"{name} gives {column} a negative variance")
-    spread, scaled = _as_correlations(matrix)
-    for excess, fault in (
-        (np.abs(scaled - scaled.T), "is not symmetric"),
-        (np.abs(scaled) - 1, "implies a correlation beyond 1"),
-    ):
-        if excess.max() > _ROUNDING:
-            i, j = divmod(int(excess.argmax()), len(matrix))
-            raise ValueError(f"{name} {fault} at index ({i}, {j})")
-    correlations = (scaled + scaled.T) / 2
-    np.fill_diagonal(correlations, spread > 0)
-    return Moments(np.zeros(len(matrix)), np.zeros(len(matrix)), spread, correlations)
+    with np.errstate(all="ignore"):
+        scaled = _as_correlations(matrix)[1]
+        excess, fault = np.abs(scaled - scaled.T), "is not symmetric"
+    if not excess.max() > _ROUNDING:
+        excess, fault = np.abs(scaled), "implies a correlation beyond 1"
+    i, j = divmod(int(excess.argmax()), len(matrix))
+    raise ValueError(f"{name} {fault} at index ({i}, {j})")
 
 
 def check_raw_data(table: Table) -> None:

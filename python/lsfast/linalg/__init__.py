@@ -7,7 +7,7 @@ from lsfast.linalg._forms import (
     max_linear_form,
     max_quadratic_form,
 )
-from lsfast.linalg._procrustes import ProcrustesSolution, Superimposition, procrustes, superimpose
+from lsfast.linalg._procrustes import ProcrustesSolution, procrustes
 from lsfast.linalg._regression import (
     LinearSolution,
     Solution,
@@ -16,6 +16,7 @@ from lsfast.linalg._regression import (
     unit_regression,
 )
 from lsfast.linalg._roots import inverse_sqrt, sqrt
+from lsfast.linalg._superimpose import Superimposition, superimpose
 from lsfast.linalg._trace import TraceMinimum, minimize_trace
 
 __all__ = [

@@ -1,15 +1,23 @@
 """Checks of the matrices that the framework takes."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
+from lsfast import _core
 from lsfast._data.checks import check_workspace
 from lsfast._data.frames import index_names, places_of
+from lsfast._data.iteration import check_threads
 from lsfast._data.tables import Table, as_table, check_paired, find_bad_cell
 from lsfast._types import Floats, Label
+from lsfast.linalg._scales import (
+    NEGLIGIBLE,
+    highest,
+    largest_entry,
+    normalized,
+    rescaled,
+    sum_of_squares,
+)
+from lsfast.linalg._scales import size_of as size_of
 
 
 def dense(table: Table) -> Floats:
@@ -17,7 +25,7 @@ def dense(table: Table) -> Floats:
     if (size := table.n_rows * table.n_columns) > 10**6:
         check_workspace(5 * size, f"{table.name} of shape {(table.n_rows, table.n_columns)}")
     matrix = table.to_array()
-    if not np.isfinite(matrix).all():
+    if not math.isfinite(largest_entry(matrix)):
         find_bad_cell(table)
     return matrix
 
@@ -34,15 +42,9 @@ def as_square(value: object, name: str) -> Floats:
     return matrix
 
 
-def size_of(matrix: Floats) -> float:
-    """A power of two near the largest entry. Dividing by it is exact, and makes squares safe."""
-    return float(np.ldexp(0.5, np.frexp(max(matrix.max(), -matrix.min()))[1]))
-
-
-def largest_size(products: Iterable[tuple[Floats, ...]]) -> float:
-    """The size of the largest of some products of matrices. A zero product has no say."""
-    nonzero = (factors for factors in products if all(map(np.any, factors)))
-    return max((math.prod(map(size_of, factors)) for factors in nonzero), default=0) or 1.0
+def threads_for(matrix: Floats) -> int:
+    """Asking for the default takes longer than the work on a small matrix."""
+    return 1 if matrix.size < 2000 else check_threads(None)
 
 
 def order_for(table: Table, labels: tuple[Label, ...] | None, name: str) -> list[int] | slice:
@@ -53,7 +55,7 @@ def order_for(table: Table, labels: tuple[Label, ...] | None, name: str) -> list
     return places_of(labels, names, name, "variable", table.name)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Problem:
     """The minimisation of ``|left @ x @ right.T - target|^2``. None is an identity matrix."""
 
@@ -87,10 +89,33 @@ class Problem:
             columns if self.right is None else self.right.shape[1],
         )
 
+    def balanced(self) -> tuple["Problem", float]:
+        """For an ``x`` of unit size: the problem with matrices of ordinary size.
+
+        Its residuals must be multiplied by the power of two that comes with it.
+        """
+        target, target_power = normalized(self.target)
+        left, left_power = (None, 0.0) if self.left is None else normalized(self.left)
+        right, right_power = (None, 0.0) if self.right is None else normalized(self.right)
+        if not (target_power or left_power or right_power):
+            return self, 0
+        power = highest(target_power, left_power + right_power)
+        share = max(left_power + right_power - power, NEGLIGIBLE)
+        if left is not None:
+            left = rescaled(left, share)
+        elif right is not None:
+            right = rescaled(right, share)
+        else:
+            return self, 0
+        target = rescaled(target, max(target_power - power, NEGLIGIBLE))
+        return Problem(target, left, right, self.is_vector), power
+
     def loss(self, x: Floats) -> float:
-        fitted = x if self.left is None else self.left @ x
-        residuals = (fitted if self.right is None else fitted @ self.right.T) - self.target
-        return float(np.vdot(residuals, residuals))
+        """Infinite if it is beyond the range of float64."""
+        factor = x if self.right is None else x @ self.right.T
+        if self.left is None:
+            return sum_of_squares(factor - self.target)
+        return _core.residual_squares(self.target, self.left, factor, threads_for(self.left))
 
     def shaped(self, x: Floats) -> Floats:
         """A vector for a vector."""

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._data.checks import check_flag, check_integer
-from lsfast._data.iteration import check_threads
 from lsfast._data.tables import as_table
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_matrix, as_square, dense, size_of
+from lsfast.linalg._arguments import as_matrix, as_square, dense, threads_for
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,11 +57,16 @@ def max_linear_form(Y: ArrayLike, *, centered: bool = False) -> Maximum:
     if centered:
         # Solving among the contrasts keeps x centred even where Y lacks full rank.
         matrix = _swap_mean_with_first_row(matrix)[1:]
-    left, terms, right = np.linalg.svd(matrix, full_matrices=False)
-    x = left @ right
+    x, terms = polar(matrix)
     if centered:
         x = _swap_mean_with_first_row(np.vstack([np.zeros(table.n_columns), x]))
-    return Maximum(x=x[:, 0] if table.is_vector else x, value=float(terms.sum()), terms=terms)
+    return Maximum(x=x[:, 0] if table.is_vector else x, value=sum(terms.tolist()), terms=terms)
+
+
+def polar(matrix: Floats) -> tuple[Floats, Floats]:
+    """The nearest matrix with orthonormal columns, and the singular values."""
+    left, values, right = singular_vectors(matrix, matrix.shape[1])
+    return left.dot(right.T), values
 
 
 def _swap_mean_with_first_row(matrix: Floats) -> Floats:
@@ -87,7 +91,7 @@ def max_quadratic_form(A: ArrayLike, rank: int = 1) -> Maximum:
     matrix = as_square(A, "A")
     rank = check_integer(rank, "rank", least=1, most=len(matrix))
     matrix *= 0.5
-    return symmetric_maximum(matrix + matrix.T, rank, check_threads(None))
+    return symmetric_maximum(matrix + matrix.T, rank, threads_for(matrix))
 
 
 def worth_iterating(order: int, rank: int) -> bool:
@@ -97,18 +101,21 @@ def worth_iterating(order: int, rank: int) -> bool:
 
 def symmetric_maximum(matrix: Floats, rank: int, threads: int) -> Maximum:
     """:func:`max_quadratic_form` for a symmetric matrix that needs no checking."""
-    found = None
-    if worth_iterating(len(matrix), rank):
-        size = size_of(matrix)
-        # Past this many iterations, the whole decomposition would have been cheaper.
-        budget = 50 + len(matrix) // (rank + 2)
-        found = _core.leading_eigenvectors((matrix / size).T, rank, budget, threads)
-    if found is None:
-        values, vectors = np.linalg.eigh(matrix)
-        terms, x = values[::-1][:rank].copy(), vectors[:, ::-1][:, :rank]
-    else:
-        terms, x = found[0] * size, found[1]
-    return Maximum(x=x * _core.column_signs(x), value=float(terms.sum()), terms=terms)
+    terms, x = eigenvectors(matrix, rank, threads)
+    return Maximum(x=x, value=sum(terms.tolist()), terms=terms)
+
+
+def eigenvectors(symmetric: Floats, rank: int, threads: int) -> tuple[Floats, Floats]:
+    """The largest eigenvalues, and their vectors, each with its largest entry positive."""
+    order = len(symmetric)
+    if order <= 32 or 5 * rank <= order:
+        # Past this many iterations, the tridiagonal form would have been cheaper.
+        budget = order // (rank + 2) // 3 if worth_iterating(order, rank) else 0
+        columns = symmetric.T if symmetric.flags.c_contiguous else symmetric
+        return _core.leading_eigenvectors(columns, rank, budget, threads)
+    values, vectors = np.linalg.eigh(symmetric)
+    x = vectors[:, ::-1][:, :rank]
+    return values[::-1][:rank].copy(), x * _core.column_signs(x)
 
 
 def max_bilinear_form(A: ArrayLike, rank: int = 1) -> BilinearMaximum:
@@ -127,8 +134,14 @@ def max_bilinear_form(A: ArrayLike, rank: int = 1) -> BilinearMaximum:
 
 def bilinear_maximum(matrix: Floats, rank: int) -> BilinearMaximum:
     """:func:`max_bilinear_form` for a matrix that needs no checking."""
+    x, terms, y = singular_vectors(matrix, rank)
+    return BilinearMaximum(x=x, y=y, value=sum(terms.tolist()), terms=terms)
+
+
+def singular_vectors(matrix: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+    """The leading left vectors, each with its largest entry positive, values and right vectors."""
+    if (found := _core.singular_vectors(matrix, rank, threads_for(matrix))) is not None:
+        return found
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    signs, terms = _core.column_signs(left[:, :rank]), values[:rank]
-    return BilinearMaximum(
-        x=left[:, :rank] * signs, y=right[:rank].T * signs, value=float(terms.sum()), terms=terms
-    )
+    signs = _core.column_signs(left[:, :rank])
+    return left[:, :rank] * signs, values[:rank], right[:rank].T * signs

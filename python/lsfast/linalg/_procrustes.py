@@ -1,20 +1,21 @@
-"""Matrix regression with orthonormal columns, and the matching of two configurations."""
+"""Matrix regression with orthonormal columns."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast._data.checks import check_flag
+from lsfast import _core
 from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
-from lsfast._data.tables import as_table, check_paired, new_table
-from lsfast._results.base import IterativeResult, Result, closed_form_report, iterative_fields
+from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
 from lsfast._results.parts import Axis, Parts, parts_of
-from lsfast._types import Callback, Floats, Label, Seed
-from lsfast.linalg._arguments import Problem, dense, largest_size, size_of
-from lsfast.linalg._forms import max_bilinear_form, max_linear_form
+from lsfast._types import Callback, Floats, Seed
+from lsfast.linalg._arguments import Problem
+from lsfast.linalg._forms import polar
 from lsfast.linalg._regression import solve_linear, unit_minimiser
+from lsfast.linalg._scales import normalized, rescaled, sum_of_squares
 from lsfast.linalg._trace import DEFAULT_STARTS, descend, given_start
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def procrustes(
             f"x would have shape {(p, q)}, too wide for orthonormal columns; "
             "for orthonormal rows, transpose Y and swap left and right"
         )
-    scaled, size = _of_unit_size(problem)
+    balanced, power = problem.balanced()
     with iteration_options(
         n_starts=check_starts(n_starts, init is not None, DEFAULT_STARTS),
         max_iter=max_iter,
@@ -82,116 +83,41 @@ def procrustes(
         callback=callback,
     ) as options:
         start = None if init is None else given_start(init, (p, q))
-        x, report = _solve(scaled, size, start, options)
-    loss, total = problem.loss(x), float(np.sum(scaled.target**2))
-    report = report or closed_form_report(loss)
-    # The iteration finds its losses as differences. The residuals give a more accurate one.
-    report["history"] = np.maximum(report["history"] + (loss - report["loss"]), loss)
-    report["start_losses"] = np.maximum(report["start_losses"] + (loss - report["loss"]), loss)
-    report["loss"], report["explained"] = loss, 1 - scaled.loss(x) / total if total else 0.0
+        x, report = _solve(balanced, power, start, options)
+    rest = balanced.loss(x)
+    loss = rescaled(rest, 2 * power)
+    if report is None:
+        report = closed_form_report(loss)
+    else:
+        # The iteration finds its losses as differences. The residuals give a more accurate one.
+        shift = loss - report["loss"] if math.isfinite(report["loss"]) else 0
+        report["loss"], report["history"] = loss, np.maximum(report["history"] + shift, loss)
+        report["start_losses"] = np.maximum(report["start_losses"] + shift, loss)
+    target, target_power = normalized(problem.target)
+    total = sum_of_squares(target)
+    report["explained"] = 1 - rescaled(rest / total, 2 * (power - target_power)) if total else 0.0
     return ProcrustesSolution(x=problem.shaped(x), **iterative_fields(report, tol))
 
 
-def _of_unit_size(problem: Problem) -> tuple[Problem, float]:
-    """The same problem with its residuals divided by a size, and that size."""
-    left, right = problem.left, problem.right
-    if left is None:
-        return problem, 1.0
-    right_size = 1.0 if right is None else size_of(right)
-    size = largest_size([(problem.target,), (left,) if right is None else (left, right)])
-    right = None if right is None else right / right_size
-    target, left = problem.target / size, left * (right_size / size)
-    return replace(problem, target=target, left=left, right=right), size
-
-
 def _solve(
-    problem: Problem, size: float, start: Floats | None, options: IterationOptions
+    problem: Problem, power: float, start: Floats | None, options: IterationOptions
 ) -> tuple[Floats, "Report | None"]:
     Y, A, B = problem.target, problem.left, problem.right
-    p, q = problem.shape
+    (p, q), threads = problem.shape, options["n_threads"]
     target = Y if B is None else Y @ B
-    cross = target if A is None else A.T @ target
+    cross = target if A is None else _core.cross_product(A, target, threads)
     if A is None or (B is None and p == q):
         # The quadratic term is constant, which leaves a linear form.
-        return max_linear_form(cross).x, None
+        return polar(cross)[0], None
     if q == 1:
         length = 1.0 if B is None else float(np.linalg.norm(B))
         return unit_minimiser(A * length, target / (length or 1)), None
-    if start is None:
-        starts = [matrix / size_of(matrix) for matrix in (cross, solve_linear(problem, None).x)]
-    else:
-        starts = [start]
-    terms = [(A.T @ A, np.eye(q) if B is None else B.T @ B)]
-    return descend(float(np.sum(Y**2)), -2 * cross, terms, 1 / size, starts, options)
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Superimposition(Result):
-    """The map ``scale * X @ rotation + translation`` that brings X closest to Y."""
-
-    rotation: Floats
-    scale: float
-    translation: Floats
-    names: tuple[Label, ...] | None
-    """The names of the columns of X, if it was a frame."""
-
-    def transform(self, new: ArrayLike) -> Floats:
-        """Move new points in the same way."""
-        points = dense(new_table(new, self.names, len(self.rotation)))
-        return self.scale * points @ self.rotation + self.translation
-
-    def _parts(self) -> Parts:
-        x, y = Axis("x_variable", self.names), Axis("y_variable")
-        return parts_of(self, scale=(), translation=(y,), rotation=(x, y))
-
-
-def superimpose(
-    X: ArrayLike, Y: ArrayLike, *, scale: bool = True, reflection: bool = True
-) -> Superimposition:
-    """Move the points in the rows of ``X`` onto those of ``Y``.
-
-    Minimises ``|s X T + t - Y|^2`` over a translation ``t``, an orthonormal ``T`` and, with
-    ``scale``, a factor ``s >= 0``. Without ``reflection``, ``det T = 1``. ``explained`` is a
-    share of the centred ``Y``.
-
-    Examples
-    --------
-    >>> round(superimpose([[0, 0], [1, 0], [0, 1]], [[5, 5], [5, 7], [3, 5]]).scale, 9)
-    2.0
-    """
-    tables = as_table(X, "X"), as_table(Y, "Y")
-    check_paired(*tables)
-    order = tables[0].n_columns
-    if tables[1].n_columns != order:
-        raise ValueError(f"X has {order} columns, but Y has {tables[1].n_columns}")
-    scale, reflection = check_flag(scale, "scale"), check_flag(reflection, "reflection")
-    (x, x_mean, x_size), (y, y_mean, y_size) = (_centered(dense(table)) for table in tables)
-    best = max_bilinear_form(x.T @ y, order)
-    signs = np.ones(order)
-    if not reflection and np.linalg.det(best.x @ best.y.T) < 0:
-        signs[-1] = -1  # The direction that costs least.
-    rotation = best.x * signs @ best.y.T
-    factor, squares = 1.0, float(np.vdot(x, x))
-    if scale and squares:
-        factor = max(float(best.terms @ signs), 0) / squares * y_size / x_size
-    residuals = x @ (rotation * (factor * x_size / y_size)) - y
-    rest, total = float(np.vdot(residuals, residuals)), float(np.vdot(y, y))
-    return Superimposition(
-        rotation=rotation,
-        scale=factor,
-        translation=y_mean - factor * x_mean @ rotation,
-        names=tables[0].names,
-        loss=rest * y_size * y_size,
-        explained=1 - rest / total if total else float(rest == 0),
-    )
-
-
-def _centered(points: Floats) -> tuple[Floats, Floats, float]:
-    """The points less their mean and over a size, that mean and that size. Works in place."""
-    origin = points[0].copy()
-    points -= origin
-    mean = points.mean(axis=0)
-    points -= mean
-    size = size_of(points)
-    points /= size
-    return points, origin + mean, size
+    given = [cross, solve_linear(problem, None).x] if start is None else [start]
+    starts = [normalized(matrix)[0] for matrix in given]
+    products = _core.cross_product(A, A, threads)
+    terms = [((products + products.T) / 2, np.eye(q) if B is None else B.T @ B)]
+    x, report = descend(sum_of_squares(Y), -2 * cross, terms, 2 * power, starts, options)
+    if B is None:
+        # Turning x within its span changes only the linear term, however small that is.
+        x = x @ polar(x.T @ cross)[0]
+    return x, report

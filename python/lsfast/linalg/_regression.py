@@ -9,9 +9,10 @@ from lsfast import _core
 from lsfast._data.checks import check_integer
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import Problem, size_of
-from lsfast.linalg._forms import max_bilinear_form
+from lsfast.linalg._arguments import Problem, threads_for
+from lsfast.linalg._forms import singular_vectors
 from lsfast.linalg._range import Range
+from lsfast.linalg._scales import check_in_range, rescaled
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -19,7 +20,9 @@ class Solution(Frozen):
     """A minimum of ``|left @ x @ right.T - Y|^2``."""
 
     x: Floats
+    """The minimiser; a vector if ``Y`` is one."""
     loss: float
+    """The minimum."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +30,9 @@ class LinearSolution(Solution):
     """A global minimum. It is the one of least norm if a rank falls short of the columns."""
 
     left_rank: int
+    """The rank of ``left``, judged on columns of unit length."""
     right_rank: int
+    """The same for ``right``."""
 
 
 def least_squares(
@@ -60,19 +65,42 @@ def reduced_rank(
 
 
 def solve_linear(problem: Problem, rank: int | None) -> LinearSolution:
-    # In orthonormal bases for both sides, the regression is the fitting of one matrix.
-    left, right = (None if side is None else Range(side) for side in (problem.left, problem.right))
-    x = problem.target if left is None else left.basis.T @ problem.target
+    Y, A, B, ranks = problem.target, problem.left, problem.right, problem.shape
+    rank = rank or min(ranks)
+    if found := _core.regress_if_well_posed(Y, A, B, rank, threads_for(Y if A is None else A)):
+        x, loss = found
+    else:
+        x, loss, ranks = _solve_in_bases(Y, A, B, rank)
+    return LinearSolution(x=problem.shaped(x), loss=loss, left_rank=ranks[0], right_rank=ranks[1])
+
+
+def _solve_in_bases(
+    Y: Floats, A: Floats | None, B: Floats | None, rank: int
+) -> tuple[Floats, float, tuple[int, int]]:
+    """In orthonormal bases for both sides, the regression is the fitting of one matrix."""
+    n_rows = len(Y)
+    if A is not None and Y.shape[1] <= 2 * (p := A.shape[1]) < n_rows / 3:
+        # The triangle of both has the same residuals' lengths, and spares a tall basis.
+        triangle = np.asarray(np.linalg.qr(np.hstack([A, Y]), mode="r"))
+        A, Y = triangle[:, :p], triangle[:, p:]
+    left = None if A is None else Range(A, n_rows=n_rows)
+    right = None if B is None else Range(B)
+    x = Y if left is None else left.basis.T @ Y
     x = x if right is None else x @ right.basis
-    left_rank, right_rank = x.shape
-    if rank is not None and rank < min(x.shape):
-        best = max_bilinear_form(x, rank)
-        x = best.x * best.terms @ best.y.T
-    x = x if left is None else left.solve(x)
-    x = x if right is None else right.solve(x.T).T
-    return LinearSolution(
-        x=problem.shaped(x), loss=problem.loss(x), left_rank=left_rank, right_rank=right_rank
-    )
+    ranks = len(x), len(x.T)
+    if rank < min(ranks):
+        u, values, v = singular_vectors(x, rank)
+        x = u * values @ v.T
+    x = x if left is None else left.solve_times_lengths(x)
+    x = x if right is None else right.solve_times_lengths(x.T).T
+    a, b = (np.ones(1) if side is None else side.lengths for side in (left, right))
+    loss = Problem(Y, None if A is None else A / a, None if B is None else B / b, False).loss(x)
+    # The quotient by either side's lengths alone may be out of range.
+    (a, a_powers), (b, b_powers) = np.frexp(a[:, None]), np.frexp(b)
+    with np.errstate(over="ignore", under="ignore"):
+        x = np.ldexp(x / a / b, -a_powers - b_powers)
+    check_in_range(x, "x", "Y, left or right")
+    return x, loss, ranks
 
 
 def unit_regression(y: ArrayLike, *, left: ArrayLike | None = None) -> Solution:
@@ -86,20 +114,18 @@ def unit_regression(y: ArrayLike, *, left: ArrayLike | None = None) -> Solution:
     problem = Problem.of(y, left, None, "y")
     if problem.target.shape[1] > 1:
         raise ValueError(f"y must be a vector, but its shape is {problem.target.shape}")
+    problem, power = problem.balanced()
     x = unit_minimiser(problem.left, problem.target)
-    return Solution(x=problem.shaped(x), loss=problem.loss(x))
+    return Solution(x=problem.shaped(x), loss=rescaled(problem.loss(x), 2 * power))
 
 
 def unit_minimiser(A: Floats | None, y: Floats) -> Floats:
-    """The column of unit length that minimises ``|A x - y|``."""
+    """The column of unit length that minimises ``|A x - y|``, for a balanced problem."""
     if A is None:
         return _core.diagonal_unit_regression(np.zeros(len(y)), y[:, 0])[:, None]
     if len(A) < A.shape[1]:
         # One row of zeros brings in one direction of the null space, which is all that can help.
         A, y = np.vstack([A, np.zeros(A.shape[1])]), np.vstack([y, [0]])
-    size = size_of(A)
-    svd = max_bilinear_form(A / size, min(A.shape))
-    d = svd.terms
-    common = max(size, size_of(y))
-    gaps = (d - d[-1]) * (d + d[-1]) * (size / common)
-    return svd.y @ _core.diagonal_unit_regression(gaps, d * (y[:, 0] @ svd.x / common))[:, None]
+    left, d, right = singular_vectors(A, min(A.shape))
+    gaps = (d - d[-1]) * (d + d[-1])
+    return right @ _core.diagonal_unit_regression(gaps, d * (y[:, 0] @ left))[:, None]

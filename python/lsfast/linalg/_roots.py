@@ -5,9 +5,10 @@ from numpy.typing import ArrayLike
 
 from lsfast._data.checks import check_nonnegative
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_square
-from lsfast.linalg._forms import max_quadratic_form
+from lsfast.linalg._arguments import as_square, threads_for
+from lsfast.linalg._forms import eigenvectors
 from lsfast.linalg._range import EPSILON
+from lsfast.linalg._scales import largest_entry
 
 # Asymmetry and negative eigenvalues up to this share of the largest pass for rounding.
 _ROUNDING = 1e-6
@@ -19,17 +20,20 @@ def gramian_spectrum(
     """The eigenvalues, descending and exactly 0 where negligible, and the eigenvectors."""
     matrix = as_square(A, name)
     cutoff = 8 * len(matrix) * EPSILON if rtol is None else check_nonnegative(rtol, rtol_name)
-    if np.abs(matrix - matrix.T).max() > _ROUNDING * np.abs(matrix).max():
-        raise ValueError(f"{name} must be symmetric")
-    spectrum = max_quadratic_form(matrix, len(matrix))
-    values = spectrum.terms
-    if values[-1] < -max(_ROUNDING, cutoff) * values[0]:
+    if asymmetry := largest_entry(skew := matrix.T - matrix):
+        if asymmetry > _ROUNDING * largest_entry(matrix):
+            raise ValueError(f"{name} must be symmetric")
+        matrix += skew / 2
+    values, vectors = eigenvectors(matrix, len(matrix), threads_for(matrix))
+    largest, least = values.item(0), values.item(-1)
+    if least < -max(_ROUNDING, cutoff) * largest:
         raise ValueError(
-            f"{name} must be positive semidefinite, but it has the eigenvalue {values[-1]:.3g}"
+            f"{name} must be positive semidefinite, but it has the eigenvalue {least:.3g}"
         )
     # A negative eigenvalue shows how large the rounding errors are.
-    floor = max(cutoff * values[0], -4 * values[-1] if rtol is None else 0)
-    return np.where(values > floor, values, 0), spectrum.x
+    if least <= (floor := max(cutoff * largest, -4 * least if rtol is None else 0)):
+        values[values <= floor] = 0
+    return values, vectors
 
 
 def sqrt(A: ArrayLike, *, rtol: float | None = None) -> Floats:
@@ -44,12 +48,14 @@ def sqrt(A: ArrayLike, *, rtol: float | None = None) -> Floats:
            [0.48, 1.36]])
     """
     values, vectors = gramian_spectrum(A, "A", rtol)
-    half = vectors * values**0.25
-    return half @ half.T
+    vectors *= values**0.25
+    return vectors @ vectors.T
 
 
 def inverse_sqrt(A: ArrayLike, *, rtol: float | None = None) -> Floats:
     """The Moore-Penrose inverse of :func:`sqrt`, which takes the same ``rtol``."""
     values, vectors = gramian_spectrum(A, "A", rtol)
-    half = vectors[:, values > 0] * values[values > 0] ** -0.25
-    return half @ half.T
+    if not values[-1]:
+        values[values == 0] = np.inf
+    vectors *= values**-0.25
+    return vectors @ vectors.T

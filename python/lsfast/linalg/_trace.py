@@ -1,5 +1,6 @@
 """General trace functions under constraints, by majorization."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -13,8 +14,18 @@ from lsfast._data.checks import check_choice, check_integer, check_workspace
 from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._results.base import Frozen, iterative_fields
 from lsfast._types import Callback, Floats, Seed
-from lsfast.linalg._arguments import as_matrix, largest_size, size_of
+from lsfast.linalg._arguments import as_matrix
 from lsfast.linalg._range import EPSILON
+from lsfast.linalg._scales import (
+    NEGLIGIBLE,
+    Value,
+    check_in_range,
+    highest,
+    normalized,
+    rescaled,
+    size_of,
+    sum_of_squares,
+)
 
 if TYPE_CHECKING:
     from lsfast._core import Report
@@ -27,8 +38,11 @@ class TraceMinimum(Frozen):
     """The lowest of the local minima that the starts reached."""
 
     x: Floats
+    """The minimiser."""
     value: float
+    """The trace function at ``x``."""
     converged: bool
+    """Whether the stopping rule was met."""
     history: Floats
     """The value after each iteration of the winning start."""
     start_losses: Floats
@@ -89,20 +103,28 @@ def minimize_trace(
     orthonormal = constraint == "orthonormal"
     if orthonormal and q > p:
         raise ValueError(f"x would have shape {(p, q)}, too wide for orthonormal columns")
-    terms = list(zip(lefts, rights, strict=True))
-    terms = [(b / size_of(b), c * size_of(b)) for b, c in terms if b.any()]
-    start, x_size = -linear / size_of(linear), 1.0
+    linear, linear_power = normalized(linear)
+    terms, term_power = _in_common_units(lefts, rights)
+    start, x_power = -linear, 0.0
     if rank is not None:
         rank = check_integer(rank, "rank", least=1, most=min(p, q))
         # Nothing else fixes the size of x, so it is measured by the minimum at full rank.
         start = _free_minimum(linear, terms)
-        x_size = size_of(start)
-        start, linear = start / x_size, linear * x_size
-        terms = [(b, c * x_size * x_size) for b, c in terms]
+        size = size_of(start)
+        start, linear = start / size, linear / size
+        x_power = highest(linear_power - term_power) + math.log2(size)
+        power = term_power + 2 * x_power
+    else:
+        power = highest(linear_power, term_power)
+        linear = rescaled(linear, max(linear_power - power, NEGLIGIBLE))
+        terms = [(b, rescaled(c, max(term_power - power, NEGLIGIBLE))) for b, c in terms]
     if init is not None:
-        start = given_start(init, (p, q), x_size if rank else None)
-    size = largest_size([(linear,), *terms])
-    terms = [(b, c / size) for b, c in terms]
+        start = given_start(init, (p, q))
+        start = (
+            rescaled(start, min(-x_power, highest(-NEGLIGIBLE - normalized(start)[1])))
+            if rank
+            else normalized(start)[0]
+        )
     with iteration_options(
         n_starts=check_starts(n_starts, init is not None, DEFAULT_STARTS),
         max_iter=max_iter,
@@ -112,10 +134,9 @@ def minimize_trace(
         progress=progress,
         callback=callback,
     ) as options:
-        x, report = descend(
-            0, linear / size, terms, size**-0.5, [start], options, orthonormal, rank or 0
-        )
-    x = x * x_size
+        x, report = descend(0, linear, terms, power, [start], options, orthonormal, rank or 0)
+    x = rescaled(x, x_power)
+    check_in_range(x, "x", "A, B or C")
     fields = iterative_fields(report, tol)
     return TraceMinimum(
         x=x[:, 0] if array.ndim == 1 else x,
@@ -124,6 +145,16 @@ def minimize_trace(
         history=fields["history"],
         start_losses=fields["start_losses"],
     )
+
+
+def _in_common_units(
+    lefts: list[Floats], rights: list[Floats]
+) -> tuple[list[tuple[Floats, Floats]], float]:
+    """The nonzero terms, of which the largest has ordinary size, and their power of two."""
+    pairs = zip(map(normalized, lefts), map(normalized, rights), strict=True)
+    terms = [(b, c, i + j) for (b, i), (c, j) in pairs if i + j > -math.inf]
+    power = max((own for _, _, own in terms), default=-math.inf)
+    return [(b, rescaled(c, max(own - power, NEGLIGIBLE))) for b, c, own in terms], power
 
 
 def _free_minimum(linear: Floats, terms: Sequence[tuple[Floats, Floats]]) -> Floats:
@@ -150,44 +181,63 @@ def _square_matrices(value: object, name: str, order: int) -> list[Floats]:
     return [finite_matrix(value, name, (order, order))]
 
 
-def given_start(init: object, shape: tuple[int, int], size: float | None = None) -> Floats:
+def given_start(init: object, shape: tuple[int, int]) -> Floats:
     start = as_matrix(init.x if isinstance(init, Frozen) and hasattr(init, "x") else init, "init")
-    return finite_matrix(start, "init", shape) / (size or size_of(start))
+    return finite_matrix(start, "init", shape)
 
 
 def descend(
     constant: float,
     linear: Floats,
     terms: Sequence[tuple[Floats, Floats]],
-    unit: float,
+    power: float,
     starts: Sequence[Floats],
     options: IterationOptions,
     orthonormal: bool = True,
     rank: int = 0,
 ) -> tuple[Floats, "Report"]:
-    """Minimise ``constant + tr linear'x + sum tr B x C x'``, and report it over ``unit**2``."""
+    """Minimise ``constant + tr linear'x + sum tr B x C x'``, and report it times ``2**power``."""
     p, q = linear.shape
     check_workspace(3 * options["n_starts"] * p * q, f"n_starts={options['n_starts']}")
-    lefts, rights, curvature = [], [], np.zeros((q, q))
+    lefts, rights, (least, most) = [], [], np.zeros((2, q, q))
     for b, c in terms:
-        symmetric = np.array_equal(b, b.T) and np.array_equal(c, c.T)
+        symmetric = (b == b.T).all() and (c == c.T).all()
         lefts += [2 * b] if symmetric else [b, b.T]
         rights += [c] if symmetric else [c, c.T]
-        size = np.linalg.norm(c, 2)
-        if symmetric and orthonormal and np.linalg.eigvalsh(c)[0] >= -q * EPSILON * size:
-            # Koschat and Swayne's tighter bound: tr x C x' is constant, so B may be shifted.
-            curvature += 2 * np.linalg.eigvalsh(b)[-1] * c
-        else:
-            curvature += 2 * np.linalg.norm(b, 2) * size * np.eye(q)
-    return _core.minimize_trace(
-        constant,
+        bounds = _curvatures(b, c, symmetric and orthonormal)
+        least, most = least + bounds[0], most + bounds[1]
+    # More of the constant than the linear term can cancel would only hide gains in its rounding.
+    kept = min(constant, (q * sum_of_squares(linear)) ** 0.5)
+
+    def reported(value: Value) -> Value:
+        return rescaled(value + (constant - kept), power)
+
+    if callback := options["callback"]:
+        options = options | {
+            "callback": lambda iteration, loss: callback(iteration, reported(loss))
+        }
+    x, report = _core.minimize_trace(
+        kept,
         linear,
         lefts,
         rights,
-        curvature,
+        most,
+        np.empty((0, 0)) if rank else least,
         orthonormal=orthonormal,
         rank=rank,
-        unit=unit,
         starts=starts,
         **options,
     )
+    report["loss"], report["history"] = reported(report["loss"]), reported(report["history"])
+    report["start_losses"] = reported(report["start_losses"])
+    return x, report
+
+
+def _curvatures(b: Floats, c: Floats, shiftable: bool) -> tuple[Floats, Floats]:
+    """Matrices K for which ``tr W K W'`` bounds ``2 tr B W C W'``, from below and from above."""
+    if shiftable and (values := np.linalg.eigvalsh(c))[0] >= -len(c) * EPSILON * values[-1]:
+        # Koschat and Swayne's tighter bound: tr x C x' is constant, so B may be shifted.
+        values = np.linalg.eigvalsh(b)
+        return 2 * values[0] * c, 2 * values[-1] * c
+    most = 2 * np.linalg.norm(b, 2) * np.linalg.norm(c, 2) * np.eye(len(c))
+    return -most, most

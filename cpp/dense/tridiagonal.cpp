@@ -1,0 +1,206 @@
+#include "dense/tridiagonal.hpp"
+
+#include <cmath>
+#include <cstdint>
+
+#include "dense/large.hpp"
+#include "dense/signs.hpp"
+#include "kernels/solver_table.hpp"
+#include "runtime/random.hpp"
+
+namespace lsfast {
+namespace {
+
+double* on_cache_line(double* start) {
+  return start + -reinterpret_cast<std::uintptr_t>(start) % 64 / sizeof(double);
+}
+
+double dot(Index n, const double* a, const double* b) {
+  double sum;
+  kernels->column_dots(n, 1, a, 0, b, 0, &sum);
+  return sum;
+}
+
+// to = scale * from, or to += that
+void scaled(Index n, double scale, const double* from, double* to, bool accumulate) {
+  kernels->f64.scale_columns(n, 1, from, 0, &scale, to, 0, accumulate);
+}
+
+// Gaussian elimination with row exchanges on T - shift I. A pivot counts as at least epsilon.
+class ShiftedSystem {
+ public:
+  ShiftedSystem(const Vector& diagonal, const Vector& beside, double shift)
+      : rows_(diagonal.size()) {
+    const Index n = diagonal.size();
+    const auto after = [&](Index i) { return i + 1 < n ? beside(i + 1) : 0.0; };
+    double first = diagonal(0) - shift, second = after(0);
+    for (Index i = 0; i < n; ++i) {
+      if (std::abs(first) < epsilon) first = std::copysign(epsilon, first);
+      const double below = after(i), next = i + 1 < n ? diagonal(i + 1) - shift : 0;
+      if (std::abs(below) > std::abs(first)) {
+        rows_[i] = {1 / below, next, after(i + 1), first / below, true};
+        first = second - rows_[i].multiplier * next, second = -rows_[i].multiplier * after(i + 1);
+      } else {
+        rows_[i] = {1 / first, second, 0, below / first, false};
+        first = next - rows_[i].multiplier * second, second = after(i + 1);
+      }
+    }
+  }
+
+  void solve(double* x) const {
+    const Index n = std::ssize(rows_);
+    for (Index i = 0; i + 1 < n; ++i) {
+      if (rows_[i].exchanged) std::swap(x[i], x[i + 1]);
+      x[i + 1] -= rows_[i].multiplier * x[i];
+    }
+    double next = 0, after_next = 0;
+    for (Index i = n - 1; i >= 0; --i) {
+      const Row& row = rows_[i];
+      x[i] = (x[i] - row.third * after_next - row.second * next) * row.inverse_pivot;
+      after_next = std::exchange(next, x[i]);
+    }
+  }
+
+ private:
+  struct Row {
+    double inverse_pivot, second, third, multiplier;
+    bool exchanged;
+  };
+  std::vector<Row> rows_;
+};
+
+}  // namespace
+
+// The block that remains is the leading one, which stays aligned. With H = I - v v',
+// H A H = A - v w' - w v', and each such update shares its pass with the next product A v.
+Tridiagonal::Tridiagonal(const MatrixView& symmetric, Team& team)
+    : n_(symmetric.rows()),
+      ld_(padded(n_)),
+      team_(team),
+      storage_(Vector::Zero(ld_ * (ld_ + 4) + 8)),
+      reflections_(on_cache_line(storage_.data()), ld_, ld_ + 4),
+      diagonal_(n_),
+      beside_(Vector::Zero(n_)),
+      size_(size_of(symmetric)) {
+  auto& a = reflections_;
+  for (Index j = 0; j < n_; ++j) {
+    scaled(std::min(padded(j + 1), n_), 1 / size_, symmetric.col(j).data(), &a(0, j), false);
+  }
+  double *v = &a(0, ld_), *w = v + ld_, *next = w + ld_, *image = next + ld_;
+  for (Index m = n_ - 1; m >= 0; --m) {
+    if (m > 200) team.check_cancelled();
+    double* column = &a(0, m);
+    scaled(m + 1, -w[m], v, column, true), scaled(m + 1, -v[m], w, column, true);
+    diagonal_(m) = column[m];
+    if (m == 0) break;
+    double scale = 0;
+    if (const double squares = dot(m, column, column); squares > 1e-200) {
+      const double shift = std::copysign(std::sqrt(squares), column[m - 1]);
+      beside_(m) = -shift, column[m - 1] += shift;
+      scale = 1 / std::sqrt(shift * column[m - 1]);
+    }
+    scaled(m, scale, column, next, false), std::copy_n(next, m, column);
+    v[m] = w[m] = next[m] = 0;
+    kernels->solvers->reflect({padded(m), a.data(), ld_, v, w, next, image});
+    std::fill(image + m, image + padded(m), 0.0);
+    scaled(m, -0.5 * dot(m, next, image), next, image, true);
+    std::swap(v, next), std::swap(w, image);
+  }
+  const double bound = largest_entry(diagonal_) + 2 * largest_entry(beside_);
+  radius_ = bound > 0 ? std::ldexp(2.0, std::ilogb(bound)) : 0;
+  if (bound > 0) diagonal_ /= radius_, beside_ /= radius_;
+}
+
+// Lanes that would idle cut each interval in more places.
+Vector Tridiagonal::bisect(const std::vector<Index>& places) const {
+  const Index count = std::ssize(places), cuts = count <= 4 ? 7 : count <= 10 ? 3 : 1;
+  const Vector squares = beside_.cwiseAbs2();
+  Vector low = Vector::Constant(count, -1), shifts = Vector::Zero(padded(count * cuts));
+  Vector counts(shifts.size());
+  for (double step = 2.0 / (cuts + 1); step * (cuts + 1) > epsilon / 8; step /= cuts + 1) {
+    if (n_ > 200) team_.check_cancelled();
+    for (Index j = 0; j < count; ++j) {
+      for (Index c = 0; c < cuts; ++c) shifts(j * cuts + c) = low(j) + (c + 1) * step;
+    }
+    kernels->solvers->count_below(n_, diagonal_.data(), squares.data(), shifts.size(),
+                                  shifts.data(), counts.data());
+    for (Index j = 0; j < count; ++j) {
+      for (Index c = j * cuts; c < (j + 1) * cuts; ++c) {
+        low(j) = counts(c) <= places[j] ? shifts(c) : low(j);
+      }
+    }
+  }
+  return low;
+}
+
+Vector Tridiagonal::extreme_values(Index count) const {
+  std::vector<Index> places(count + 1);
+  for (Index j = 0; j < count; ++j) places[j] = n_ - 1 - j;
+  return size_ * (radius_ * bisect(places));
+}
+
+Matrix Tridiagonal::inverse_iteration(const Vector& values) const {
+  Matrix vectors = Random(0).centred(n_, values.size());
+  Vector overlap(values.size());
+  double shift = 2;
+  for (Index j = 0, first_close = 0; j < values.size(); ++j) {
+    if (n_ > 200) team_.check_cancelled();
+    // Equal shifts would favour one direction of a repeated eigenvalue.
+    shift = std::min(values(j), shift - 4 * epsilon);
+    while (values(first_close) > values(j) + 1e-3) ++first_close;
+    const ShiftedSystem system(diagonal_, beside_, shift);
+    auto x = vectors.col(j);
+    for (int step = 0, n_steps = first_close < j ? 3 : 2; step < n_steps; ++step) {
+      system.solve(x.data());
+      const Index n_earlier = step + 1 == n_steps ? j : j - first_close;
+      const auto earlier = vectors.middleCols(j - n_earlier, n_earlier);
+      for (int pass = 0; pass < (first_close < j ? 2 : 1) && n_earlier > 0; ++pass) {
+        cross_multiply(earlier, x, overlap.head(n_earlier));
+        overlap = -overlap;
+        multiply(earlier, overlap.head(n_earlier), x, true);
+      }
+      x *= 1 / std::sqrt(dot(n_, x.data(), x.data()));
+    }
+  }
+  return vectors;
+}
+
+double Tridiagonal::typical_residual(const Vector& values, const Matrix& vectors) const {
+  Matrix residuals = diagonal_.asDiagonal() * vectors - vectors * values.asDiagonal();
+  residuals.topRows(n_ - 1) += beside_.tail(n_ - 1).asDiagonal() * vectors.bottomRows(n_ - 1);
+  residuals.bottomRows(n_ - 1) += beside_.tail(n_ - 1).asDiagonal() * vectors.topRows(n_ - 1);
+  return std::sqrt(inner(residuals, residuals) / values.size());
+}
+
+Spectrum Tridiagonal::leading(Index count) const {
+  std::vector<Index> places(count);
+  for (Index j = 0; j < count; ++j) places[j] = n_ - 1 - j;
+  const Vector values = bisect(places);
+  Matrix vectors = inverse_iteration(values);
+  // Inverse iteration can fail within a large cluster of nearly equal eigenvalues.
+  if (!(typical_residual(values, vectors) < 100 * epsilon)) {
+    Matrix whole = diagonal_.asDiagonal();
+    whole.diagonal(-1) = whole.diagonal(1) = beside_.tail(n_ - 1);
+    vectors = symmetric_eigen(whole).vectors.leftCols(count);
+  }
+  Vector overlap(count);
+  for (Index m = 1; m < n_; ++m) {
+    if (m > 200) team_.check_cancelled();
+    const auto v = reflections_.col(m).head(m);
+    cross_multiply(vectors.topRows(m), v, overlap);
+    overlap = -overlap;
+    multiply(v, Matrix::Map(overlap.data(), 1, count), vectors.topRows(m), true);
+  }
+  scale_columns(vectors, column_signs(vectors));
+  return {size_ * (radius_ * values), std::move(vectors)};
+}
+
+Spectrum leading_spectrum(const MatrixView& symmetric, Index count, Team& team) {
+  if (symmetric.rows() > 12 + 2 * count || symmetric.rows() > 40) {
+    return Tridiagonal(symmetric, team).leading(count);
+  }
+  const Spectrum all = symmetric_eigen(symmetric);
+  return {all.values.head(count), all.vectors.leftCols(count)};
+}
+
+}  // namespace lsfast
