@@ -3,103 +3,138 @@
 #include <cmath>
 
 #include "dense/decompositions.hpp"
+#include "kernels/solver_table.hpp"
 #include "runtime/quasi_newton.hpp"
 
 namespace lsfast {
 namespace {
 
-double bound_of(const Matrix& loadings) { return loadings.rowwise().squaredNorm().squaredNorm(); }
+struct Problem {
+  Problem(const Matrix& loadings, Team& team) : loadings(loadings), team(team) {
+    const Vector squares = loadings.rowwise().squaredNorm();
+    bound = squares.squaredNorm();
+    half_inverse = 0.5 * gramian_inverse(cross_product(loadings, squares.asDiagonal() * loadings));
+  }
+
+  const Matrix& loadings;
+  Team& team;
+  double bound;  // sum_i (sum_j s_ij)^2
+  // Near simple structure, oblimin's Hessian is about 2 A' diag(sum_j s_ij) A for each column.
+  Matrix half_inverse;
+};
+
+// Whether `relative`, which takes one rotation to another, does little but reorder and reflect.
+bool nearly_permutes(const Matrix& relative) {
+  const double matched = relative.cwiseAbs().colwise().maxCoeff().sum();
+  return inner(relative, relative) - 2 * matched + relative.cols() < 0.02;
+}
 
 // An iteration turns each pair of columns through its best angle (Kaiser, 1958). With
 // z = (u + iv)^2 elementwise, that is arg(sum z^2) / 4, where varimax centres z first.
 class PlanarRotations final : public Descent {
  public:
-  PlanarRotations(const Matrix& loadings, Matrix start, bool centred, Stopping stopping, Team& team)
+  PlanarRotations(const Problem& problem, const Matrix& start, bool centred, Stopping stopping)
       : Descent(stopping),
-        x(std::move(start)),
-        rotated_(product(loadings, x)),
-        centring_(centred ? 1.0 / loadings.rows() : 0),
-        bound_(bound_of(loadings)),
-        team_(team) {}
+        problem_(problem),
+        n_rows_(problem.loadings.rows()),
+        centring_(centred ? 1.0 / n_rows_ : 0),
+        stacked_(n_rows_ + start.rows(), start.cols()) {
+    multiply(problem.loadings, start, stacked_.topRows(n_rows_));
+    stacked_.bottomRows(start.rows()) = start;
+  }
 
-  Matrix x;
+  MatrixView transformation() const { return stacked_.bottomRows(stacked_.cols()); }
 
  private:
   double iterate() override {
-    double gain = 0;
-    for (Index j = 0; j < x.cols(); ++j) {
-      if (rotated_.size() > 10'000) team_.check_cancelled();
+    double gain = 0, value = 0;
+    for (Index j = 0; j < stacked_.cols(); ++j) {
+      if (stacked_.size() > 10'000) problem_.team.check_cancelled();
       for (Index l = 0; l < j; ++l) gain += turn(l, j);
     }
-    const Matrix squares = rotated_.cwiseAbs2();
-    const double value = squares.squaredNorm() - centring_ * squares.colwise().sum().squaredNorm();
-    const double now = std::clamp(bound_ - value, 0.0, loss());
-    if (stopping.negligible(gain, now, 1e-28 * bound_)) ending = Ending::converged;
+    for (Index j = 0; j < stacked_.cols(); ++j) {
+      // With v = u, z is 2i times the squared loadings.
+      const PlaneSums sums =
+          kernels->solvers->plane_sums(n_rows_, &stacked_(0, j), &stacked_(0, j));
+      value -= (sums.square_re + centring_ * sums.im * sums.im) / 4;
+    }
+    const double now = std::clamp(problem_.bound - value, 0.0, loss());
+    if (stopping.negligible(gain, now, 1e-28 * problem_.bound)) ending = Ending::converged;
     return now;
   }
 
-  double turn(Index j, Index l) {
-    // Two rows at a time fill a vector register on any CPU.
-    using Pair = Eigen::Array2d;
-    const Index n = rotated_.rows();
-    const double *u = &rotated_(0, j), *v = &rotated_(0, l);
-    Pair sum_re = Pair::Zero(), sum_im = sum_re, square_re = sum_re, square_im = sum_re;
-    const auto add = [&](const Pair& a, const Pair& b) {
-      const Pair re = a * a - b * b, im = 2 * a * b;
-      sum_re += re, sum_im += im, square_re += re * re - im * im, square_im += re * im;
-    };
-    for (Index i = 0; i + 1 < n; i += 2) add(Pair::Map(u + i), Pair::Map(v + i));
-    if (n % 2 == 1) add({u[n - 1], 0.0}, {v[n - 1], 0.0});
-    const double a = sum_re.sum(), b = sum_im.sum();
-    const double re = square_re.sum() - centring_ * (a * a - b * b);
-    const double im = 2 * (square_im.sum() - centring_ * a * b);
-    const double size = std::hypot(re, im), angle = std::atan2(im, re) / 4;
-    if (size <= 8 * epsilon * bound_) return 0;
-    const double c = std::cos(angle), s = std::sin(angle);
-    for (Matrix* matrix : {&rotated_, &x}) {
-      double *first = &(*matrix)(0, j), *second = &(*matrix)(0, l);
-      for (Index i = 0; i < matrix->rows(); ++i) {
-        const double old = first[i];
-        first[i] = c * old + s * second[i], second[i] = c * second[i] - s * old;
-      }
-    }
-    return 0.5 * size * std::pow(std::sin(2 * angle), 2);
+  bool joins_leader() const override {
+    const auto& other = *static_cast<const PlanarRotations*>(leader);
+    return nearly_permutes(cross_product(other.transformation(), transformation()));
   }
 
-  Matrix rotated_;
-  const double centring_, bound_;
-  Team& team_;
+  // Returns the gain.
+  double turn(Index j, Index l) {
+    double *u = &stacked_(0, j), *v = &stacked_(0, l);
+    const PlaneSums z = kernels->solvers->plane_sums(n_rows_, u, v);
+    const double re = z.square_re - centring_ * (z.re * z.re - z.im * z.im);
+    const double im = z.square_im - centring_ * 2 * z.re * z.im;
+    const double size = std::sqrt(re * re + im * im);
+    if (size <= 8 * epsilon * problem_.bound) return 0;
+    // The angle is halved twice, each time from the larger of its cosine and sine.
+    const double larger = std::sqrt(0.5 + 0.5 * std::abs(re) / size);
+    const double smaller = std::abs(im) / (2 * size * larger);
+    const double sine = std::copysign(re < 0 ? larger : smaller, im);
+    const double c = std::sqrt(0.5 + 0.5 * (re < 0 ? smaller : larger));
+    kernels->solvers->turn_plane(stacked_.rows(), u, v, c, sine / (2 * c));
+    return 0.5 * size * sine * sine;
+  }
+
+  const Problem& problem_;
+  const Index n_rows_;
+  const double centring_;
+  Matrix stacked_;  // A T above T
 };
 
 // Direct oblimin with gamma = 0 (Jennrich & Sampson, 1966), over free U: T = U D, where
 // D^2 = diag (U'U)^-1 gives the factors unit variance.
 class Oblimin final : public QuasiNewton {
  public:
-  Oblimin(const Matrix& loadings, Matrix start, Stopping stopping)
-      : QuasiNewton(std::move(start), bound_of(loadings), stopping),
-        loadings_(loadings),
-        step_(0.5 * loadings.cols() / bound_of(loadings)) {}
+  Oblimin(const Problem& problem, Matrix start, Stopping stopping)
+      : QuasiNewton(std::move(start), problem.bound, stopping), problem_(problem) {}
 
   Matrix transformation() const { return x * scales_.asDiagonal(); }
 
  private:
   double evaluate(const Matrix& u, Matrix& gradient) override {
+    constexpr Index band = 120;
+    const Matrix& loadings = problem_.loadings;
+    const Index k = u.cols();
     Matrix overlap = gram(u), lower = overlap;
-    gradient.setZero(u.rows(), u.cols());
-    if (!cholesky(lower, u.cols(), 1e-9)) return Race::no_rival;
-    const Matrix inverse = gramian_inverse(overlap);
-    scales_ = inverse.diagonal().cwiseSqrt();
-    const Matrix rotated = product(loadings_, u * scales_.asDiagonal());
-    const Vector sums = rotated.rowwise().squaredNorm();
-    const Matrix slopes = rotated.cwiseProduct((-rotated.cwiseAbs2()).colwise() + sums);
-    const Matrix pull = 2 * cross_product(loadings_, slopes);
+    gradient.setZero(k, k);
+    if (!cholesky(lower, k, 1e-9)) return Race::no_rival;
+    inverse_ = gramian_inverse(overlap);
+    scales_ = inverse_.diagonal().cwiseSqrt();
+    const Matrix turn = u * scales_.asDiagonal();
+    Matrix pull = Matrix::Zero(k, k), slopes;
+    double value = 0;
+    for (Index first = 0; first < loadings.rows(); first += band) {
+      const auto rows = loadings.middleRows(first, std::min(band, loadings.rows() - first));
+      slopes.resize(rows.rows(), k);
+      multiply(rows, turn, slopes);
+      value += kernels->solvers->oblimin_slopes(slopes.rows(), k, slopes.data());
+      cross_multiply(rows, slopes, pull, true);
+    }
     const Vector through_scales = column_dots(u, pull).cwiseQuotient(scales_);
-    gradient = pull * scales_.asDiagonal() -
-               product(u, product(inverse * through_scales.asDiagonal(), inverse));
-    return 0.5 * inner(rotated, slopes);
+    gradient = 2 * (pull * scales_.asDiagonal() -
+                    product(u, product(inverse_ * through_scales.asDiagonal(), inverse_)));
+    return value;
   }
 
-  Matrix precondition(const Matrix& gradient) const override { return step_ * gradient; }
+  Matrix precondition(const Matrix& gradient) const override {
+    return product(problem_.half_inverse, gradient);
+  }
+
+  bool joins_leader() const override {
+    const auto& other = *static_cast<const Oblimin*>(leader);
+    const Matrix relative = product(other.inverse_, cross_product(other.x, transformation()));
+    return nearly_permutes(other.scales_.cwiseInverse().asDiagonal() * relative);
+  }
 
   bool recondition() override {
     if (scales_.maxCoeff() < 2 && scales_.minCoeff() > 0.5) return false;
@@ -107,8 +142,8 @@ class Oblimin final : public QuasiNewton {
     return true;
   }
 
-  const Matrix& loadings_;
-  const double step_;
+  const Problem& problem_;
+  Matrix inverse_;
   Vector scales_;
 };
 
@@ -116,27 +151,27 @@ class Oblimin final : public QuasiNewton {
 
 RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Search& search,
                          Race& race) {
+  const Problem problem(loadings, race.team);
   const Index k = loadings.cols();
-  const double work = 10.0 * loadings.size() * k + 1000.0 * k * k, bound = bound_of(loadings);
+  const double work = 4.0 * loadings.size() * k + 1000.0 * k * k;
   const auto planar = [&](Index i, Random& random) {
     Matrix start = i == 0 ? Matrix::Identity(k, k) : random.centred(k, k);
     orthonormalize(start);
-    return std::make_unique<PlanarRotations>(
-        loadings, std::move(start), criterion != Simplicity::quartimax, search.stopping, race.team);
+    return std::make_unique<PlanarRotations>(problem, start, criterion != Simplicity::quartimax,
+                                             search.stopping);
   };
-  if (criterion != Simplicity::oblimin) {
-    const auto starts = race_starts(search, work, race, planar);
-    auto [best, report] = finish_best(starts, search.stopping, bound, race);
-    return {std::move(best->x), std::move(report)};
-  }
-  const auto starts = race_starts(search, work, race, [&](Index i, Random& random) {
+  const auto oblique = [&](Index i, Random& random) {
     const auto orthogonal = planar(i, random);
     // Half of the starts come from near a varimax solution.
     for (int sweep = 0; sweep < 2 && i % 2 == 0; ++sweep) orthogonal->advance();
-    return std::make_unique<Oblimin>(loadings, std::move(orthogonal->x), search.stopping);
-  });
-  auto [best, report] = finish_best(starts, search.stopping, bound, race);
-  return {best->transformation(), std::move(report)};
+    return std::make_unique<Oblimin>(problem, orthogonal->transformation(), search.stopping);
+  };
+  const auto best_from = [&](const auto& make) -> RotationFit {
+    const auto starts = race_starts(search, work, race, make, true);
+    auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
+    return {best->transformation(), std::move(report)};
+  };
+  return criterion == Simplicity::oblimin ? best_from(oblique) : best_from(planar);
 }
 
 }  // namespace lsfast

@@ -42,14 +42,17 @@ class Rotation(Model):
     """Rotated loadings. ``loadings @ phi @ loadings.T`` is what it was before."""
 
     method: str
+    """The name of the criterion."""
     loadings: Floats
     """The pattern: the given loadings times ``transformation``."""
     phi: Floats
     """The correlations of the factors."""
     transformation: Floats
+    """What the given loadings have been multiplied by."""
     criterion: float
     """The method's own criterion. For promax and a target, the squared distance to the target."""
     converged: bool
+    """Whether the stopping rule was met."""
     names: tuple[Label, ...] | None
     """The index of a pandas frame."""
 
