@@ -72,15 +72,16 @@ class IndscalDescent final : public QuasiNewton {
     const Index n = x.rows(), width = std::min(n, x.cols() + 24);
     const Matrix basis = leading_basis(slices_, width, n_revivals_), a = cross_product(basis, x);
     const ProjectedSlices projected(slices_, basis);
-    double largest = 0;
-    for (Index k = 0; k < std::min<Index>(slices_.n_subjects, 200); ++k) {
+    const double noise = 1e-12 * std::sqrt(slices_.total);
+    double largest = noise;
+    for (Index k = 0; k < slices_.n_subjects && (k < 200 || largest == noise); ++k) {
       const Spectrum residual = symmetric_eigen(
           projected.slice(k) - product(a * saliences.row(k).asDiagonal(), a.transpose()));
       if (residual.values(0) <= largest) continue;
       largest = residual.values(0);
       x.col(idle) = product(basis, residual.vectors.col(0));
     }
-    return largest > 0;
+    return largest > noise;
   }
 
   // Free saliences can grow without bound while two dimensions merge and cancel.
@@ -176,7 +177,7 @@ Matrix best_saliences(const Slices& slices, const Matrix& coordinates, bool nonn
                          Matrix::Zero(slices.n_subjects, coordinates.cols()));
 }
 
-IndscalFit fit_indscal(const Slices& slices, Index rank, bool nonnegative, const Matrix& init,
+IndscalFit fit_indscal(const SourceSlices& slices, Index rank, bool nonnegative, const Matrix& init,
                        const Search& search, Race& race) {
   Starts<IndscalDescent> starts;
   std::vector<double> losses;

@@ -14,7 +14,7 @@ struct IndscalFit {
 };
 
 // `init` may be empty. Saliences are in the units of the slices.
-IndscalFit fit_indscal(const Slices& slices, Index rank, bool nonnegative, const Matrix& init,
+IndscalFit fit_indscal(const SourceSlices& slices, Index rank, bool nonnegative, const Matrix& init,
                        const Search& search, Race& race);
 
 Matrix best_saliences(const Slices& slices, const Matrix& coordinates, bool nonnegative);

@@ -12,9 +12,6 @@ class Slices {
   // Column h holds X_1 a_h, X_2 a_h, ... one below the other.
   virtual Matrix times(const Matrix& a) const = 0;
 
-  // Each |X_k - A diag(c_k) A'|^2, from the residuals themselves.
-  Vector residual_squares(const Matrix& coordinates, const Matrix& saliences) const;
-
   Index n_subjects = 0, n_stimuli = 0;
   double total = 0;  // the sum of squares
 };
@@ -22,20 +19,25 @@ class Slices {
 // The user's array, read in place: scalar products, or distances D with X = -J (D * D) J / 2.
 class SourceSlices final : public Slices {
  public:
-  // Throws std::invalid_argument, naming `name`, unless the slices are finite and symmetric.
+  // Throws std::invalid_argument, naming `name`, unless the slices are finite. So does the first
+  // product unless they are symmetric.
   SourceSlices(const Source& source, bool distances, const char* name, Team& team);
 
   Matrix times(const Matrix& a) const override;
+  // Each |X_k - A diag(c_k) A'|^2, from the residuals themselves.
+  Vector residual_squares(const Matrix& coordinates, const Matrix& saliences) const;
 
   // The slices are those of the data times this.
   double unit() const { return distances_ ? cells_.unit * cells_.unit : cells_.unit; }
 
  private:
-  Matrix contract(const Matrix& a, int axis) const;
-  void check_symmetry(const char* name) const;
+  Matrix contract(const Matrix& a) const;
+  void check_symmetry(const MatrixView& probes, const MatrixView& images) const;
 
   const Source& source_;
   const bool distances_;
+  const char* const name_;
+  mutable bool checked_ = false;
   Team& team_;
   Cells cells_;
 };

@@ -1,6 +1,8 @@
 import lsfast
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import nnls
 
@@ -156,3 +158,22 @@ def test_one_new_subject_needs_its_axis():
     S = np.array([np.diag([3.0, 2, 1]), np.diag([1.0, 2, 4])])
     with pytest.raises(ValueError, match="subject axis"):
         lsfast.indscal(S, 2).transform(S[0])
+
+
+def test_a_labelled_init_is_aligned_by_name():
+    names = list("abcdefghij")
+    S = xr.DataArray(judgements(), {"row": names, "column": names}, ("subject", "row", "column"))
+    fit, order = lsfast.indscal(S, 3), np.random.default_rng(0).permutation(10)
+    shuffled, frame = S[:, order][:, :, order], pd.DataFrame(fit.coordinates, names)
+    array = xr.DataArray(fit.coordinates, {"row": names}, ("row", "dimension"))
+    for data in (shuffled, [matrix.to_pandas() for matrix in shuffled]):
+        for init in (fit, frame, array):
+            assert lsfast.indscal(data, 3, init=init).history[0] == pytest.approx(fit.loss)
+    assert lsfast.indscal(shuffled, 3, init=array.T).history[0] == pytest.approx(fit.loss)
+    with pytest.raises(ValueError, match="init lacks the label 'a'"):
+        lsfast.indscal(S, 3, init=frame.rename({"a": "z"}))
+
+
+def test_a_late_subject_can_revive_a_dimension():
+    S = [np.diag([3, -1, -5.0])] * 250 + [np.diag([1, 4, -5.0])]
+    assert lsfast.indscal(S, 2, init=np.eye(3)[:, [0, 2]]).loss == pytest.approx(250 * 26 + 25)

@@ -2,21 +2,23 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix, multiway_data
-from lsfast._data.checks import check_flag, check_integer, check_workspace
+from lsfast._data.arrays import finite_matrix, multiway_source
+from lsfast._data.checks import check_flag, check_integer, check_memory, check_workspace
 from lsfast._data.iteration import check_starts, check_threads, iteration_options
-from lsfast._data.labels import align_samples, align_square, labelled
+from lsfast._data.labels import Coords, Labelled, align_samples, align_square, labelled, places
 from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
-from lsfast._types import Callback, Floats, Seed
+from lsfast._sources import kinds
+from lsfast._sources.multiway import StoredArray
+from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import DegeneracyWarning, FitWarning
 
 if TYPE_CHECKING:
@@ -39,7 +41,9 @@ class IndscalResult(IterativeResult):
     degenerate: bool
     """Whether dimensions diverge, so that the loss has no minimum at this rank."""
     nonnegative: bool
+    """Whether saliences are held non-negative, also those of new subjects."""
     distances: bool
+    """Whether the data were distances, as new subjects' must then be."""
     labels: Labels
     """The names of the axes, and the labels along them."""
 
@@ -57,19 +61,25 @@ class IndscalResult(IterativeResult):
         """The fitted scalar products, also after a fit to distances."""
         return self.coordinates * self.saliences[:, None, :] @ self.coordinates.T
 
-    def transform(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """The saliences of new subjects, whose matrices are of the kind that was fitted."""
-        return self._score(new, False, threads)[0]
+        return self._score(new, False, threads, max_memory)[0]
 
-    def residual_ss(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+    def residual_ss(
+        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
         """Each new subject's residual sum of squares, on the scale of ``loss``."""
-        return self._score(new, True, threads)[1]
+        return self._score(new, True, threads, max_memory)[1]
 
-    def _score(self, new: object, residuals: bool, threads: int | None) -> tuple[Floats, Floats]:
+    def _score(
+        self, new: object, residuals: bool, threads: int | None, max_memory: Memory
+    ) -> tuple[Floats, Floats]:
         if getattr(new, "shape", None) == (len(self.coordinates),) * 2:
             raise ValueError("new needs a subject axis, also for one subject: pass new[None]")
         new, _ = align_samples(new, None, self.labels.dims, self.labels.coords)
-        data, _, n = _slices(new, "new", self.distances)
+        data, _, n = _slices(new, "new", self.distances, max_memory)
         if n != len(self.coordinates):
             raise ValueError(f"new has {n} stimuli, but the fit has {len(self.coordinates)}")
         n_threads = check_threads(threads)
@@ -103,6 +113,7 @@ def indscal(
     tol: float = 1e-14,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> IndscalResult:
@@ -124,7 +135,7 @@ def indscal(
         double-centred and multiplied by -1/2.
     init
         A result, or coordinates.
-    n_starts, max_iter, tol, rng, threads, progress, callback
+    n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
         As for :func:`parafac`. There are 20 starts by default.
 
     Examples
@@ -136,7 +147,7 @@ def indscal(
     nonnegative = check_flag(nonnegative, "nonnegative")
     distances = check_flag(distances, "distances")
     given = align_square(labelled(S, "S"), "S")
-    data, n_subjects, n = _slices(given.values, "S", distances)
+    data, n_subjects, n = _slices(given.values, "S", distances, max_memory)
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=20)
     workspace = 3 * n_subjects * n * (2 * rank + 24) + starts * (40 * n + n_subjects) * rank
@@ -150,7 +161,7 @@ def indscal(
         progress=progress,
         callback=callback,
     ) as options:
-        start = np.empty((0, 0)) if init is None else _check_init(init, n, rank)
+        start = np.empty((0, 0)) if init is None else _check_init(init, given, n, rank)
         coordinates, saliences, report = _core.fit_indscal(
             data, rank, nonnegative, distances, start, **options
         )
@@ -172,9 +183,9 @@ def indscal(
     )
 
 
-def _slices(S: object, name: str, distances: bool) -> tuple["Data", int, int]:
+def _slices(S: object, name: str, distances: bool, max_memory: Memory) -> tuple["Data", int, int]:
     """The data as the extension takes them, and the numbers of subjects and of stimuli."""
-    data, shape = multiway_data(S, name)
+    data, shape = multiway_source(S, name, None, max_memory)
     if len(shape) != 3 or shape[1] != shape[2]:
         last = len(shape) == 3 and shape[0] == shape[1]
         raise ValueError(
@@ -183,25 +194,45 @@ def _slices(S: object, name: str, distances: bool) -> tuple["Data", int, int]:
         )
     if distances and isinstance(data, tuple):
         _check_distances(data[0], name)
+    elif distances and isinstance(data, StoredArray):
+        step = max((check_memory(max_memory) or kinds.FILE_MEMORY) // (16 * shape[1] ** 2), 1)
+        for first in range(0, shape[0], step):
+            subjects = kinds.unwrapped(S)[first : min(first + step, shape[0]), :, :]
+            _check_distances(np.asarray(kinds.to_host(subjects)), name, first)
     return data, shape[0], shape[1]
 
 
-def _check_distances(array: Floats, name: str) -> None:
+def _check_distances(array: Floats, name: str, first: int = 0) -> None:
+    """For the subjects from ``first`` on. Each one's own largest distance sets what is rounding."""
     own = np.abs(array.diagonal(axis1=1, axis2=2).astype(float))
     if not (own.any() or array.min() < 0):
         return
-    rounding = 1e-6 * float(array.max())
-    if own.max() > rounding:
-        k, i = np.unravel_index(own.argmax(), own.shape)
-        raise ValueError(f"with distances=True, {name} must be 0 at index ({k}, {i}, {i})")
-    if array.min() < -rounding:
-        index = tuple(map(int, np.unravel_index(array.argmin(), array.shape)))
-        raise ValueError(f"{name} has a negative distance at index {index}")
+    rounding = 1e-6 * array.max(axis=(1, 2)).astype(float)
+    if (wrong := own > rounding[:, None]).any():
+        k, i = np.argwhere(wrong)[0]
+        raise ValueError(f"with distances=True, {name} must be 0 at index ({first + k}, {i}, {i})")
+    if (wrong := array.min(axis=(1, 2)) < -rounding).any():
+        i, j = divmod(array[k := wrong.argmax()].argmin(), array.shape[2])
+        raise ValueError(f"{name} has a negative distance at index ({first + k}, {i}, {j})")
 
 
-def _check_init(init: object, n: int, rank: int) -> Floats:
-    given = init.coordinates if isinstance(init, IndscalResult) else init
-    start = finite_matrix(given, "init", (n, rank))
+def _stimuli(coords: Coords) -> NDArray[Any] | None:
+    """The labels of the rows, or else those of the columns."""
+    return next((labels for labels in coords[1:] if labels is not None), None)
+
+
+def _check_init(init: object, data: Labelled, n: int, rank: int) -> Floats:
+    """The coordinates, with the stimuli in the order of the data if both have labels."""
+    if isinstance(init, IndscalResult):
+        given = Labelled(init.coordinates, (), (_stimuli(init.labels.coords), None))
+    else:
+        given = labelled(init, "init")
+    if given.dims[1:] and given.dims[1] in data.dims[1:] and given.dims[0] not in data.dims[1:]:
+        given = labelled(given.values.T, "init")
+    start = finite_matrix(given.values, "init", (n, rank))
+    own = given.coords[0] if given.coords else None
+    if (order := places(own, _stimuli(data.coords), "init", "S")) is not None:
+        start = start[order]
     largest = np.abs(start).max(axis=0)
     if not largest.all():
         raise ValueError(f"column {largest.argmin()} of init is zero")
