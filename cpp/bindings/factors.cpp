@@ -1,7 +1,6 @@
 // Factor analysis, simultaneous components, INDSCAL and rotation.
 #include "bindings/arrays.hpp"
-#include "dense/decompositions.hpp"
-#include "dense/eigenvalues.hpp"
+#include "dense/tridiagonal.hpp"
 #include "indscal/indscal.hpp"
 #include "minres/minimum_rank.hpp"
 #include "minres/minres.hpp"
@@ -33,11 +32,11 @@ struct Run {
   Race race;
 };
 
-py::tuple minres(Matrix correlations, Index rank, const Matrix& init, bool bounded, bool textbook,
-                 const py::kwargs& options) {
+py::tuple minres(const MatrixView& correlations, Index rank, const Matrix& init, bool bounded,
+                 bool textbook, const py::kwargs& options) {
   Run run(options);
   FactorFit fit = without_gil([&] {
-    const OffDiagonal problem(std::move(correlations), bounded, *run.team);
+    const OffDiagonal problem(correlations, bounded, *run.team);
     return fit_minres(problem, rank, init, textbook, run.search, run.race);
   });
   return py::make_tuple(std::move(fit.loadings), to_python(fit.report));
@@ -53,28 +52,61 @@ py::tuple minimum_rank(const Matrix& correlations, Index rank, Index n_free, con
 
 using Symmetric = py::array_t<double, py::array::c_style | py::array::forcecast>;
 
-Matrix group_eigenvalues(const std::vector<Symmetric>& matrices, Index count, int n_threads) {
+Groups groups_of(const std::vector<Symmetric>& matrices, Vector weights) {
+  Groups groups{{}, std::move(weights), {}};
+  for (const Symmetric& matrix : matrices) {
+    groups.covariances.emplace_back(matrix.data(), matrix.shape(0), matrix.shape(1));
+  }
+  return groups;
+}
+
+// For each matrix: its trace, the sum of its `count` largest eigenvalues, and the smallest.
+Matrix group_spectra(const std::vector<Symmetric>& matrices, Index count, int n_threads) {
   const auto team = make_team(n_threads);
-  const Index n = matrices.at(0).shape(0), n_groups = std::ssize(matrices);
+  const Groups groups = groups_of(matrices, {});
+  const double n = matrices.at(0).shape(0);
   return without_gil([&] {
-    Matrix values(n_groups, count + 1);
-    team->run(n_groups, n_groups * (n * n * n + 5e3 * n), [&](Index i) {
-      values.row(i) = extreme_eigenvalues(Matrix::Map(matrices[i].data(), n, n), count);
+    Matrix spectra(3, groups.size());
+    team->run(groups.size(), groups.size() * (n * n * n + 5e3 * n), [&](Index i) {
+      const Vector values = Tridiagonal(groups.covariances[i], *team).extreme_values(count);
+      spectra.col(i) << groups.covariances[i].trace(), values.head(count).sum(), values(count);
     });
-    return values;
+    return spectra;
   });
 }
 
-py::tuple sca(const std::vector<Symmetric>& covariances, Vector weights, Matrix whitening,
-              const Matrix& first, double unit, bool textbook, const py::kwargs& options) {
+py::array stacked(const Factors& matrices) {
+  const Index rows = matrices[0].rows(), columns = matrices[0].cols();
+  py::array_t<double> array({std::ssize(matrices), rows, columns});
+  for (Index i = 0; i < std::ssize(matrices); ++i) {
+    Matrix::Map(array.mutable_data() + i * rows * columns, columns, rows) = matrices[i].transpose();
+  }
+  return array;
+}
+
+py::tuple from_solution(ScaSolution solution) {
+  return py::make_tuple(std::move(solution.weights), stacked(solution.patterns),
+                        stacked(solution.phis), std::move(solution.losses));
+}
+
+py::tuple sca(const std::vector<Symmetric>& covariances, Vector weights, Index rank,
+              const Matrix& init, double unit, const std::string& name, const py::kwargs& options) {
   Run run(options);
   run.race.unit = unit;
-  Groups groups{{}, std::move(weights), std::move(whitening)};
-  for (const Symmetric& matrix : covariances) {
-    groups.covariances.emplace_back(matrix.data(), matrix.shape(0), matrix.shape(1));
-  }
-  ScaFit fit = without_gil([&] { return fit_sca(groups, first, textbook, run.search, run.race); });
-  return py::make_tuple(std::move(fit.weights), to_python(fit.report));
+  const ScaMethod method = name == "pattern" ? ScaMethod::common_pattern
+                           : name == "als"   ? ScaMethod::alternating
+                                             : ScaMethod::quasi_newton;
+  const Groups groups = groups_of(covariances, std::move(weights));
+  ScaFit fit =
+      without_gil([&] { return fit_sca(groups, rank, init, method, run.search, run.race); });
+  return py::make_tuple(from_solution(std::move(fit.solution)), to_python(fit.report),
+                        std::move(fit.variances), fit.ordinary_variance);
+}
+
+py::tuple regress_group(const Symmetric& covariances, const Matrix& weights) {
+  const auto team = make_team(1);
+  const Groups group = groups_of({covariances}, Vector::Ones(1));
+  return from_solution(without_gil([&] { return solution_at(group, weights, *team); }));
 }
 
 py::tuple indscal(py::handle data, Index rank, bool nonnegative, bool distances, const Matrix& init,
@@ -121,11 +153,8 @@ py::tuple rotation(const Matrix& loadings, const std::string& method, const py::
 void bind_factors(py::module_& module) {
   module.def("fit_minres", &minres);
   module.def("fit_minimum_rank", &minimum_rank);
-  module.def("group_eigenvalues", &group_eigenvalues);
-  module.def("symmetric_eigen", [](const Matrix& symmetric) {
-    Spectrum spectrum = without_gil([&] { return symmetric_eigen(symmetric); });
-    return std::pair(std::move(spectrum.values), std::move(spectrum.vectors));
-  });
+  module.def("group_spectra", &group_spectra);
+  module.def("regress_group", &regress_group);
   module.def("fit_sca", &sca);
   module.def("fit_indscal", &indscal);
   module.def("score_subjects", &score_subjects);

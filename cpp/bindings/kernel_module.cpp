@@ -4,6 +4,7 @@
 #include "kernels/blocks.hpp"
 #include "kernels/columns.hpp"
 #include "kernels/products.hpp"
+#include "kernels/solver_loops.hpp"
 #include "kernels/standardize.hpp"
 
 namespace lsfast::simd {
@@ -23,7 +24,8 @@ constinit Kernels table{products<float>,
                         &hide,
                         &scan,
                         &read_as,
-                        &standardize};
+                        &standardize,
+                        &solver_table};
 
 }  // namespace lsfast::simd
 

@@ -6,6 +6,8 @@
 namespace lsfast {
 namespace {
 
+Eigen::Map<const Vector> as_vector(const Matrix& m) { return {m.data(), m.size()}; }
+
 // Sweeps from extrapolated points (Anderson, 1965), each kept only if it lowers the loss.
 class MinresDescent final : public Descent {
  public:
@@ -39,14 +41,18 @@ class MinresDescent final : public Descent {
     return now;
   }
 
-  // The models A A' differ by much less than the weakest factor contributes.
+  void rest() override {
+    if (ending != Ending::running) n_kept_ = 0, steps_.resize(0, 0), changes_.resize(0, 0);
+  }
+
+  // The models A A' differ by less than a quarter of what the weakest factor contributes.
   bool joins_leader() const override {
     const Matrix own = loadings.transpose();
     const Matrix other = static_cast<const MinresDescent*>(leader)->loadings.transpose();
     Matrix axes = gram(other);
     const double squares =
         gram(own).squaredNorm() + axes.squaredNorm() - 2 * cross_product(own, other).squaredNorm();
-    axes.diagonal().array() -= 10 * std::sqrt(std::abs(squares));
+    axes.diagonal().array() -= 4 * std::sqrt(std::abs(squares));
     return cholesky(axes, axes.rows(), 0);
   }
 
@@ -64,8 +70,11 @@ class MinresDescent final : public Descent {
   void remember(const Matrix& to, Matrix move) {
     if (history.size() > 1) {
       steps_.resize(to.size(), memory), changes_.resize(to.size(), memory);
-      steps_.col(n_kept_ % memory) = (to - loadings).reshaped();
-      changes_.col(n_kept_++ % memory) = (move - move_).reshaped();
+      const Index slot = n_kept_++ % memory, n = std::min(n_kept_, memory);
+      steps_.col(slot) = as_vector(to) - as_vector(loadings);
+      changes_.col(slot) = as_vector(move) - as_vector(move_);
+      const Vector overlaps = cross_product(changes_.leftCols(n), changes_.col(slot));
+      overlaps_.col(slot).head(n) = overlaps, overlaps_.row(slot).head(n) = overlaps;
     }
     move_ = std::move(move);
   }
@@ -73,9 +82,8 @@ class MinresDescent final : public Descent {
   // The mixture of recent sweeps whose moves come closest to cancelling.
   Matrix extrapolated() const {
     const Index n = std::min(n_kept_, memory);
-    const Eigen::Map<const Vector> move(move_.data(), move_.size());
-    const Matrix shares =
-        solve_gramian(gram(changes_.leftCols(n)), cross_product(move, changes_.leftCols(n)));
+    const Matrix shares = solve_gramian(overlaps_.topLeftCorner(n, n),
+                                        cross_product(as_vector(move_), changes_.leftCols(n)));
     Matrix from = product(steps_.leftCols(n), shares.transpose());
     from.resize(loadings.rows(), loadings.cols());
     return loadings - from;
@@ -83,7 +91,7 @@ class MinresDescent final : public Descent {
 
   const OffDiagonal& problem_;
   const bool textbook_;
-  Matrix previous_, move_, steps_, changes_;
+  Matrix previous_, move_, steps_, changes_, overlaps_{memory, memory};
   Index n_kept_ = 0;
   double value_ = 0, momentum_ = 0.6;
 };
@@ -96,7 +104,7 @@ Matrix component_loadings(const OffDiagonal& problem, Matrix weights, int n_step
     team.check_cancelled();
     if (step > 0) weights = std::move(image);
     orthonormalize(weights);
-    image = weights + cross_product(problem.values, weights);
+    image = weights + problem.times(weights);
   }
   Spectrum axes = symmetric_eigen(cross_product(weights, image));
   scale_columns(axes.vectors, axes.values.cwiseAbs().cwiseMax(1e-3).cwiseSqrt().cwiseInverse());
@@ -111,7 +119,7 @@ Matrix component_loadings(const OffDiagonal& problem, Matrix weights, int n_step
 FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init, bool textbook,
                      const Search& search, Race& race) {
   const Index p = problem.size();
-  const double work = 1.0 * p * rank * (p + 10 * rank) + 4000.0 * p;
+  const double work = 1.0 * p * rank * (p + 10 * rank) + 2000.0 * p;
   const auto make = [&](Index i, Random& random) {
     Matrix start = init.transpose();
     if (init.size() == 0) {

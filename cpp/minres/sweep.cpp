@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "dense/decompositions.hpp"
+#include "kernels/solver_table.hpp"
 #include "linalg/unit_regression.hpp"
 
 namespace lsfast {
@@ -22,62 +23,71 @@ Vector penalised_row(const Matrix& gramian, const Vector& cross) {
   }
 }
 
-// The inverse of A'A, kept current by rank-one updates while rows leave and enter.
-class RunningInverse {
+// Rows go in blocks, so that all but the correlations within a block enter by matrix products.
+// Those with the rows outside a stretch of blocks are shared between threads.
+constexpr Index block = 24, stretch = 8 * block;
+
+// The rows of one block while they are solved, with the inverse of A'A that the kernel updates.
+class RowBlock {
  public:
-  explicit RunningInverse(Index rank) : sides_(rank, 2), images_(rank, 2), weights_(2, rank) {}
+  explicit RowBlock(Index rank)
+      : k_(rank), columns_(Matrix::Zero(padded(rank), 2 * block + rank + 4)) {}
 
-  void reset(const Matrix& gramian) {
-    inverse_ = gramian;
-    valid_ = cholesky(inverse_, gramian.rows(), 1e-4);
-    if (valid_) inverse_ = gramian_inverse(gramian);
+  auto own() { return columns_.topLeftCorner(k_, block); }
+  auto cross() { return columns_.block(0, block, k_, block); }
+
+  void invert(const Matrix& gramian) {
+    Matrix lower = gramian;
+    has_inverse = cholesky(lower, k_, 1e-4);
+    if (has_inverse) columns_.block(0, 2 * block, k_, k_) = gramian_inverse(gramian);
   }
 
-  // Replaces `row` by (A'A - row row')^-1 cross, unless that is ill-conditioned or longer than 1.
-  bool replace(double* row, const double* cross) {
-    if (!valid_) return false;
-    const Index k = inverse_.rows();
-    double *u = &images_(0, 0), *v = &images_(0, 1);
-    for (Index r = 0; r < k; ++r) sides_(r, 0) = row[r], sides_(r, 1) = cross[r];
-    multiply(inverse_, sides_, images_);
-    const double rest = 1 - sides_.col(0).dot(images_.col(0));
-    if (!(rest > 0.05)) return false;
-    images_.col(1) += sides_.col(1).dot(images_.col(0)) / rest * images_.col(0);
-    if (images_.col(1).squaredNorm() > 1) return false;
-    for (Index r = 0; r < k; ++r) row[r] = v[r];
-    // With H the inverse without the row, the new inverse is H - v v' / (1 + row'v), v = H row.
-    const Eigen::Map<const Vector> entered(row, k);
-    multiply(inverse_, entered, images_.col(1));
-    images_.col(1) += entered.dot(images_.col(0)) / rest * images_.col(0);
-    const double leaving = 1 / rest, entering = -1 / (1 + entered.dot(images_.col(1)));
-    for (Index r = 0; r < k; ++r) weights_(0, r) = leaving * u[r], weights_(1, r) = entering * v[r];
-    multiply(images_, weights_, inverse_, true);
-    return true;
+  // Solves rows from `first` on, and returns the first that needs more than a plain regression.
+  Index regress(const MatrixView& within, Index first, Index end) {
+    if (!has_inverse) return first;
+    const auto column = [&](Index j) { return &columns_(0, j); };
+    return kernels->solvers->regress_rows(
+        {k_, within.rows(), column(0), column(2 * block), column(2 * block + k_), column(block),
+         within.data(), within.outerStride()},
+        first, end);
   }
 
-  void invalidate() { valid_ = false; }
-  bool valid() const { return valid_; }
+  bool has_inverse = false;
 
  private:
-  Matrix inverse_, sides_, images_, weights_;
-  bool valid_ = false;
+  const Index k_;
+  Matrix columns_;
 };
 
 Matrix outer_sum(const MatrixView& columns) { return product(columns, columns.transpose()); }
 
 }  // namespace
 
-OffDiagonal::OffDiagonal(Matrix correlations, bool bounded, Team& team)
-    : values(std::move(correlations)), bounded_(bounded), unpaired_(size()), team_(team) {
-  values.diagonal().setZero();
-  if (std::isnan(inner(values, values))) {
-    for (Index i = 0; i < size(); ++i) {
-      for (Index j = 0; j < size(); ++j) {
-        if (std::isnan(values(j, i))) values(j, i) = 0, unpaired_[i].push_back(j);
+OffDiagonal::OffDiagonal(const MatrixView& correlations, bool bounded, Team& team)
+    : bounded_(bounded),
+      bands_(ceil_div(correlations.rows(), block)),
+      unpaired_(correlations.rows()),
+      team_(team) {
+  const Index p = size();
+  team.run(std::ssize(bands_), 20.0 * p * p, [&](Index b) {
+    Matrix& band = bands_[b] = correlations.middleRows(b * block, std::min(block, p - b * block));
+    band.diagonal(b * block).setZero();
+    if (!std::isnan(inner(band, band))) return;
+    for (Index j = 0; j < p; ++j) {
+      for (Index i = 0; i < band.rows(); ++i) {
+        if (std::isnan(band(i, j))) band(i, j) = 0, unpaired_[b * block + i].push_back(j);
       }
     }
-  }
-  total = 0.5 * column_dots(values, values).sum();
+  });
+  for (const Matrix& band : bands_) total += 0.5 * inner(band, band);
+}
+
+Matrix OffDiagonal::times(const Matrix& columns) const {
+  Matrix image(size(), columns.cols());
+  team_.run(std::ssize(bands_), 1.0 * size() * image.size(), [&](Index b) {
+    multiply(bands_[b], columns, image.middleRows(b * block, bands_[b].rows()));
+  });
+  return image;
 }
 
 Vector OffDiagonal::solve_row(const Matrix& gramian, const Vector& cross) const {
@@ -96,38 +106,58 @@ void OffDiagonal::make_feasible(Matrix& loadings) const {
   scale_columns(loadings, column_dots(loadings, loadings).cwiseMax(1.0).cwiseSqrt().cwiseInverse());
 }
 
-// Rows go in blocks, so that all but the correlations within a block enter by matrix products.
 double OffDiagonal::sweep(Matrix& loadings) const {
-  constexpr Index block = 24;
   const Index p = size(), k = loadings.rows();
-  Matrix rows = loadings.transpose(), gramian = gram(rows), earlier(k, block), cross(k, block);
-  RunningInverse inverse(k);
+  Matrix rows = loadings.transpose(), gramian = gram(rows);
+  // What the rows before and after each block contribute to its right-hand sides.
+  Matrix earlier(std::min(p, stretch), k), later(earlier.rows(), k);
+  const auto contribute = [&](Index from, Index to, Index first, Matrix& sums, bool accumulate) {
+    const Matrix& band = bands_[first / block];
+    multiply(band.middleCols(from, to - from), rows.middleRows(from, to - from),
+             sums.middleRows(first % stretch, band.rows()), accumulate);
+  };
+  RowBlock work(k);
   double fitted = 0;  // sum_{i<j} r_ij a_i'a_j
   for (Index first = 0; first < p; first += block) {
-    if (p > 200) team_.check_cancelled();
-    const Index n = std::min(block, p - first), end = first + n;
-    auto own = loadings.middleCols(first, n);
-    cross_multiply(rows.topRows(first), values.block(0, first, first, n), earlier.leftCols(n));
-    cross = earlier;
-    cross_multiply(rows.bottomRows(p - end), values.block(end, first, p - end, n),
-                   cross.leftCols(n), true);
-    const Matrix others = gramian - gram(rows.middleRows(first, n));
-    if (first % (8 * block) == 0 || !inverse.valid()) inverse.reset(gramian);
-    for (Index j = 0; j < n; ++j) {
-      const Index i = first + j;
-      multiply(own, values.block(first, i, n, 1), cross.col(j), true);
-      if (unpaired_[i].empty() && inverse.replace(&own(0, j), &cross(0, j))) continue;
-      own.col(j).setZero();
-      const Matrix without = others + outer_sum(own);
-      const Matrix unpaired = loadings(Eigen::seqN(0, k), unpaired_[i]);
-      own.col(j) = solve_row(without - outer_sum(unpaired), cross.col(j));
-      inverse.invalidate();
-      if (unpaired_[i].empty()) inverse.reset(without + outer_sum(own.col(j)));
+    const Index n = std::min(block, p - first);
+    const Index near = first - first % stretch, far = std::min(near + stretch, p);
+    if (first == near) {
+      team_.run(ceil_div(far - near, block), 1.0 * (p - far + near) * (far - near) * k,
+                [&](Index b) {
+                  contribute(0, near, near + b * block, earlier, false);
+                  contribute(far, p, near + b * block, later, false);
+                });
     }
-    rows.middleRows(first, n) = own.transpose();
-    gramian = others + gram(rows.middleRows(first, n));
-    const Matrix within = product(own, values.block(first, first, n, n));
-    fitted += column_dots(own, earlier.leftCols(n) + 0.5 * within).sum();
+    contribute(near, first, first, earlier, true);
+    contribute(first + n, far, first, later, true);
+    const auto within = bands_[first / block].middleCols(first, n);
+    auto before = earlier.middleRows(first - near, n), solved = rows.middleRows(first, n);
+    auto own = work.own().leftCols(n), cross = work.cross().leftCols(n);
+    own = loadings.middleCols(first, n);
+    cross = (before + later.middleRows(first - near, n)).transpose();
+    const Matrix others = gramian - product(own, solved);
+    if (first == near || !work.has_inverse) work.invert(gramian);
+    for (Index j = 0; j < n; ++j) {
+      Index complete = j;
+      while (complete < n && unpaired_[first + complete].empty()) ++complete;
+      if ((j = work.regress(within, j, complete)) == n) break;
+      const auto& partners = unpaired_[first + j];
+      own.col(j).setZero();
+      loadings.middleCols(first, n) = own;
+      const Matrix without = others + outer_sum(own),
+                   unpaired = loadings(Eigen::seqN(0, k), partners);
+      own.col(j) =
+          solve_row(without - outer_sum(unpaired), cross.col(j) + product(own, within.col(j)));
+      work.has_inverse = false;
+      if (j + 1 < n && unpaired_[first + j + 1].empty())
+        work.invert(without + outer_sum(own.col(j)));
+    }
+    loadings.middleCols(first, n) = own, solved = own.transpose();
+    gramian = others;
+    multiply(own, solved, gramian, true);
+    before *= 2;
+    multiply(within, solved, before, true);
+    fitted += 0.5 * column_dots(solved, before).sum();
   }
   gramian = gram(rows);
   double model = inner(gramian, gramian) - column_dots(loadings, loadings).squaredNorm();
@@ -138,19 +168,16 @@ double OffDiagonal::sweep(Matrix& loadings) const {
 }
 
 double OffDiagonal::loss(const Matrix& loadings) const {
-  constexpr Index block = 16;
-  const Index p = size();
   const Matrix negated = -loadings.transpose();
-  Vector squares(p);
-  team_.run(ceil_div(p, block), 1.0 * p * p * loadings.rows(), [&](Index part) {
-    const Index first = part * block, n = std::min(block, p - first);
-    Matrix residuals = values.middleCols(first, n);
-    multiply(negated, loadings.middleCols(first, n), residuals, true);
-    for (Index j = 0; j < n; ++j) {
-      residuals(first + j, j) = 0;
-      for (Index i : unpaired_[first + j]) residuals(i, j) = 0;
+  Vector squares(bands_.size());
+  team_.run(squares.size(), 1.0 * size() * loadings.size(), [&](Index b) {
+    Matrix residuals = bands_[b];
+    multiply(negated.middleRows(b * block, residuals.rows()), loadings, residuals, true);
+    residuals.diagonal(b * block).setZero();
+    for (Index i = 0; i < residuals.rows(); ++i) {
+      for (Index j : unpaired_[b * block + i]) residuals(i, j) = 0;
     }
-    squares.segment(first, n) = column_dots(residuals, residuals);
+    squares(b) = inner(residuals, residuals);
   });
   return 0.5 * squares.sum() + penalty(loadings);
 }

@@ -15,10 +15,12 @@ namespace lsfast {
 class OffDiagonal {
  public:
   // NaN marks a pair of zero weight.
-  OffDiagonal(Matrix correlations, bool bounded, Team& team);
+  OffDiagonal(const MatrixView& correlations, bool bounded, Team& team);
 
-  Index size() const { return values.rows(); }
+  Index size() const { return std::ssize(unpaired_); }
 
+  // The correlations times `columns`, with zeros on the diagonal and at pairs of zero weight.
+  Matrix times(const Matrix& columns) const;
   // Solves each row once, in order. Returns the loss, to about epsilon * total.
   double sweep(Matrix& loadings) const;
   // The loss from the residuals themselves.
@@ -26,14 +28,14 @@ class OffDiagonal {
   // Shortens the rows that exceed the bound.
   void make_feasible(Matrix& loadings) const;
 
-  Matrix values;  // with zeros on the diagonal and at pairs of zero weight
-  double total;   // the loss of zero loadings
+  double total = 0;  // the loss of zero loadings
 
  private:
   Vector solve_row(const Matrix& gramian, const Vector& cross) const;
   double penalty(const Matrix& loadings) const;
 
   const bool bounded_;
+  Factors bands_;  // The rows of each block, which products then read in order.
   std::vector<std::vector<Index>> unpaired_;
   Team& team_;
 };

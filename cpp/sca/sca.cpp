@@ -6,19 +6,16 @@
 namespace lsfast {
 namespace {
 
-double total_of(const Groups& groups) {
-  double total = 0;
-  for (Index i = 0; i < groups.weights.size(); ++i) {
-    total += groups.weights(i) * groups.covariances[i].trace();
-  }
-  return total;
-}
+struct Problem {
+  Groups groups;  // those that have weight
+  Matrix whitening;
+  Vector shares;    // of each group in the total variance
+  double ordinary;  // the total variance without the dominant variables
+  bool textbook;
+  Team& team;
+};
 
-double product_work(const Groups& groups, Index rank) {
-  return groups.weights.size() * (1.0 * groups.covariances[0].size() * rank + 2e4);
-}
-
-// The loss as a function of B alone, with each P_i = C_i B (B'C_i B)^-1 (equation 89). Its gradient
+// The loss as a function of B alone, with each P_i at its best. Its gradient
 // is -2 times the residual of the normal equations of the Kronecker regression (equation 91),
 //
 //   sum_i w_i C_i B P_i'P_i = sum_i w_i C_i P_i,
@@ -26,63 +23,71 @@ double product_work(const Groups& groups, Index rank) {
 // and the Kronecker product of the two means preconditions both that system and the loss.
 class ScaDescent final : public QuasiNewton {
  public:
-  ScaDescent(const Groups& groups, Matrix start, bool textbook, Stopping stopping, Team& team)
-      : QuasiNewton(std::move(start), total_of(groups), stopping),
-        groups_(groups),
-        total_(total_of(groups)),
-        textbook_(textbook),
-        team_(team),
-        grams_(groups.weights.size()) {
-    orthonormalize(x);
-  }
+  ScaDescent(const Problem& problem, Matrix start, Stopping stopping)
+      : QuasiNewton(problem.groups.in_standard_form(std::move(start)), problem.ordinary, stopping),
+        problem_(problem),
+        groups_(problem.groups),
+        grams_(groups_.size()) {}
 
  private:
   // sum_i w_i C_i side(i), added in a fixed order.
   template <class Side>
   Matrix sum_over_groups(const Side& side) const {
-    Factors terms(grams_.size());
-    team_.run(std::ssize(terms), product_work(groups_, x.cols()),
-              [&](Index i) { terms[i] = times(i, side(i)); });
+    Factors terms(groups_.size());
+    problem_.team.run(groups_.size(), 2 * groups_.work(x.cols()),
+                      [&](Index i) { terms[i] = groups_.times(i, side(i)); });
     Matrix sum = Matrix::Zero(x.rows(), x.cols());
-    for (Index i = 0; i < std::ssize(terms); ++i) add_scaled(sum, groups_.weights(i), terms[i]);
+    for (Index i = 0; i < groups_.size(); ++i) add_scaled(sum, groups_.weights(i), terms[i]);
     return sum;
   }
 
-  // C_i is symmetric, and a large matrix is best read down its columns.
-  Matrix times(Index i, const Matrix& side) const {
-    const auto& covariances = groups_.covariances[i];
-    return side.rows() > 128 ? cross_product(covariances, side) : product(covariances, side);
-  }
-
+  // The gradient is -2 sum_i w_i C_i (I - B P_i') P_i. Columns of B add nothing to the last
+  // factor, so it may lose its dominant rows to them.
   double evaluate(const Matrix& at, Matrix& gradient) override {
-    Vector explained(grams_.size());
+    const Components components(groups_, at);
+    const Index q = groups_.n_dominant();
+    const auto dominant_weights = components.ordinary.leftCols(q);
+    Vector losses(groups_.size());
     gradient = sum_over_groups([&](Index i) {
-      const Matrix structure = times(i, at), root = inverse_root(cross_product(at, structure));
-      const Matrix loadings = product(structure, root);
-      Matrix pattern = product(loadings, root.transpose());
-      explained(i) = inner(loadings, loadings);
-      grams_[i] = gram(pattern);
-      multiply(at, -grams_[i], pattern, true);
-      return pattern;
+      GroupRegression fit(groups_, i, components);
+      losses(i) = fit.loss;
+      Matrix side = std::move(fit.pattern), overlap = grams_[i] = gram(side);
+      if (q > 0) {
+        grams_[i] += gram(fit.dominant_rows);
+        overlap -= product(cross_product(side, dominant_weights), fit.dominant_rows);
+        multiply(dominant_weights, -fit.dominant_rows, side, true);
+      }
+      multiply(at, -overlap, side, true);
+      return side;
     });
     gradient *= -2;
+    // The loss depends on the span of B alone, so B' times the gradient is zero.
+    const Matrix rows = -cross_product(dominant_weights, gradient);
+    for (Index r = 0; r < q; ++r) gradient.row(groups_.dominant[r]) = rows.row(r);
     Matrix mean = Matrix::Zero(at.cols(), at.cols());
-    for (Index i = 0; i < explained.size(); ++i) {
-      add_scaled(mean, groups_.weights(i) * groups_.covariances[i].trace() / total_, grams_[i]);
-    }
+    for (Index i = 0; i < groups_.size(); ++i) add_scaled(mean, problem_.shares(i), grams_[i]);
     half_inverse_ = 0.5 * gramian_inverse(mean);
-    return total_ - groups_.weights.dot(explained);
+    return groups_.weights.dot(losses);
+  }
+
+  Matrix solve_mean_system(const Matrix& right) const {
+    const Matrix& w = problem_.whitening;
+    return product(w, product(cross_product(w, right), half_inverse_));
   }
 
   Matrix precondition(const Matrix& gradient) const override {
-    const Matrix& w = groups_.whitening;
-    return product(w, product(cross_product(w, gradient), half_inverse_));
+    Matrix step = gradient;
+    groups_.clear_dominant_rows(step);
+    step = solve_mean_system(step);
+    groups_.clear_dominant_rows(step);
+    return step;
   }
 
   bool recondition() override {
-    Matrix overlap = gram(x);
-    if (overlap.trace() < 4.0 * x.cols() && cholesky(overlap, x.cols(), 0.1)) return false;
-    orthonormalize(x);
+    const Index n = x.cols() - groups_.n_dominant();
+    Matrix overlap = gram(x.rightCols(n));
+    if (overlap.trace() <= 4.0 * n && cholesky(overlap, n, 0.1)) return false;
+    x = groups_.in_standard_form(std::move(x));
     return true;
   }
 
@@ -95,66 +100,108 @@ class ScaDescent final : public QuasiNewton {
   }
 
   double iterate() override {
-    if (!textbook_) return QuasiNewton::iterate();
+    if (!problem_.textbook) return QuasiNewton::iterate();
     if (history.empty()) evaluate(x, gradient_);
     regress_weights();
-    orthonormalize(x);
+    x = groups_.in_standard_form(std::move(x));
     const double now = std::clamp(evaluate(x, gradient_), 0.0, loss());
-    if (stopping.negligible(loss() - now, now, 8 * epsilon * total_)) ending = Ending::converged;
+    if (stopping.negligible(loss() - now, now, 8 * epsilon * problem_.ordinary))
+      ending = Ending::converged;
     return now;
   }
 
   // Solves the Kronecker regression to rounding by conjugate gradients, each of which gains.
   void regress_weights() {
-    Matrix residual = -gradient_, direction = precondition(residual);
+    Matrix residual = -gradient_, direction = solve_mean_system(residual);
     double size = inner(residual, direction);
-    const double enough = std::max(1e-24 * size, 1e-29 * total_);
+    const double enough = std::max(1e-24 * size, 1e-29 * problem_.ordinary);
     for (Index step = 0; step < 4 * x.size() && size > enough; ++step) {
       const Matrix image = sum_over_groups([&](Index i) { return product(direction, grams_[i]); });
       const double curvature = 2 * inner(direction, image);
       if (!(curvature > 1e-13 * size)) return;
       add_scaled(x, size / curvature, direction);
       add_scaled(residual, -2 * size / curvature, image);
-      const Matrix next = precondition(residual);
+      const Matrix next = solve_mean_system(residual);
       const double before = std::exchange(size, inner(residual, next));
       direction = next + size / before * direction;
     }
   }
 
+  const Problem& problem_;
   const Groups& groups_;
-  const double total_;
-  const bool textbook_;
-  Team& team_;
   Factors grams_;  // P_i'P_i
   Matrix half_inverse_, gradient_;
 };
 
 // Local minima favour some groups over others, so a start leans towards one group's components.
 Matrix random_start(const Groups& groups, Index rank, Index number, Random& random) {
-  const Index n_groups = groups.weights.size();
-  const auto& favoured = groups.covariances[random.below(n_groups)];
-  Matrix weights = random.centred(favoured.rows(), rank);
-  for (int step = 0; step < (number % 2 == 1 ? 3 : 0); ++step) {
+  const Index favoured = random.below(groups.size()), p = groups.covariances[0].rows();
+  Matrix weights = random.centred(p, rank);
+  const double shift = 1e-3 * groups.ordinary_variance(favoured) / p;
+  for (int step = 0;; ++step) {
+    groups.clear_dominant_rows(weights);
+    for (Index r = 0; r < groups.n_dominant(); ++r) {
+      weights.col(r) = Vector::Unit(p, groups.dominant[r]);
+    }
+    if (number % 2 == 0 || step == 3) return weights;
     orthonormalize(weights);
-    weights = cross_product(favoured, weights) + 1e-3 * favoured.diagonal().mean() * weights;
+    weights = groups.times(favoured, weights) + shift * weights;
   }
-  return weights;
+}
+
+Groups with_weight(const Groups& all) {
+  Groups groups{{}, Vector((all.weights.array() > 0).count()), all.dominant};
+  for (Index i = 0; i < all.size(); ++i) {
+    if (all.weights(i) == 0) continue;
+    groups.weights(groups.size()) = all.weights(i);
+    groups.covariances.push_back(all.covariances[i]);
+  }
+  return groups;
+}
+
+std::pair<Matrix, Report> search_weights(const Groups& groups, const Pooled& pooled,
+                                         const Matrix& first, double ordinary, bool textbook,
+                                         const Search& search, Race& race) {
+  Vector shares = groups.weights / pooled.covariances.trace();
+  for (Index i = 0; i < groups.size(); ++i) shares(i) *= groups.covariances[i].trace();
+  const Problem problem{groups, pooled.whitening(), shares, ordinary, textbook, race.team};
+  const Index rank = first.cols();
+  const auto make = [&](Index i, Random& random) {
+    return std::make_unique<ScaDescent>(
+        problem, i == 0 ? first : pooled.within_span(random_start(groups, rank, i, random)),
+        search.stopping);
+  };
+  const auto starts = race_starts(search, 2 * groups.work(rank), race, make, true);
+  auto [best, report] = finish_best(starts, search.stopping, ordinary, race);
+  report.explained = 1 - best->loss() / pooled.covariances.trace();
+  return {pooled.within_span(std::move(best->x)), std::move(report)};
 }
 
 }  // namespace
 
-ScaFit fit_sca(const Groups& groups, const Matrix& first, bool textbook, const Search& search,
-               Race& race) {
-  const Index rank = first.cols();
-  const auto make = [&](Index i, Random& random) {
-    return std::make_unique<ScaDescent>(groups,
-                                        i == 0 ? first : random_start(groups, rank, i, random),
-                                        textbook, search.stopping, race.team);
-  };
-  const auto starts = race_starts(search, 2 * product_work(groups, rank), race, make, true);
-  auto [best, report] = finish_best(starts, search.stopping, total_of(groups), race);
-  orthonormalize(best->x);
-  return {std::move(best->x), std::move(report)};
+ScaFit fit_sca(Groups groups, Index rank, const Matrix& init, ScaMethod method,
+               const Search& search, Race& race) {
+  const Pooled pooled(groups, rank, race.team);
+  groups.dominant = pooled.dominant;
+  ScaFit fit{{}, {}, 0, pooled.covariances.diagonal()};
+  for (Index i = 0; i < groups.size(); ++i) {
+    fit.ordinary_variance += groups.weights(i) * groups.ordinary_variance(i);
+  }
+  const bool common = method == ScaMethod::common_pattern, exact = rank >= pooled.span();
+  Matrix basis = common || exact || init.size() == 0 ? pooled.axes() : init;
+  if (!common && !exact) {
+    std::tie(basis, fit.report) =
+        search_weights(with_weight(groups), pooled, basis, fit.ordinary_variance,
+                       method == ScaMethod::alternating, search, race);
+  }
+  fit.solution = solution_in_span(groups, pooled, std::move(basis), common, race.team);
+  if (common || exact) {
+    const double loss = exact ? 0 : groups.weights.dot(fit.solution.losses);
+    const double reported = loss / race.unit / race.unit;
+    fit.report = {
+        reported, 1 - loss / fit.variances.sum(), Ending::converged, {reported}, {reported}};
+  }
+  return fit;
 }
 
 }  // namespace lsfast

@@ -6,23 +6,22 @@
 #pragma once
 
 #include "runtime/starts.hpp"
+#include "sca/solution.hpp"
 
 namespace lsfast {
 
-struct Groups {
-  std::vector<Eigen::Map<const Matrix>> covariances;
-  Vector weights;
-  // W W' is the pseudo-inverse of sum_i w_i C_i.
-  Matrix whitening;
-};
+enum class ScaMethod { common_pattern, quasi_newton, alternating };
 
 struct ScaFit {
-  Matrix weights;  // any basis of the best subspace
+  ScaSolution solution;  // with fewer columns than `rank` if the groups span no more
   Report report;
+  // Rounding in variances of this size limits the accuracy of the loss.
+  double ordinary_variance;
+  Vector variances;
 };
 
-// `first` is the first start. `textbook` asks for alternating least squares.
-ScaFit fit_sca(const Groups& groups, const Matrix& first, bool textbook, const Search& search,
-               Race& race);
+// `init` may be empty.
+ScaFit fit_sca(Groups groups, Index rank, const Matrix& init, ScaMethod method,
+               const Search& search, Race& race);
 
 }  // namespace lsfast

@@ -1,4 +1,5 @@
 import pickle
+from fractions import Fraction
 
 import lsfast
 import numpy as np
@@ -208,13 +209,75 @@ def test_the_search_is_as_good_as_independent_starts(seed):
     assert fit.loss == fit.start_losses.min()
 
 
-def test_uneven_spreads_are_fitted_or_refused():
-    groups = [g * [1e4, 1, 1, 1, 1, 1, 1] for g in samples()]
-    fit = lsfast.sca(groups, 3, standardize=False)
+def exact_losses(groups, B):
+    """In rational arithmetic, by Gram-Schmidt on the components."""
+    rational = np.vectorize(Fraction, otypes=[object])
+    for group in groups:
+        Z = rational(group)
+        Z -= Z.sum(axis=0) / len(Z)
+        columns = np.hstack([Z @ rational(B), Z])
+        for j in range(B.shape[1]):
+            own = columns[:, j].copy()
+            columns -= np.outer(own, own @ columns / (own @ own))
+        yield float(np.sum(columns**2))
+
+
+@pytest.mark.parametrize("ratio", [1e6, 1e9, 1e14, 1e60])
+@pytest.mark.parametrize("options", [{}, {"solver": "als"}, {"common": "pattern"}])
+def test_a_variable_that_dwarfs_the_rest_is_partialled_out(ratio, options):
+    groups = samples()
+    fit = lsfast.sca(
+        [g * [1, 1, ratio, 1, 1, 1, 1] for g in groups], 3, standardize=False, **options
+    )
     Z = [standard(g, scaled=False) for g in groups]
-    assert fit.loss == pytest.approx(losses_at(Z, fit.weights, fit.patterns).sum(), rel=1e-6)
-    with pytest.raises(ValueError, match="column 0 has so much more spread than column 1"):
-        lsfast.sca([g * [1e9, 1, 1, 1, 1, 1, 1] for g in samples()], 3, standardize=False)
+    parts = [np.vstack(Z)] if "common" in options else Z
+    rest = [
+        np.delete(z - np.outer(z[:, 2], z[:, 2] @ z / (z[:, 2] @ z[:, 2])), 2, 1) for z in parts
+    ]
+    expected = lsfast.sca(rest, 2, standardize=False, **options)
+    assert fit.loss == pytest.approx(expected.loss, rel=1e-9)
+    assert fit.group_losses.sum() == pytest.approx(fit.loss, rel=1e-12)
+    assert_allclose(np.cov(np.vstack(fit.scores).T, ddof=0), np.eye(3), atol=1e-10)
+    residuals = [
+        (g - r)[:, [0, 1, 3, 4, 5, 6]] for g, r in zip(groups, fit.reconstruct(), strict=True)
+    ]
+    assert_allclose([np.sum(r**2) for r in residuals], fit.group_losses, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "spreads",
+    [
+        [[1e4, 1, 1, 1, 1, 1, 1]] * 3,
+        [[1, 1e12, 1, 1, 1e6, 1, 1]] * 3,
+        [[1e9, 1e9, 1, 1e9, 1, 1, 1]] * 3,
+        [[1e9, 1e9, 1e9, 1e9, 1, 1, 1]] * 3,
+        [np.logspace(-12, 12, 7)] * 3,
+        [[1e8, 1, 1, 1, 1, 1, 1], [1, 1e8, 1, 1, 1, 1, 1], [1] * 7],
+    ],
+)
+def test_uneven_spreads_give_the_exact_loss_of_a_minimum(spreads):
+    groups = [g * s for g, s in zip(samples((12, 15, 18)), spreads, strict=True)]
+    fit = lsfast.sca(groups, 3, standardize=False)
+    assert fit.converged
+    assert_allclose(fit.group_losses, list(exact_losses(groups, fit.weights)), rtol=1e-9)
+    assert fit.loss == pytest.approx(fit.group_losses.sum(), rel=1e-11)
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        nearby = fit.weights + 1e-3 * rng.normal(size=(7, 3)) / np.max(spreads, axis=0)[:, None]
+        assert sum(exact_losses(groups, nearby)) >= fit.loss * (1 - 1e-10)
+
+
+def test_nearly_dependent_components_keep_their_digits():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(40, 1)) * np.arange(1, 7) + 1e-5 * rng.normal(size=(40, 6))
+    assert lsfast.sca([X, rng.normal(size=(40, 6))], 6).group_losses.max() < 1e-11
+
+
+def test_spreads_that_covariances_cannot_hold_are_refused():
+    repeated = [np.c_[g[:, :1] * [1e9, 2e9], g[:, 2:]] for g in samples()]
+    for groups in (repeated, [g * [1, 1e120, 1, 1, 1, 1, 1] for g in samples()]):
+        with pytest.raises(ValueError, match="column 1 has so much more spread than column"):
+            lsfast.sca(groups, 3, standardize=False)
     negligible = [g * [1e-9, 1, 1, 1, 1, 1, 1] for g in samples()]
     without = lsfast.sca([g[:, 1:] for g in negligible], 3, standardize=False, common="pattern")
     fit = lsfast.sca(negligible, 3, standardize=False, common="pattern")

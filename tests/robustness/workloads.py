@@ -76,6 +76,10 @@ ITERATIVE = {
     "mrfa": lambda d, o: lsfast.mrfa(d.table[:, :40], d.rank, **o),
     "sca": lambda d, o: lsfast.sca(np.split(d.table, 2), d.rank, **o),
     "sca_als": lambda d, o: lsfast.sca(np.split(d.table, 2), d.rank, solver="als", **o),
+    "sca_uneven": lambda d, o: lsfast.sca(
+        np.split(d.table * 1e3 ** (np.arange(len(d.square)) < 1), 2), 2, standardize=False, **o
+    ).cross_validate(d.table),
+    "minres_precomputed": lambda d, o: lsfast.minres(d.square, d.rank, precomputed=True, **o),
     "rotate": lambda d, o: lsfast.rotate(d.table[:, : d.rank], "oblimin", **o),
     "homals": lambda d, o: homogeneity(d.answers, o | {"solver": "homals"}),
     "minimize_trace": minimize_trace,
@@ -96,6 +100,8 @@ DIRECT = {
     "leading_eigen": lambda d, n: lsfast.linalg.max_quadratic_form(
         d.table[:600] @ d.table[:600].T, 2
     ),
+    "reduced_rank": lambda d, n: lsfast.linalg.reduced_rank(d.table[:, :3], 2, left=d.table[:, 3:]),
+    "superimpose": lambda d, n: lsfast.linalg.superimpose(d.table[:, :3], d.table[:, 3:6]),
     "unit_regression": lambda d, n: lsfast.linalg.unit_regression(
         d.table[:, 0], left=d.table[:, 1:7]
     ),

@@ -57,7 +57,9 @@ class FactorProblem:
             count, gramian = table.n_rows, found is not None
         check_varying(table, moments.spread)
         variables = Variables.of(table, moments, precomputed=given)
-        return cls(table, rank, moments.correlations, gramian, variables, count)
+        # Either order holds a symmetric matrix, and the extension reads Fortran's in place.
+        R = moments.correlations
+        return cls(table, rank, R.T if R.flags.c_contiguous else R, gramian, variables, count)
 
     def start(self, init: object) -> Floats:
         """The given loadings, or an empty matrix."""
@@ -96,8 +98,10 @@ class FactorProblem:
         )
 
 
-def factor_table(X: object, rank: object, least_rank: int) -> tuple[Table, int]:
-    table = as_table(X, "X")
+def factor_table(
+    X: object, rank: object, least_rank: int, max_memory: object = None
+) -> tuple[Table, int]:
+    table = as_table(X, "X", max_memory=max_memory)
     if table.n_columns < 2:
         raise ValueError("X has 1 variable, and factor analysis needs at least 2")
     return table, check_integer(rank, "rank", least=least_rank, most=table.n_columns - 1)

@@ -1,6 +1,7 @@
 """The result of a factor analysis, and its scores."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, Unpack
 
 import numpy as np
@@ -37,6 +38,7 @@ class FactorResult(IterativeResult):
     heywood: tuple[int, ...]
     """The variables, counted from 0, whose communality has reached 1."""
     n_samples: int | None
+    """None for a matrix that came without it."""
     variables: Variables
     """The columns' names, means and scales."""
 
@@ -65,12 +67,14 @@ class FactorResult(IterativeResult):
             )
         return self.explained
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """The scores of a complete sample are its standard scores times these."""
         weighted = self._weighted_loadings()
         precision = np.linalg.inv(self.phi) + self.loadings.T @ weighted
-        return np.asarray(np.linalg.solve(precision, weighted.T).T)
+        weights = np.asarray(np.linalg.solve(precision, weighted.T).T, dtype=float)
+        weights.flags.writeable = False
+        return weights
 
     def reconstruct(self) -> Floats:
         """The fitted correlation matrix."""

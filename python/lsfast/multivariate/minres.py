@@ -1,5 +1,6 @@
 """Factor analysis by least squares on the correlations: MINRES and ULS."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._data.checks import check_choice, check_workspace
 from lsfast._data.iteration import check_starts, iteration_options
+from lsfast._data.tables import Table
 from lsfast._results.base import iterative_fields
-from lsfast._types import Callback, Floats, Seed
+from lsfast._types import Callback, Floats, Memory, Seed
+from lsfast.linalg._scales import largest_entry
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table, warn
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.reduction import SURE
@@ -28,6 +31,7 @@ def minres(
     tol: float = 1e-13,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> FactorResult:
@@ -51,7 +55,7 @@ def minres(
         ``"als"`` solves each row in turn, and ``"auto"`` also extrapolates between those sweeps.
     init
         A result, or loadings.
-    n_starts, max_iter, tol, rng, threads, progress, callback
+    n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
         As for :func:`parafac`. There are 10 starts by default, and 30 for up to 50 variables.
 
     Examples
@@ -60,7 +64,8 @@ def minres(
     >>> minres(R, 1, precomputed=True).loadings.round(4).ravel()
     array([0.9, 0.8, 0.7])
     """
-    problem, start, starts = _prepare(X, rank, precomputed, n_samples, init, n_starts, threads)
+    table, rank = factor_table(X, rank, 1, max_memory)
+    problem, start, starts = _prepare(table, rank, precomputed, n_samples, init, n_starts, threads)
     textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
     with iteration_options(
         n_starts=starts,
@@ -74,7 +79,7 @@ def minres(
         loadings, report = _core.fit_minres(
             problem.correlations, problem.rank, start, True, textbook, **options
         )
-    _warn_about_correlations(problem)
+    _warn_about_correlations(problem, options["n_threads"])
     communalities = np.minimum(np.sum(loadings**2, axis=1), 1)
     return problem.result("minres", loadings, communalities, iterative_fields(report, tol))
 
@@ -91,6 +96,7 @@ def uls(
     tol: float = 1e-13,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> FactorResult:
@@ -99,7 +105,8 @@ def uls(
     Minimises ``|R - A A' - diag(psi)|^2 / 2`` subject to ``psi >= 0``. That is :func:`minres`,
     whose arguments it takes, unless a uniqueness reaches 0: the communality then exceeds 1.
     """
-    problem, start, starts = _prepare(X, rank, precomputed, n_samples, init, n_starts, threads)
+    table, rank = factor_table(X, rank, 1, max_memory)
+    problem, start, starts = _prepare(table, rank, precomputed, n_samples, init, n_starts, threads)
     with iteration_options(
         n_starts=starts,
         max_iter=max_iter,
@@ -112,22 +119,21 @@ def uls(
         loadings, report = _core.fit_minres(
             problem.correlations, problem.rank, start, False, False, **options
         )
-    _warn_about_correlations(problem)
+    _warn_about_correlations(problem, options["n_threads"])
     communalities = np.sum(loadings**2, axis=1)
     _warn_about_communalities(problem, communalities)
     return problem.result("uls", loadings, communalities, iterative_fields(report, tol))
 
 
 def _prepare(
-    X: object,
-    rank: object,
+    table: Table,
+    k: int,
     precomputed: object,
     n_samples: object,
     init: object,
     n_starts: object,
     threads: object,
 ) -> tuple[FactorProblem, Floats, int]:
-    table, k = factor_table(X, rank, least_rank=1)
     p = table.n_columns
     starts = check_starts(n_starts, init is not None, default=30 if p <= 50 else 10)
     check_workspace(24 * starts * p * k, f"rank={k} with {starts} starts on {p} variables")
@@ -145,14 +151,11 @@ def _prepare(
     return problem, start, starts
 
 
-def _warn_about_correlations(problem: FactorProblem) -> None:
-    if problem.gramian or np.isnan(problem.correlations).any():
+def _warn_about_correlations(problem: FactorProblem, threads: int) -> None:
+    R = problem.correlations
+    if problem.gramian or math.isnan(largest_entry(R)):
         return
-    shifted = problem.correlations.copy()
-    np.fill_diagonal(shifted, 1 + SURE * len(shifted) ** 0.5)
-    try:
-        np.linalg.cholesky(shifted)
-    except np.linalg.LinAlgError:
+    if not _core.is_definite(R, SURE * len(R) ** 0.5, threads):
         warn("the correlation matrix is indefinite, so no complete samples have these correlations")
 
 

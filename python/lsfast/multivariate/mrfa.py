@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._data.frames import in_order
 from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
-from lsfast._results.base import iterative_fields
-from lsfast._types import Callback, Floats, Seed
-from lsfast.linalg import max_quadratic_form
+from lsfast._results.base import closed_form_report, iterative_fields
+from lsfast._types import Callback, Floats, Memory, Seed
+from lsfast.linalg._forms import eigenvectors
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.reduction import SURE
@@ -36,6 +36,7 @@ def mrfa(
     tol: float = 1e-10,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> FactorResult:
@@ -53,7 +54,7 @@ def mrfa(
     >>> fit.uniquenesses.round(4)
     array([0.  , 0.22, 0.22])
     """
-    table, rank = factor_table(X, rank, least_rank=0)
+    table, rank = factor_table(X, rank, 0, max_memory)
     p = table.n_columns
     if p > MAX_VARIABLES:
         raise ValueError(f"X has {p} variables; the limit for mrfa is {MAX_VARIABLES}")
@@ -74,9 +75,10 @@ def mrfa(
         callback=callback,
     ) as options:
         psi, report = _uniquenesses(problem, guess, options)
-    axes = max_quadratic_form(problem.correlations - np.diag(psi), p)
-    loadings = axes.x[:, :rank] * np.sqrt(np.maximum(axes.terms[:rank], 0))
-    report["explained"] = max(1 - report["loss"] / axes.value, 0) if rank else 0.0
+    reduced = problem.correlations - np.diag(psi)
+    values, axes = eigenvectors(reduced, max(rank, 1), options["n_threads"])
+    loadings = axes[:, :rank] * np.sqrt(np.maximum(values[:rank], 0))
+    report["explained"] = max(1 - report["loss"] / (p - float(psi.sum())), 0) if rank else 0.0
     return problem.result("mrfa", loadings, 1 - psi, iterative_fields(report, tol))
 
 
@@ -90,8 +92,7 @@ def _uniquenesses(
             f"{table.column(i)} and {table.column(j)} of X are too rarely observed together to "
             "have a correlation; mrfa needs them all, but minres does not"
         )
-    axes = max_quadratic_form(R, p)
-    values = axes.terms
+    values, axes = eigenvectors(R, p, options["n_threads"])
     if values[-1] < -SURE * values[0]:
         raise ValueError(
             f"the correlation matrix of X is indefinite (an eigenvalue is {values[-1]:.3g}), "
@@ -99,19 +100,11 @@ def _uniquenesses(
         )
     # A variable in an exact linear relation can have no unique part. The relations are lifted to
     # the top of the spectrum, where they count as extra factors and leave the rest as it is.
-    null = axes.x[:, values <= _SINGULAR * values[0]]
+    null = axes[:, values <= _SINGULAR * values[0]]
     free = np.flatnonzero(np.sum(null**2, axis=1) <= 1e-12)
     rank, psi = problem.rank + null.shape[1], np.zeros(p)
     if free.size == 0 or rank >= p:
-        loss = float(values[problem.rank : p - null.shape[1]].sum())
-        losses = np.array([loss])
-        return psi, {
-            "loss": loss,
-            "explained": 0,
-            "ending": "converged",
-            "history": losses,
-            "start_losses": losses,
-        }
+        return psi, closed_form_report(float(values[problem.rank : p - null.shape[1]].sum()))
     order = np.concatenate([free, np.setdiff1d(np.arange(p), free)])
     lifted = (R + 2 * values[0] * null @ null.T)[np.ix_(order, order)]
     start = np.empty(0) if guess is None else guess[free]

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
 from lsfast._data.arrays import finite_matrix, real_array
@@ -15,14 +15,10 @@ from lsfast._data.iteration import check_starts, iteration_options
 from lsfast._data.moments import check_n_samples
 from lsfast._data.tables import Table, as_table
 from lsfast._results.base import iterative_fields
-from lsfast._types import Callback, Floats, Seed
-from lsfast.linalg._range import EPSILON
-from lsfast.multivariate.reduction import padded, warn_if_short
-from lsfast.multivariate.sca_groups import Group, own_bounds, regress_on_components, spectrum
+from lsfast._types import Callback, Floats, Memory, Seed
+from lsfast.multivariate.reduction import warn_if_short
+from lsfast.multivariate.sca_groups import Group, totals_and_bounds
 from lsfast.multivariate.sca_result import ScaResult, group_table
-
-if TYPE_CHECKING:
-    from lsfast._core import Report
 
 
 def sca(
@@ -41,6 +37,7 @@ def sca(
     tol: float = 1e-14,
     rng: Seed = 0,
     threads: int | None = None,
+    max_memory: Memory = None,
     progress: bool = False,
     callback: Callback | None = None,
 ) -> ScaResult:
@@ -70,7 +67,7 @@ def sca(
         ``"als"`` alternates between patterns and weights. ``"auto"`` eliminates the patterns.
     init
         A result, or weights.
-    n_starts, max_iter, tol, rng, threads, progress, callback
+    n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
         As for :func:`parafac`. There are 10 starts by default, and 20 for up to 30 variables.
 
     Examples
@@ -80,10 +77,10 @@ def sca(
     array([0.8, 0.6])
     """
     shared = check_choice(common, "common", ("weights", "pattern"))
-    textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
+    method = check_choice(solver, "solver", ("auto", "als"))
     standardize = check_flag(standardize, "standardize")
     precomputed = check_flag(precomputed, "precomputed")
-    tables = _check_groups(groups, precomputed)
+    tables = _check_groups(groups, precomputed, max_memory)
     m, p = len(tables), tables[0].n_columns
     rank = check_integer(rank, "rank", least=1, most=p)
     sizes = _check_sizes(n_samples, tables, precomputed)
@@ -91,7 +88,7 @@ def sca(
     starts = check_starts(n_starts, init is not None, default=20 if p <= 30 else 10)
     workspace = (m + 8) * p * p + (40 * starts + 6 * m) * p * rank
     check_workspace(workspace, f"rank={rank} on {m} groups of {p} variables")
-    start = None if init is None else _check_init(init, tables[0], rank)
+    start = np.empty((0, 0)) if init is None else _check_init(init, tables[0], rank)
     with iteration_options(
         n_starts=starts,
         max_iter=max_iter,
@@ -106,7 +103,7 @@ def sca(
             Group.of(table, standardize=standardize, precomputed=precomputed, threads=n_threads)
             for table in tables
         ]
-        matrices, bounds = [g.matrix for g in parts], own_bounds(parts, rank, n_threads)
+        traces, bounds = totals_and_bounds(parts, rank, n_threads)
 
         # Losses are found in units in which the pooled matrix is a weighted mean.
         unit = _common_unit(parts, given_weights)
@@ -114,54 +111,41 @@ def sca(
         counts = np.array(sizes or [1] * m, dtype=float)
         mass = float(given_weights @ counts)
         shares = given_weights * counts / mass * relative
-        pooled = np.zeros((p, p))
-        for share, matrix in zip(shares, matrices, strict=True):
-            pooled += share * matrix
-        values, axes = spectrum(pooled)
-        _check_spreads(pooled.diagonal(), float(values[rank:].sum()), rank, tables[0])
-        span = int(np.sum(values > 8 * p * EPSILON * values[0]))
-        found, to_loss = min(rank, span), mass**0.5 * unit
-        basis = axes[:, :found]
-        if shared == "pattern" or found == span:
-            report = _closed_form(float(values[found:span].sum()), pooled.trace(), to_loss)
-        else:
-            whitening, used = axes[:, :span] / np.sqrt(values[:span]), np.flatnonzero(shares)
-            basis, report = _core.fit_sca(
-                [matrices[i] for i in used],
-                shares[used],
-                whitening,
-                basis if start is None else start,
-                1 / to_loss,
-                textbook,
-                **options,
-            )
-            # Directions in which no group varies add nothing to the components.
-            if span < p:
-                basis = axes[:, :span] @ (axes[:, :span].T @ basis)
-    warn_if_short(found, rank)
-
-    weights = padded(_principal_weights(basis, pooled), rank)
-    phis, patterns, explained = regress_on_components(matrices, weights)
-    traces = np.array([matrix.trace() for matrix in matrices])
-    if shared == "pattern":
-        pattern = pooled @ weights
-        patterns = np.repeat(pattern[None], m, axis=0)
-        explained = np.sum(phis * (pattern.T @ pattern), axis=(1, 2)) / traces
+        solution, report, variances, ordinary = _core.fit_sca(
+            [g.matrix for g in parts],
+            shares,
+            rank,
+            start,
+            1 / (mass**0.5 * unit),
+            "pattern" if shared == "pattern" else method,
+            **options,
+        )
+    weights, patterns, phis, losses = solution
+    if not standardize:
+        varying = np.any([g.spread for g, share in zip(parts, shares, strict=True) if share], 0)
+        _check_spreads(variances, varying, ordinary, float(shares @ losses), rank, tables[0])
+    if absent := rank - len(weights.T):
+        warn_if_short(rank - absent, rank)
+        same, wider = (0, 0), (0, absent)
+        weights, patterns = np.pad(weights, (same, wider)), np.pad(patterns, (same, same, wider))
+        phis = np.pad(phis, (same, wider, wider))
     weights /= unit
-    variables = tuple(replace(g.variables, names=tables[0].names) for g in parts)
+    names = tables[0].names
     return ScaResult(
         common=shared,
         weights=weights,
         patterns=patterns * unit,
         group_phi=phis * relative[:, None, None],
         transformation=np.eye(rank),
-        group_losses=np.maximum(1 - explained, 0) * traces * counts * relative * unit * unit,
-        group_explained=explained,
+        group_losses=losses * counts * relative * unit * unit,
+        group_explained=1 - losses / traces,
         group_bounds=bounds,
         group_weights=given_weights,
         n_samples=sizes,
         standardize=standardize,
-        variables=variables,
+        variables=tuple(
+            v if v.names == names else replace(v, names=names) for v in (g.variables for g in parts)
+        ),
         row_labels=tuple(None if precomputed else row_labels(table.index) for table in tables),
         _scores=None
         if precomputed
@@ -182,54 +166,45 @@ def _common_unit(groups: list[Group], weights: Floats) -> float:
     return unit
 
 
-def _check_spreads(variances: Floats, unexplained: float, rank: int, table: Table) -> None:
-    """Refuse a fit that hinges on variables which are lost in the rounding of larger ones."""
-    floor = 1e-12 * variances.sum()
-    lost = (variances > 0) & (variances < floor)
-    if rank < len(variances) and unexplained < floor and lost.any():
+def _check_spreads(
+    variances: Floats,
+    varying: NDArray[np.bool_],
+    ordinary: float,
+    loss: float,
+    rank: int,
+    table: Table,
+) -> None:
+    """Refuse a fit that hinges on variables which the covariances lose beside larger ones.
+
+    Large variables that have components of their own are not in the ``ordinary`` variance, and do
+    no harm. Those that repeat one another are, and so is a spread whose square is out of range.
+    """
+    floor = max(1e-12 * ordinary, 1e-200 * variances.max())
+    if loss < floor and (lost := varying & (variances <= floor)).any() and rank < len(variances):
         raise ValueError(
             f"{table.column(int(variances.argmax()))} has so much more spread than "
             f"{table.column(int(lost.argmax()))} that rounding would decide the fit at "
-            f"rank={rank}; rescale the columns, or use standardize=True"
+            f"rank={rank}; drop large columns that repeat others, rescale, or use standardize=True"
         )
 
 
-def _closed_form(loss: float, total: float, to_loss: float) -> "Report":
-    losses = np.array([loss * to_loss * to_loss])
-    return {
-        "loss": float(losses[0]),
-        "explained": 1 - loss / total,
-        "ending": "converged",
-        "history": losses,
-        "start_losses": losses,
-    }
-
-
-def _principal_weights(basis: Floats, pooled: Floats) -> Floats:
-    """Weights in that span whose pooled components are orthonormal and explain ever less."""
-    values, axes = spectrum(basis.T @ pooled @ basis)
-    weights = basis @ axes / np.sqrt(np.maximum(values, EPSILON * values[0]))
-    structure = pooled @ weights
-    turn = spectrum(structure.T @ structure)[1]
-    return np.asarray(weights @ turn * _core.column_signs(structure @ turn))
-
-
-def _check_groups(groups: object, precomputed: bool) -> list[Table]:
+def _check_groups(groups: object, precomputed: bool, max_memory: Memory) -> list[Table]:
     if not (isinstance(groups, list | tuple) or getattr(groups, "ndim", 0) == 3):
         raise TypeError(
             f"groups must be a list with one table per group, not {type(groups).__name__}"
         )
     tables: list[Table] = []
+    names = None
     for i, group in enumerate(groups):  # type: ignore[arg-type, var-annotated]
-        table = as_table(group, f"groups[{i}]")
+        table = as_table(group, f"groups[{i}]", max_memory=max_memory)
         if tables and table.n_columns != tables[0].n_columns:
             raise ValueError(
                 f"{table.name} has {table.n_columns} columns, but groups[0] has "
                 f"{tables[0].n_columns}"
             )
-        names = next((t.names for t in tables if t.names is not None), table.names)
+        names = names or table.names
         if table.names != names:
-            table = group_table(group, table.name, names, precomputed)
+            table = group_table(group, table.name, names, precomputed, max_memory)
         tables.append(table)
     if not tables:
         raise ValueError("groups is empty")

@@ -6,6 +6,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lsfast import _core
 from lsfast._data.checks import check_flag, check_integer
 from lsfast._data.frames import rows_by_name
 from lsfast._data.iteration import check_threads
@@ -14,10 +15,11 @@ from lsfast._results.base import Frozen, IterativeResult
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
-from lsfast._types import Floats, Label
+from lsfast._types import Floats, Label, Memory
 from lsfast.linalg import inverse_sqrt
+from lsfast.linalg._scales import size_of
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
-from lsfast.multivariate.sca_groups import Group, own_bounds, regress_on_components
+from lsfast.multivariate.sca_groups import Group, totals_and_bounds
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,7 +33,9 @@ class CrossValidation(Frozen):
     phi: Floats
     """The correlations of the components."""
     pattern: Floats
+    """The regression of the variables on the components."""
     structure: Floats
+    """The covariances of the variables with the components."""
 
     def __repr__(self) -> str:
         return f"CrossValidation(explained={self.explained:.2%}, bound={self.bound:.2%})"
@@ -58,8 +62,11 @@ class ScaResult(IterativeResult):
     group_bounds: Floats
     """The share that each group's own principal components explain."""
     group_weights: Floats
+    """Each group's weight in the loss."""
     n_samples: tuple[int, ...] | None
+    """The groups' sizes; None for matrices that came without them."""
     standardize: bool
+    """Whether the groups were standardised, or only centred."""
     variables: tuple[Variables, ...]
     """Each group's names, means and scales."""
     row_labels: tuple[NDArray[Any] | None, ...]
@@ -105,28 +112,43 @@ class ScaResult(IterativeResult):
         return tuple(variables.undo(scores @ pattern.T) for variables, scores, pattern in parts)
 
     def transform(
-        self, new: ArrayLike, *, group: int | None = None, threads: int | None = None
+        self,
+        new: ArrayLike,
+        *,
+        group: int | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
         """The scores of new samples from one of the groups, whose means and scales apply."""
         variables = self.variables[self._group(group)]
-        return variables.project(variables.align(new), self.weights, threads)
+        return variables.project(variables.align(new, max_memory), self.weights, threads)
 
     def residual_ss(
-        self, new: ArrayLike, *, group: int | None = None, threads: int | None = None
+        self,
+        new: ArrayLike,
+        *,
+        group: int | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
         """Each new sample's residual sum of squares, on the scale of ``group_losses``."""
         variables, pattern = self.variables[self._group(group)], self.patterns[self._group(group)]
-        table = variables.align(new)
+        table = variables.align(new, max_memory)
         return variables.residual_ss(
             table, variables.project(table, self.weights, threads), pattern
         )
 
     def cross_validate(
-        self, new: ArrayLike, *, precomputed: bool = False, threads: int | None = None
+        self,
+        new: ArrayLike,
+        *,
+        precomputed: bool = False,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> CrossValidation:
         """Apply the weights in a new group, which is preprocessed by its own means and scales."""
         precomputed = check_flag(precomputed, "precomputed")
-        table = group_table(new, "new", self.names, precomputed)
+        table = group_table(new, "new", self.names, precomputed, max_memory)
         check_width(table, len(self.weights))
         group = Group.of(
             table,
@@ -134,15 +156,17 @@ class ScaResult(IterativeResult):
             precomputed=precomputed,
             threads=check_threads(threads),
         )
-        weights = self.weights / np.abs(self.weights).max()
-        (phi,), (pattern,), (explained,) = regress_on_components([group.matrix], weights)
+        (trace,), (bound,) = totals_and_bounds([group], self.rank, 1)
+        weights = self.weights / size_of(self.weights)
+        _, (pattern,), (phi,), (loss,) = _core.regress_group(group.matrix, weights)
         spreads = _spreads(phi)
+        phi, pattern = phi / spreads / spreads[:, None], pattern * (spreads * group.unit)
         return CrossValidation(
-            explained=float(explained),
-            bound=float(own_bounds([group], self.rank, 1)[0]),
-            phi=phi / np.outer(spreads, spreads),
-            pattern=pattern * spreads * group.unit,
-            structure=group.matrix @ weights / spreads * group.unit,
+            explained=float(1 - loss / trace),
+            bound=float(bound),
+            phi=phi,
+            pattern=pattern,
+            structure=pattern.dot(phi),
         )
 
     def orthonormalize(self, group: int | None = None) -> Self:
@@ -217,6 +241,10 @@ def _spreads(phi: Floats) -> Floats:
     return np.sqrt(np.where(phi.diagonal() > 0, phi.diagonal(), 1))
 
 
-def group_table(X: object, name: str, names: tuple[Label, ...] | None, precomputed: bool) -> Table:
+def group_table(
+    X: object, name: str, names: tuple[Label, ...] | None, precomputed: bool, max_memory: Memory
+) -> Table:
     """A group with its variables in the order of ``names``, if it has names too."""
-    return as_table(rows_by_name(X, names, name) if precomputed else X, name, names=names)
+    return as_table(
+        rows_by_name(X, names, name) if precomputed else X, name, names=names, max_memory=max_memory
+    )
