@@ -78,44 +78,77 @@ std::optional<Spectrum> by_iteration(const MatrixView& symmetric, Index rank, In
 std::pair<Vector, Matrix> leading_eigenvectors(const MatrixView& symmetric, Index rank,
                                                Index max_iter, int n_threads) {
   require_shape(symmetric.cols() == symmetric.rows() && 0 < rank && rank <= symmetric.rows());
-  const auto team = make_team(n_threads);
-  const py::gil_scoped_release release;
-  std::optional<Spectrum> found = by_iteration(symmetric, rank, max_iter, *team);
-  if (!found) found = leading_spectrum(symmetric, rank, *team);
-  return {std::move(found->values), std::move(found->vectors)};
+  Spectrum spectrum = on_team(n_threads, [&](Team& team) {
+    std::optional<Spectrum> found = by_iteration(symmetric, rank, max_iter, team);
+    return found ? std::move(*found) : leading_spectrum(symmetric, rank, team);
+  });
+  return {std::move(spectrum.values), std::move(spectrum.vectors)};
 }
 
+// A matrix in C or Fortran order is read in place, and any other is copied.
+class Held {
+ public:
+  using Array = py::array_t<double, py::array::forcecast>;
+
+  explicit Held(Array array) : array_(std::move(array)) {
+    require_shape(array_.ndim() == 2);
+    if (!(array_.flags() & (py::array::c_style | py::array::f_style)))
+      array_ = array_.attr("copy")();
+  }
+
+  Operand operand() const {
+    const Index rows = array_.shape(0), cols = array_.shape(1);
+    const bool by_rows = !(array_.flags() & py::array::f_style);
+    return {array_.data(), rows, cols, by_rows ? cols : rows, by_rows};
+  }
+
+ private:
+  Array array_;
+};
+
 // The largest entry of each left vector is positive.
-std::optional<std::tuple<Matrix, Vector, Matrix>> singular_vectors(const MatrixView& a, Index rank,
+std::optional<std::tuple<Matrix, Vector, Matrix>> singular_vectors(Held::Array matrix, Index rank,
                                                                    int n_threads) {
-  require_shape(0 < rank && rank <= std::min(a.rows(), a.cols()));
-  const auto team = make_team(n_threads);
-  const py::gil_scoped_release release;
-  std::optional<Svd> svd = leading_svd(a, rank, *team);
+  const Held held(std::move(matrix));
+  const Operand a = held.operand();
+  require_shape(0 < rank && rank <= std::min(a.rows, a.cols));
+  auto svd = on_team(n_threads, [&](Team& team) { return leading_svd(a, rank, team); });
   if (!svd) return {};
   const Vector signs = column_signs(svd->left);
   scale_columns(svd->left, signs), scale_columns(svd->right, signs);
   return std::tuple(std::move(svd->left), std::move(svd->values), std::move(svd->right));
 }
 
-using Columns = py::array_t<double, py::array::f_style | py::array::forcecast>;
-
-std::optional<MatrixView> view_of(const std::optional<Columns>& side, Index n_rows) {
-  if (!side) return {};
-  require_shape(side->ndim() == 2 && side->shape(0) == n_rows);
-  return Matrix::Map(side->data(), n_rows, side->shape(1));
-}
-
-std::optional<std::pair<Matrix, double>> regress(const MatrixView& y,
-                                                 const std::optional<Columns>& left,
-                                                 const std::optional<Columns>& right, Index rank,
+std::optional<std::pair<Matrix, double>> regress(Held::Array target,
+                                                 std::optional<Held::Array> left,
+                                                 std::optional<Held::Array> right, Index rank,
                                                  int n_threads) {
-  const auto a = view_of(left, y.rows()), b = view_of(right, y.cols());
-  const auto team = make_team(n_threads);
-  const py::gil_scoped_release release;
-  auto fit = regress_if_well_posed(y, a ? &*a : nullptr, b ? &*b : nullptr, rank, *team);
+  const Held held(target), held_left(left.value_or(target)), held_right(right.value_or(target));
+  const Operand y = held.operand(), a = held_left.operand(), b = held_right.operand();
+  require_shape(a.rows == y.rows && (!right || b.rows == y.cols));
+  auto fit = on_team(n_threads, [&](Team& team) {
+    return regress_if_well_posed(y, left ? &a : nullptr, right ? &b : nullptr, rank, team);
+  });
   if (!fit) return {};
   return std::pair(std::move(fit->x), fit->loss);
+}
+
+// Exactly symmetric for one array twice.
+Matrix cross_products(Held::Array left, Held::Array right, int n_threads) {
+  const bool same = left.is(right);
+  const Held held_left(std::move(left)), held_right(std::move(right));
+  const Operand a = held_left.operand(), b = held_right.operand();
+  require_shape(a.rows == b.rows);
+  return on_team(n_threads,
+                 [&](Team& team) { return same ? gram(a, team) : cross_product(a, b, team); });
+}
+
+double regression_loss(Held::Array target, Held::Array left, Held::Array coefficients,
+                       int n_threads) {
+  const Held held(std::move(target)), held_left(std::move(left)), held_x(std::move(coefficients));
+  const Operand y = held.operand(), a = held_left.operand(), x = held_x.operand();
+  require_shape(y.rows == a.rows && a.cols == x.rows && x.cols == y.cols);
+  return on_team(n_threads, [&](Team& team) { return residual_squares(y, a, x, team); });
 }
 
 }  // namespace
@@ -135,15 +168,8 @@ void bind_linalg(py::module_& module) {
     return to_correlations(covariances, tolerance);
   });
   module.def("is_definite", &is_definite);
-  module.def("cross_product", [](const MatrixView& a, const MatrixView& b, int n_threads) {
-    require_shape(a.rows() == b.rows());
-    return on_team(n_threads, [&](Team& team) { return cross_product(a, b, team); });
-  });
-  module.def("residual_squares", [](const MatrixView& y, const MatrixView& a, const Matrix& x,
-                                    int n_threads) {
-    require_shape(y.rows() == a.rows() && a.cols() == x.rows() && x.cols() == y.cols());
-    return on_team(n_threads, [&](Team& team) { return residual_squares(y, a, x, team); });
-  });
+  module.def("cross_product", &cross_products);
+  module.def("residual_squares", &regression_loss);
   module.def("sum_of_squares", [](const MatrixView& a) { return column_dots(a, a).sum(); });
   module.def("largest_entry", &largest_entry);
   module.def("column_signs", &column_signs);

@@ -6,6 +6,8 @@ namespace lsfast {
 namespace {
 
 constexpr Index band = 240, panel = 48;
+// A result this small is summed in parts along the inner dimension.
+constexpr Index few_results = 200 * 200;
 
 // Calls part(first, count) for stretches of `length` that cover n.
 template <class Part>
@@ -14,53 +16,98 @@ void in_parts(Index n, Index length, double work, Team& team, const Part& part) 
            [&](Index i) { part(i * length, std::min(length, n - i * length)); });
 }
 
-}  // namespace
-
-Matrix product(const MatrixView& a, const MatrixView& b, Team& team) {
-  Matrix c(a.rows(), b.cols());
-  in_parts(a.rows(), band, 1.0 * a.size() * (b.cols() + 4), team, [&](Index first, Index count) {
-    multiply(a.middleRows(first, count), b, c.middleRows(first, count));
-  });
-  return c;
+// c = a b, or c += a b, by the kernel that suits the two layouts.
+void multiply_any(const Operand& a, const Operand& b, MatrixSpan c, bool accumulate = false) {
+  if (a.by_rows) {
+    if (!b.by_rows) return cross_multiply(a.stored(), b.stored(), c, accumulate);
+    return cross_multiply(a.stored(), b.copy(), c, accumulate);
+  }
+  if (c.size() == 0) return;
+  if (!b.by_rows || a.cols == 0) return multiply(a.stored(), b.stored(), c, accumulate);
+  constexpr Index depth = 64;
+  for (Index l = 0; l < a.cols; l += depth) {
+    kernels->f64.a_bt({c.rows(), c.cols(), std::min(depth, a.cols - l), a.data + l * a.stride,
+                       a.stride, b.data + l * b.stride, b.stride, c.data(), c.outerStride(),
+                       accumulate || l > 0});
+  }
 }
 
-Matrix cross_product(const MatrixView& a, const MatrixView& b, Team& team) {
-  const double work = 1.0 * a.size() * (b.cols() + 4);
-  if (a.cols() > 2 * panel || a.rows() < 4 * band) {
-    Matrix c(a.cols(), b.cols());
-    in_parts(a.cols(), panel, work, team, [&](Index first, Index count) {
-      cross_multiply(a.middleCols(first, count), b, c.middleRows(first, count));
-    });
-    return c;
-  }
-  const Index length = std::max<Index>(512, 8 * ceil_div(a.rows(), 8 * 32));
-  Factors parts(ceil_div(a.rows(), length));
-  in_parts(a.rows(), length, work, team, [&](Index first, Index count) {
-    parts[first / length] = cross_product(a.middleRows(first, count), b.middleRows(first, count));
-  });
+double work_of(const Operand& a, Index n_columns) {
+  return 1.0 * a.rows * a.cols * (n_columns + 4);
+}
+
+// The sum of term(first, count) over stretches of a long dimension.
+template <class Term>
+Matrix sum_in_parts(Index n, double work, Team& team, const Term& term) {
+  const Index length = std::max<Index>(512, 8 * ceil_div(n, 8 * 32));
+  Factors parts(ceil_div(n, length));
+  in_parts(n, length, work, team,
+           [&](Index first, Index count) { parts[first / length] = term(first, count); });
   for (std::size_t i = 1; i < parts.size(); ++i) add_scaled(parts[0], 1, parts[i]);
   return std::move(parts[0]);
 }
 
-Matrix gram(const MatrixView& a, Team& team) {
-  const Index n = a.cols();
-  if (n <= 2 * panel) return cross_product(a, a, team);
-  Matrix c(n, n);
-  in_parts(n, panel, 0.5 * a.size() * n, team, [&](Index first, Index count) {
-    const Index end = first + count;
-    cross_multiply(a.rightCols(n - first), a.middleCols(first, count),
-                   c.block(first, first, n - first, count));
-    c.block(first, end, count, n - end) = c.block(end, first, n - end, count).transpose();
+// The lower triangle of a'a, in the columns from `first` on.
+void gram_panel(const Operand& a, Index first, Index count, Matrix& c) {
+  const Index rest = a.cols - first;
+  multiply_any(a.some_columns(first, rest).transpose(), a.some_columns(first, count),
+               c.block(first, first, rest, count));
+}
+
+}  // namespace
+
+Matrix product(const Operand& a, const Operand& b, Team& team) {
+  if (a.by_rows && b.by_rows) return product(a, b.copy(), team);
+  Matrix c(a.rows, b.cols);
+  const Index length = a.cols > a.rows ? panel : band;
+  in_parts(a.rows, length, work_of(a, b.cols), team, [&](Index first, Index count) {
+    multiply_any(a.some_rows(first, count), b, c.middleRows(first, count));
   });
   return c;
 }
 
-double residual_squares(const MatrixView& y, const MatrixView& a, const MatrixView& x, Team& team) {
-  const Matrix negated = -x;
-  Vector squares(ceil_div(y.rows(), band));
-  in_parts(y.rows(), band, 1.0 * a.size() * (x.cols() + 4), team, [&](Index first, Index count) {
-    Matrix residuals = y.middleRows(first, count);
-    multiply(a.middleRows(first, count), negated, residuals, true);
+Matrix cross_product(const Operand& a, const Operand& b, Team& team) {
+  if (a.rows <= 512 || a.cols * b.cols > few_results) return product(a.transpose(), b, team);
+  return sum_in_parts(a.rows, work_of(a, b.cols), team, [&](Index first, Index count) {
+    Matrix part(a.cols, b.cols);
+    multiply_any(a.some_rows(first, count).transpose(), b.some_rows(first, count), part);
+    return part;
+  });
+}
+
+Matrix gram(const Operand& a, Team& team) {
+  const Index n = a.cols;
+  const double work = work_of(a, n) / 2;
+  Matrix c(n, n);
+  if (a.rows <= 512 || n * n > few_results) {
+    in_parts(n, panel, work, team,
+             [&](Index first, Index count) { gram_panel(a, first, count, c); });
+  } else {
+    c = sum_in_parts(a.rows, work, team, [&](Index first, Index count) {
+      Matrix part = Matrix::Zero(n, n);
+      for (Index j = 0; j < n; j += panel / 2) {
+        gram_panel(a.some_rows(first, count), j, std::min(panel / 2, n - j), part);
+      }
+      return part;
+    });
+  }
+  for (Index j = 1; j < n; ++j) c.col(j).head(j) = c.row(j).head(j);
+  return c;
+}
+
+double residual_squares(const Operand& y, const Operand& a, const Operand& x, Team& team) {
+  const Matrix negated = -x.copy(), transposed = negated.transpose();
+  Vector squares(ceil_div(y.rows, band));
+  in_parts(y.rows, band, work_of(a, x.cols), team, [&](Index first, Index count) {
+    // Wide residuals that are stored by rows are found as their transpose.
+    const bool turned = y.by_rows && a.by_rows && y.cols >= 8;
+    const Operand own = y.some_rows(first, count), side = a.some_rows(first, count);
+    Matrix residuals = turned ? Matrix(own.stored()) : own.copy();
+    if (turned) {
+      multiply(transposed, side.stored(), residuals, true);
+    } else {
+      multiply_any(side, negated, residuals, true);
+    }
     squares(first / band) = inner(residuals, residuals);
   });
   return squares.sum();

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "dense/large.hpp"
 #include "dense/tridiagonal.hpp"
 #include "kernels/solver_table.hpp"
 
@@ -36,8 +35,9 @@ bool jacobi_sweep(Matrix& a, Index m, Team& team) {
 }
 
 // Vectors from cross-products are off by epsilon times the ratio of the extreme eigenvalues.
-std::optional<Svd> from_cross_products(const MatrixView& a, Index count, Team& team) {
-  if (const double largest = largest_entry(a); !(largest > 1e-100 && largest < 1e100)) return {};
+std::optional<Svd> from_cross_products(const Operand& a, Index count, Team& team) {
+  if (const double largest = largest_entry(a.stored()); !(largest > 1e-100 && largest < 1e100))
+    return {};
   Spectrum axes = leading_spectrum(gram(a, team), count, team);
   if (!(axes.values(count - 1) > 2e-3 * axes.values(0))) return {};
   Svd svd{product(a, axes.vectors, team), {}, std::move(axes.vectors)};
@@ -70,8 +70,8 @@ Svd jacobi_svd(const MatrixView& a, Team& team) {
   return svd;
 }
 
-std::optional<Svd> leading_svd(const MatrixView& a, Index count, Team& team) {
-  const Index m = a.rows(), n = a.cols();
+std::optional<Svd> leading_svd(const Operand& a, Index count, Team& team) {
+  const Index m = a.rows, n = a.cols;
   if (m < n) {
     std::optional<Svd> svd = leading_svd(a.transpose(), count, team);
     if (svd) svd->left.swap(svd->right);
@@ -83,7 +83,7 @@ std::optional<Svd> leading_svd(const MatrixView& a, Index count, Team& team) {
     if (std::optional<Svd> svd = from_cross_products(a, count, team)) return svd;
   }
   if (!small && n > 2) return {};
-  const Svd svd = jacobi_svd(a, team);
+  const Svd svd = jacobi_svd(a.copy(), team);
   return Svd{svd.left.leftCols(count), svd.values.head(count), svd.right.leftCols(count)};
 }
 

@@ -3,8 +3,7 @@
 
 #include <optional>
 
-#include "dense/matrix.hpp"
-#include "runtime/team.hpp"
+#include "dense/large.hpp"
 
 namespace lsfast {
 
@@ -19,6 +18,6 @@ struct Svd {
 Svd jacobi_svd(const MatrixView& a, Team& team);
 
 // The `count` leading triplets, if the matrix is small or its cross-products determine them.
-std::optional<Svd> leading_svd(const MatrixView& a, Index count, Team& team);
+std::optional<Svd> leading_svd(const Operand& a, Index count, Team& team);
 
 }  // namespace lsfast

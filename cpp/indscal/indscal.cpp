@@ -91,13 +91,18 @@ class IndscalDescent final : public QuasiNewton {
     if (stopping.tol > 0 && sizes > 1e3 * slices_.total && ending == Ending::running) {
       ending = Ending::diverging;
     }
+    // An exact fit with dimensions to spare creeps along a valley that is flat to rounding.
+    if (stopping.tol > 0 && now <= 32 * epsilon * slices_.total && ++n_exact_ > 200 &&
+        ending == Ending::running) {
+      ending = Ending::converged;
+    }
     return now;
   }
 
   const Slices& slices_;
   const bool nonnegative_;
   Matrix overlap_, inverse_;
-  Index n_revivals_ = 0;
+  Index n_revivals_ = 0, n_exact_ = 0;
 };
 
 // In a basis of descending importance: its first axes, or random mixtures of the first few.

@@ -93,6 +93,11 @@ class TraceDescent final : public Descent {
     bool at_edge;
   };
 
+  bool joins_leader() const override {
+    const Matrix& other = static_cast<const TraceDescent*>(leader)->at.x;
+    return (at.x - other).squaredNorm() < 0.01 * other.squaredNorm() / other.cols();
+  }
+
   Point majorize(const Point& from) const {
     if (problem_.rank) return {problem_, from.x - from.gradient / problem_.curvature(0, 0)};
     return {problem_, product(from.x, problem_.curvature) - from.gradient};
@@ -180,11 +185,12 @@ TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, Index
     Matrix start = i < std::ssize(given) ? given[i] : random.fork().centred(p, q);
     starts.push_back(
         std::make_unique<TraceDescent>(problem, std::move(start), stopping, race.team));
+    if (i > 0 && starts[0]->ending == Ending::converged) starts[i]->leader = starts[0].get();
     if (i > 0 || stopping.tol == 0) continue;
     race.run(starts, 0);
     if (starts[0]->is_global()) break;
   }
-  race.run(starts, 5e4 + 100.0 * p * q * (p + q));
+  race.run(starts, 1e4 + 100.0 * p * q * (p + q));
   std::vector<double> losses;
   for (const auto& start : starts) losses.push_back(start->loss());
   const TraceDescent& best = best_of(starts);

@@ -3,8 +3,7 @@
 
 #include <optional>
 
-#include "dense/matrix.hpp"
-#include "runtime/team.hpp"
+#include "dense/large.hpp"
 
 namespace lsfast {
 
@@ -15,8 +14,7 @@ struct MatrixRegression {
 
 // Minimises |left x right' - y|^2 over x of at most the given rank. A missing side is the identity.
 // There is no answer if a side is ill-conditioned or the squares of the entries are out of range.
-std::optional<MatrixRegression> regress_if_well_posed(const MatrixView& y, const MatrixView* left,
-                                                      const MatrixView* right, Index rank,
-                                                      Team& team);
+std::optional<MatrixRegression> regress_if_well_posed(const Operand& y, const Operand* left,
+                                                      const Operand* right, Index rank, Team& team);
 
 }  // namespace lsfast

@@ -119,7 +119,7 @@ Matrix component_loadings(const OffDiagonal& problem, Matrix weights, int n_step
 FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init, bool textbook,
                      const Search& search, Race& race) {
   const Index p = problem.size();
-  const double work = 1.0 * p * rank * (p + 10 * rank) + 2000.0 * p;
+  const double work = 1.0 * p * rank * (p + 10 * rank) + 500.0 * p;
   const auto make = [&](Index i, Random& random) {
     Matrix start = init.transpose();
     if (init.size() == 0) {

@@ -153,7 +153,7 @@ RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Sea
                          Race& race) {
   const Problem problem(loadings, race.team);
   const Index k = loadings.cols();
-  const double work = 4.0 * loadings.size() * k + 1000.0 * k * k;
+  const double work = 2.0 * loadings.size() * k + 200.0 * k * k;
   const auto planar = [&](Index i, Random& random) {
     Matrix start = i == 0 ? Matrix::Identity(k, k) : random.centred(k, k);
     orthonormalize(start);

@@ -10,7 +10,7 @@ Matrix Groups::times(Index i, const Matrix& side) const {
 }
 
 double Groups::work(Index rank) const {
-  return size() * (1.0 * covariances[0].size() * rank + 2e4);
+  return size() * (1.0 * covariances[0].size() * rank + 200.0 * rank * rank);
 }
 
 double Groups::ordinary_variance(Index i) const {

@@ -77,3 +77,23 @@ def test_a_proven_global_minimum_needs_no_other_start(seed):
     others = [linalg.procrustes(Y, left=A, init=rng.normal(size=(5, 3))).loss for _ in range(20)]
     assert fit.loss <= min(others) * (1 + 1e-12)
     assert len(linalg.procrustes(0.1 * Y, left=A).start_losses) == 40
+
+
+@pytest.mark.parametrize("shape", [(7, 3, 2), (1100, 9, 1), (1100, 30, 11), (700, 230, 210)])
+@pytest.mark.parametrize("layouts", ["CC", "CF", "FC", "FF"])
+def test_either_layout_is_read_in_place_and_left_alone(shape, layouts):
+    rng, (n, p, q) = np.random.default_rng(0), shape
+    A, Y = (rng.normal(size=(n, m)).copy(o) for m, o in zip((p, q), layouts, strict=True))
+    A.flags.writeable = Y.flags.writeable = False
+    x, squares = np.linalg.lstsq(A, Y)[:2]
+    for fit in (linalg.least_squares(Y, left=A), linalg.least_squares(Y[::-1], left=A[::-1])):
+        assert_allclose(fit.x, x, atol=1e-13)
+        assert fit.loss == pytest.approx(squares.sum(), rel=1e-13)
+    assert_allclose(linalg.least_squares(Y.T, right=A).x, x.T, atol=1e-13)
+    for matrix in (A, A.T):
+        values = np.linalg.svd(matrix, compute_uv=False)
+        assert_allclose(linalg.max_bilinear_form(matrix, 2).terms, values[:2])
+    unit = linalg.unit_regression(Y[:, 0], left=A).x
+    gradient = A.T @ (A @ unit - Y[:, 0])
+    assert_allclose(gradient, unit @ gradient * unit, atol=1e-9)
+    assert unit @ gradient <= values[-1] ** 2

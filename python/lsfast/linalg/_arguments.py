@@ -22,17 +22,34 @@ from lsfast.linalg._scales import size_of as size_of
 
 def dense(table: Table) -> Floats:
     """A finite copy in float64."""
+    _check_size(table)
+    return _finite(table.to_array(), table)
+
+
+def viewed(table: Table) -> Floats:
+    """The same, not to be written to: a contiguous array of float64 is not copied."""
+    _check_size(table)
+    if isinstance(table.data, list) and len(table.data) == 1:
+        (array,) = table.data
+        if array.dtype == float and (flags := array.flags).forc and flags.aligned:
+            return _finite(array if array.ndim == 2 else array[:, None], table)
+    return _finite(table.to_array(), table)
+
+
+def _check_size(table: Table) -> None:
     if (size := table.n_rows * table.n_columns) > 10**6:
         check_workspace(5 * size, f"{table.name} of shape {(table.n_rows, table.n_columns)}")
-    matrix = table.to_array()
+
+
+def _finite(matrix: Floats, table: Table) -> Floats:
     if not math.isfinite(largest_entry(matrix)):
         find_bad_cell(table)
     return matrix
 
 
 def as_matrix(value: object, name: str) -> Floats:
-    """A vector becomes one column."""
-    return dense(as_table(value, name, vector=True))
+    """Not to be written to. A vector becomes one column."""
+    return viewed(as_table(value, name, vector=True))
 
 
 def as_square(value: object, name: str) -> Floats:
@@ -77,8 +94,8 @@ class Problem:
                 raise ValueError(
                     f"right has {side.n_rows} rows, but {name} has {y.n_columns} columns"
                 )
-            b = dense(side)[order_for(y, index_names(side.index), "right")]
-        return cls(dense(y), None if a is None else dense(a), b, y.is_vector and b is None)
+            b = viewed(side)[order_for(y, index_names(side.index), "right")]
+        return cls(viewed(y), None if a is None else viewed(a), b, y.is_vector and b is None)
 
     @property
     def shape(self) -> tuple[int, int]:

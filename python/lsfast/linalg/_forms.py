@@ -13,7 +13,7 @@ from lsfast._data.checks import check_flag, check_integer
 from lsfast._data.tables import as_table
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_matrix, as_square, dense, threads_for
+from lsfast.linalg._arguments import as_matrix, as_square, threads_for, viewed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,7 +48,7 @@ def max_linear_form(Y: ArrayLike, *, centered: bool = False) -> Maximum:
     (array([0.6, 0.8]), 5.0)
     """
     table = as_table(Y, "Y", vector=True)
-    matrix = dense(table)
+    matrix = viewed(table)
     room = table.n_rows - check_flag(centered, "centered")
     if table.n_columns > room:
         raise ValueError(
@@ -90,8 +90,8 @@ def max_quadratic_form(A: ArrayLike, rank: int = 1) -> Maximum:
     """
     matrix = as_square(A, "A")
     rank = check_integer(rank, "rank", least=1, most=len(matrix))
-    matrix *= 0.5
-    return symmetric_maximum(matrix + matrix.T, rank, threads_for(matrix))
+    half = matrix * 0.5
+    return symmetric_maximum(half + half.T, rank, threads_for(matrix))
 
 
 def worth_iterating(order: int, rank: int) -> bool:

@@ -114,8 +114,7 @@ def _solve(
         return unit_minimiser(A * length, target / (length or 1)), None
     given = [cross, solve_linear(problem, None).x] if start is None else [start]
     starts = [normalized(matrix)[0] for matrix in given]
-    products = _core.cross_product(A, A, threads)
-    terms = [((products + products.T) / 2, np.eye(q) if B is None else B.T @ B)]
+    terms = [(_core.cross_product(A, A, threads), np.eye(q) if B is None else B.T @ B)]
     x, report = descend(sum_of_squares(Y), -2 * cross, terms, 2 * power, starts, options)
     if B is None:
         # Turning x within its span changes only the linear term, however small that is.

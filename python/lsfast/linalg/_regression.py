@@ -10,7 +10,7 @@ from lsfast._data.checks import check_integer
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
 from lsfast.linalg._arguments import Problem, threads_for
-from lsfast.linalg._forms import singular_vectors
+from lsfast.linalg._forms import eigenvectors, singular_vectors
 from lsfast.linalg._range import Range
 from lsfast.linalg._scales import check_in_range, rescaled
 
@@ -123,7 +123,14 @@ def unit_minimiser(A: Floats | None, y: Floats) -> Floats:
     """The column of unit length that minimises ``|A x - y|``, for a balanced problem."""
     if A is None:
         return _core.diagonal_unit_regression(np.zeros(len(y)), y[:, 0])[:, None]
-    if len(A) < A.shape[1]:
+    if len(A) > 10 * A.shape[1]:
+        # The cross-products of a long, well-conditioned matrix are as good as its triangle.
+        threads = threads_for(A)
+        values, axes = eigenvectors(_core.cross_product(A, A, threads), A.shape[1], threads)
+        if values[-1] > 2e-3 * values[0]:
+            cross = _core.cross_product(A, y, threads).T @ axes
+            return axes @ _core.diagonal_unit_regression(values, cross[0])[:, None]
+    elif len(A) < A.shape[1]:
         # One row of zeros brings in one direction of the null space, which is all that can help.
         A, y = np.vstack([A, np.zeros(A.shape[1])]), np.vstack([y, [0]])
     left, d, right = singular_vectors(A, min(A.shape))

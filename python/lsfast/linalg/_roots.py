@@ -23,7 +23,7 @@ def gramian_spectrum(
     if asymmetry := largest_entry(skew := matrix.T - matrix):
         if asymmetry > _ROUNDING * largest_entry(matrix):
             raise ValueError(f"{name} must be symmetric")
-        matrix += skew / 2
+        matrix = matrix + skew / 2
     values, vectors = eigenvectors(matrix, len(matrix), threads_for(matrix))
     largest, least = values.item(0), values.item(-1)
     if least < -max(_ROUNDING, cutoff) * largest:

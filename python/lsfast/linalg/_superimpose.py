@@ -1,7 +1,6 @@
 """The matching of two configurations of points."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +10,8 @@ from lsfast._data.checks import check_flag
 from lsfast._data.tables import as_table, check_paired, new_table
 from lsfast._results.base import Result
 from lsfast._results.parts import Axis, Parts, parts_of
-from lsfast._results.variables import multiply_table, scaling_of
 from lsfast._types import Floats, Label
-from lsfast.linalg._arguments import Problem, dense, threads_for
+from lsfast.linalg._arguments import Problem, dense, threads_for, viewed
 from lsfast.linalg._forms import singular_vectors
 from lsfast.linalg._scales import highest, normalized, rescaled, sum_of_squares
 
@@ -33,15 +31,10 @@ class Superimposition(Result):
 
     def transform(self, new: ArrayLike) -> Floats:
         """Move new points in the same way."""
-        table = new_table(new, self.names, len(self.rotation))
-        points = multiply_table(table, *self._linear_part, None)
-        points += self.translation
-        return points
-
-    @cached_property
-    def _linear_part(self) -> tuple[Floats, Floats]:
-        zeros = np.zeros(len(self.rotation))
-        return scaling_of(zeros, zeros, 1.0), np.asfortranarray(self.scale * self.rotation)
+        points = viewed(new_table(new, self.names, len(self.rotation)))
+        moved: Floats = points.dot(self.scale * self.rotation)
+        moved += self.translation
+        return moved
 
     def _parts(self) -> Parts:
         x, y = Axis("x_variable", self.names), Axis("y_variable")
