@@ -1,0 +1,44 @@
+"""Prints what pyproject.toml declares, an item a line, so that no stage repeats it.
+
+declared.py build          the build requirements
+declared.py pythons        the Python versions, oldest first
+declared.py needs EXTRA    the requirements with that extra
+declared.py floors EXTRA   the same, each held to the series of its lower bound
+"""
+
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+CONFIG = tomllib.loads(Path("pyproject.toml").read_text())
+PROJECT = CONFIG["project"]
+
+
+def of_extra(extra):
+    for requirement in PROJECT["optional-dependencies"][extra]:
+        if own := re.fullmatch(r"lsfast\[(.*)\]", requirement):
+            for included in own[1].split(","):
+                yield from of_extra(included)
+        else:
+            yield requirement
+
+
+def needs(extra):
+    return [*PROJECT["dependencies"], *of_extra(extra)]
+
+
+def floors(extra):
+    return [re.sub(r">=([\d.]+).*", r"==\1.*", requirement) for requirement in needs(extra)]
+
+
+def pythons():
+    return re.findall(r"Python :: (3\.\d+)", "\n".join(PROJECT["classifiers"]))
+
+
+def build():
+    return CONFIG["build-system"]["requires"]
+
+
+QUERIES = {query.__name__: query for query in (build, pythons, needs, floors)}
+print(*QUERIES[sys.argv[1]](*sys.argv[2:]), sep="\n")
