@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "runtime/thread_memory.hpp"
+
 namespace lsfast {
 namespace {
 
@@ -59,13 +61,8 @@ bool reads_values_only(const Cells& cells) {
 }  // namespace
 
 void* scratch_bytes(Slot slot, Index bytes) {
-  struct alignas(64) Line {
-    char bytes[64];
-  };
-  thread_local std::array<std::vector<Line>, static_cast<int>(Slot::other_sums) + 1> slots;
-  std::vector<Line>& lines = slots[static_cast<int>(slot)];
-  if (std::ssize(lines) * 64 < bytes) lines = std::vector<Line>(ceil_div(bytes, 64));
-  return lines.data();
+  static_assert(static_cast<int>(Slot::other_sums) < n_thread_buffers);
+  return thread_buffer(static_cast<int>(slot), bytes);
 }
 
 Strided strides_of(const Stack& stack, int n_axes) {

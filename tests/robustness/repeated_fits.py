@@ -46,8 +46,9 @@ def fail_in_callback(name, data, threads):
 
 
 def fail_on_data(name, data, threads):
-    for array in (data.cube, data.gappy, data.products, data.table):
-        array.flat[1] = np.inf
+    for array in vars(data).values():
+        if np.asarray(array).dtype == float:
+            array.flat[1] = np.inf
     try:
         run_workload(name, data, threads)
     except ValueError:
