@@ -92,7 +92,7 @@ def assert_same(a, b):
             assert_same(*pair)
     elif isinstance(a, np.ndarray):
         np.testing.assert_array_equal(a, b, strict=True)
-        assert a.dtype.metadata == b.dtype.metadata
+        assert (a.dtype.metadata or {}) == (b.dtype.metadata or {})
         assert not b.flags.writeable
     else:
         assert a == b

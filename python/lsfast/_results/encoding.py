@@ -24,7 +24,9 @@ def encode(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, tuple):
         return [encode(item, f"{path}.{i}", arrays) for i, item in enumerate(value)]
     if isinstance(value, datetime):
-        return {"datetime": value.isoformat(), "zone": getattr(value.tzinfo, "key", None)}
+        # zoneinfo calls the name key, and pytz zone.
+        zone = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
+        return {"datetime": value.isoformat(), "zone": zone}
     if isinstance(value, date):
         return {"date": value.isoformat()}
     if isinstance(value, timedelta):
