@@ -41,6 +41,10 @@ class Accelerated final : public Fit {
     shares /= shares.sum();
     shares(n - 1) -= 1;
     for (Index i = 0; i < n; ++i) add_scaled(point, shares(i), recent_[i].result);
+    // Large shares would magnify the rounding errors in a fixed factor, which no sweep restores.
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      if (!contains(problem_.cycle, axis)) point[axis] = recent_.back().result[axis];
+    }
     return point;
   }
 

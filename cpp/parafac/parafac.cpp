@@ -56,7 +56,14 @@ Model zero_model(const Problem& problem) {
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
     Matrix& factor = model.factors[axis];
     factor.setConstant(1 / std::sqrt(factor.rows()));
-    const NormalEquations none{0 * factor, Matrix::Identity(problem.rank, problem.rank)};
+    NormalEquations none{0 * factor, Matrix::Identity(problem.rank, problem.rank)};
+    if (!problem.cells.complete) {
+      // Rows without data will be dropped, so the others must meet the constraint alone.
+      none.row_grams.setZero(factor.rows(), problem.rank * (problem.rank + 1) / 2);
+      for (Index r = 0; r < problem.rank; ++r) {
+        none.row_grams.col(none.entry(r, r)) = problem.counts[axis].cwiseSign();
+      }
+    }
     problem.constraints[axis]->update(none, factor, model.weights);
   }
   model.weights.setZero();

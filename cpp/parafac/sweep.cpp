@@ -1,6 +1,24 @@
 #include "parafac/sweep.hpp"
 
 namespace lsfast {
+namespace {
+
+// Centring leaves a lone cell of a fibre at 0, and so puts rounding errors in place of zeros into
+// the factors. A row that sees a component (of unit length) only through those must leave it out:
+// it would take a weight so large that the offsets cancel it and all digits of the data.
+void drop_unseen_components(NormalEquations& equations, Index rank) {
+  for (Index r = 0; r < rank; ++r) {
+    for (Index i = 0; i < equations.right.rows(); ++i) {
+      if (equations.row_grams(i, equations.entry(r, r)) > 1e-16) continue;
+      equations.right(i, r) = 0;
+      for (Index s = 0; s < rank; ++s) {
+        if (s != r) equations.row_grams(i, equations.entry(std::max(r, s), std::min(r, s))) = 0;
+      }
+    }
+  }
+}
+
+}  // namespace
 
 Matrix column_pairs(const Matrix& factor) {
   const Index rank = factor.cols();
@@ -52,6 +70,7 @@ NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model
     equations.row_grams.col(equations.entry(r, r)) +=
         problem_.ridge * problem_.counts[axis].cwiseSign();
   }
+  if (problem_.centering) drop_unseen_components(equations, problem_.rank);
   if (problem_.centering && contains(problem_.centering->axes, axis)) {
     equations.absorbed = problem_.absorbed_direction(axis);
   }

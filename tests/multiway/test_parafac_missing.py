@@ -95,3 +95,31 @@ def test_nonnegative_kinetic_data():
     assert fit.explained > 0.999
     assert_honest(array, fit)
     assert_stationary(array, fit)
+
+
+def test_a_fixed_factor_survives_a_long_extrapolation():
+    rng = np.random.default_rng(13)
+    X, B = rng.normal(size=(3, 6, 2)), rng.random((6, 3))
+    X[:, 4] = np.nan
+    options = {"constraints": ["unimodal", B, "unimodal"], "center": 1, "max_iter": 200}
+    with pytest.warns(lsfast.FitWarning):
+        fit = lsfast.parafac(X, 3, **options)
+    np.testing.assert_allclose(fit.factors[1], B / np.linalg.norm(B, axis=0), rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+@pytest.mark.parametrize("solver", ["auto", "als"])
+def test_no_component_grows_where_the_offsets_cancel_it(solver):
+    rng = np.random.default_rng(28)
+    X = rng.normal(size=(3, 2, 3))
+    X[rng.random(X.shape) < 0.5] = np.nan
+    fit = lsfast.parafac(X, 2, center=0, solver=solver, max_iter=300)
+    assert fit.loss == pytest.approx(np.nansum((X - fit.reconstruct()) ** 2), abs=1e-12)
+
+
+def test_zero_data_with_an_empty_slice_get_an_orthogonal_factor():
+    X = np.zeros((5, 5, 4))
+    X[..., 3] = np.nan
+    with pytest.warns(lsfast.FitWarning):
+        A = lsfast.parafac(X, 3, constraints=[None, None, "orthogonal"]).factors[2][:3]
+    np.testing.assert_allclose(A.T @ A, np.eye(3), atol=1e-14)
