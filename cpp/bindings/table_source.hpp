@@ -10,7 +10,7 @@ namespace lsfast {
 // must outlive the source.
 std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team);
 
-// From a tuple (lowest, categories, n_categories).
+// From a tuple (lowest, starts, categories, n_categories).
 Coding to_coding(const py::handle& coding);
 
 // Runs pass(source) without the GIL.

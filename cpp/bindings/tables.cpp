@@ -1,89 +1,43 @@
-// A table whose passes are the methods of a Python object, the compiled passes as Python
-// functions of the same form, and what is built on them.
+// The compiled passes over a numeric table as Python functions, and what is built on them.
+#include <cstring>
+
 #include "bindings/table_source.hpp"
-#include "tables/column_source.hpp"
+#include "dense/decompositions.hpp"
+#include "tables/fitted.hpp"
 #include "tables/regression.hpp"
 
 namespace lsfast {
 namespace {
 
-class PythonTable final : public TableSource {
- public:
-  PythonTable(const py::handle& object, const Shape& shape, int n_threads)
-      : TableSource(shape.at(0), shape.at(1)), object_(object), n_threads_(n_threads) {}
+// pybind11's own conversion to Eigen takes longer than the product of a small table.
+using Doubles = py::array_t<double, 0>;
 
-  Matrix rows(Index first, Index step, Index count) const override {
-    const py::gil_scoped_acquire gil;
-    return checked(object_.attr("rows")(first, step, count), count, n_columns);
+// A vector becomes one column.
+Matrix to_matrix(const Doubles& array) {
+  require_shape(array.ndim() == 1 || array.ndim() == 2);
+  Matrix matrix(array.shape(0), array.ndim() == 2 ? array.shape(1) : 1);
+  const auto* cells = reinterpret_cast<const char*>(array.data());
+  const Index down = array.strides(0), along = array.strides(array.ndim() - 1);
+  for (Index j = 0; j < matrix.cols(); ++j) {
+    for (Index i = 0; i < matrix.rows(); ++i) {
+      std::memcpy(&matrix(i, j), cells + i * down + j * along, sizeof(double));
+    }
   }
+  return matrix;
+}
 
-  ColumnSums column_sums(const Scaling& scaling, bool with_products) const override {
-    const py::gil_scoped_acquire gil;
-    const py::tuple all = call("column_sums", scaling, with_products);
-    return {checked(all[0], n_columns, 1), checked(all[1], n_columns, 1),
-            with_products ? checked(all[2], n_columns, n_columns) : Matrix()};
-  }
+Scaling to_scaling(const Doubles& array) {
+  require_shape(array.ndim() == 2 && array.shape(1) == 3);
+  return to_matrix(array);
+}
 
-  Matrix cross_products(const TableView& view) const override {
-    const py::gil_scoped_acquire gil;
-    return checked(call("cross_products", view.scaling, view.transposed), width(view), width(view));
-  }
+// Scores are large, so they are read in place where they lie by columns, as a rule they do.
+using Scores = py::array_t<double, py::array::f_style>;
 
-  Matrix times(const TableView& view, const Matrix& v) const override {
-    const py::gil_scoped_acquire gil;
-    return checked(call("times", view.scaling, view.transposed, v),
-                   n_rows + n_columns - width(view), v.cols());
-  }
-
-  Image image(const TableView& view, const Matrix& v) const override {
-    const py::gil_scoped_acquire gil;
-    const py::tuple both = call("image", view.scaling, view.transposed, v);
-    return {checked(both[0], width(view), v.cols()), checked(both[1], v.cols(), v.cols())};
-  }
-
-  Matrix category_sums(const Coding& coding, const Matrix& x) const override {
-    return coded("category_sums", coding, coding.n_categories, 1 + x.cols(), x);
-  }
-
-  Matrix shared_answers(const Coding& coding, const Matrix& weights) const override {
-    return coded("shared_answers", coding, n_rows, n_rows, weights);
-  }
-
-  Matrix pair_counts(const Coding& coding) const override {
-    return coded("pair_counts", coding, coding.n_categories, coding.n_categories);
-  }
-
-  Matrix category_means(const Coding& coding, const Matrix& y) const override {
-    return coded("category_means", coding, n_rows, y.cols(), y);
-  }
-
-  Matrix category_image(const Coding& coding, const Matrix& y) const override {
-    return coded("category_image", coding, coding.n_categories, y.cols(), y);
-  }
-
- private:
-  py::object call(const char* pass, const auto&... arguments) const {
-    return object_.attr(pass)(arguments..., n_threads_);
-  }
-
-  Index width(const TableView& view) const { return view.transposed ? n_rows : n_columns; }
-
-  static Matrix checked(const py::object& array, Index rows, Index columns) {
-    Matrix matrix = array.cast<Matrix>();
-    require_shape(matrix.rows() == rows && matrix.cols() == columns);
-    return matrix;
-  }
-
-  Matrix coded(const char* pass, const Coding& coding, Index rows, Index columns,
-               const auto&... more) const {
-    const py::gil_scoped_acquire gil;
-    const auto as_tuple = py::make_tuple(coding.lowest, coding.categories, coding.n_categories);
-    return checked(call(pass, as_tuple, more...), rows, columns);
-  }
-
-  const py::handle object_;
-  const int n_threads_;
-};
+Eigen::Map<const Matrix> view_of(const Scores& scores) {
+  require_shape(scores.ndim() == 2);
+  return {scores.data(), scores.shape(0), scores.shape(1)};
+}
 
 TableView checked_view(const TableSource& source, const Scaling& scaling, bool transposed,
                        const Matrix* v = nullptr) {
@@ -115,7 +69,8 @@ py::tuple regression_in_units(const Vector& mean, const Vector& spread, const Ma
 }
 
 // (the fit, None), or else (None, the moments) for the caller to take another route.
-py::tuple fit_regression(py::handle data, Index p, bool center, bool single, int n_threads) {
+py::tuple fit_regression(py::handle data, Index p, bool center, bool single, double limit,
+                         int n_threads) {
   const auto team = make_team(n_threads);
   const auto source = open_table(data, *team);
   require_shape(0 < p && p < source->n_columns);
@@ -124,12 +79,56 @@ py::tuple fit_regression(py::handle data, Index p, bool center, bool single, int
   {
     const py::gil_scoped_release release;
     moments = find_moments(*source, center, true);
-    if (moments.finite) fit = regress(*source, moments, p, *team);
+    if (moments.finite) fit = regress(*source, moments, p, limit, *team);
   }
   if (!fit) return py::make_tuple(py::none(), to_python(std::move(moments)));
   return py::make_tuple(regression_in_units(moments.mean, moments.spread, fit->coefficients,
                                             fit->unexplained, source->n_rows, single),
                         py::none());
+}
+
+// Z V, and whether its first column is finite. A cell that is not spoils all of its row.
+py::tuple table_scores(py::handle data, const Doubles& given, const Doubles& weights,
+                       int n_threads) {
+  const Scaling scaling = to_scaling(given);
+  const Matrix v = to_matrix(weights);
+  bool finite = false;
+  Matrix scores = on_table(data, n_threads, [&](const TableSource& source) {
+    Matrix product = source.times(checked_view(source, scaling, false, &v), v);
+    finite = (product.col(0) * 0).sum() == 0;
+    return product;
+  });
+  return py::make_tuple(std::move(scores), finite);
+}
+
+Vector row_residuals(py::handle data, const Doubles& given, const Scores& scores,
+                     const Doubles& loadings, int n_threads) {
+  const Scaling scaling = to_scaling(given);
+  const Matrix pattern = to_matrix(loadings);
+  const auto own = view_of(scores);
+  return on_table(data, n_threads, [&](const TableSource& source) {
+    require_shape(own.rows() == source.n_rows && pattern.rows() == source.n_columns &&
+                  own.cols() == pattern.cols());
+    return source.row_residuals(checked_view(source, scaling, false).scaling, own, pattern);
+  });
+}
+
+py::array fitted(const Scores& scores, const Doubles& loadings, const Doubles& mean,
+                 const Doubles& scale, int n_threads) {
+  const auto own = view_of(scores);
+  const Matrix pattern = to_matrix(loadings);
+  const Index n = own.rows(), p = pattern.rows();
+  require_shape(n > 0 && p > 0 && own.cols() == pattern.cols() && mean.size() == p &&
+                scale.size() == p && mean.ndim() == 1 && scale.ndim() == 1);
+  const Vector means = to_matrix(mean), scales = to_matrix(scale);
+  py::array_t<double> table({n, p});
+  Eigen::Map<Matrix> transposed(table.mutable_data(), p, n);
+  const auto team = make_team(n_threads);
+  {
+    const py::gil_scoped_release release;
+    fitted_table(own, pattern, means, scales, transposed, *team);
+  }
+  return table;
 }
 
 void bind_numeric_passes(py::module_& module) {
@@ -171,46 +170,21 @@ void bind_numeric_passes(py::module_& module) {
 
 }  // namespace
 
-std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team) {
-  if (!py::isinstance<py::list>(data)) {
-    return std::make_unique<PythonTable>(data, data.attr("shape").cast<Shape>(), team.size());
-  }
-  std::vector<Columns> parts;
-  Index n_rows = 0, n_columns = 0;
-  for (const py::handle item : py::reinterpret_borrow<py::list>(data)) {
-    require_shape(py::isinstance<py::array>(item));
-    const auto array = py::reinterpret_borrow<py::array>(item);
-    const bool matrix = array.ndim() == 2;
-    require_shape((matrix || array.ndim() == 1) && array.size() > 0 &&
-                  (parts.empty() || array.shape(0) == n_rows));
-    n_rows = array.shape(0);
-    const Range range{n_columns, n_columns + (matrix ? array.shape(1) : 1)};
-    const py::dtype type = array.dtype();
-    parts.push_back({static_cast<const char*>(array.data()), array.strides(0),
-                     matrix ? array.strides(1) : 0, range, scalar_of(type), is_byte_swapped(type)});
-    n_columns = range.end;
-  }
-  require_shape(!parts.empty());
-  return std::make_unique<ColumnSource>(n_rows, std::move(parts), team);
-}
-
-Coding to_coding(const py::handle& object) {
-  const auto items = object.cast<py::tuple>();
-  Coding coding{items[0].cast<std::vector<double>>(), items[1].cast<std::vector<Eigen::VectorXi>>(),
-                items[2].cast<Index>()};
-  require_shape(coding.lowest.size() == coding.categories.size() && coding.n_categories > 0);
-  for (const auto& categories : coding.categories) {
-    require_shape((categories.array() < coding.n_categories).all());
-  }
-  return coding;
-}
-
 void bind_tables(py::module_& module) {
   bind_numeric_passes(module);
   module.def("moments", [](py::handle data, bool center, bool with_correlations, int n_threads) {
     return to_python(on_table(data, n_threads, [&](const TableSource& source) {
       return find_moments(source, center, with_correlations);
     }));
+  });
+  module.def("table_scores", &table_scores);
+  module.def("row_residuals", &row_residuals);
+  module.def("fitted_table", &fitted);
+  module.def("orthonormalized", [](Matrix columns) {
+    require_shape(columns.cols() <= columns.rows());
+    const py::gil_scoped_release release;
+    orthonormalize(columns);
+    return columns;
   });
   module.def("fit_regression", &fit_regression);
   module.def("regression_in_units", &regression_in_units);

@@ -28,11 +28,11 @@ struct Image {
 };
 
 // How a pass reads a table of whole numbers as the indicator matrix G of its categories: cell x
-// of variable j is in category categories[j][x - lowest[j]], or missing if that is negative
-// or x is NaN.
+// of variable j is in category categories[starts[j] + x - lowest[j]], or missing if that is
+// negative or x is NaN.
 struct Coding {
-  std::vector<double> lowest;
-  std::vector<Eigen::VectorXi> categories;
+  Vector lowest;
+  Eigen::VectorXi starts, categories;
   Index n_categories;
 };
 
@@ -50,6 +50,9 @@ class TableSource {
   // M V
   virtual Matrix times(const TableView& view, const Matrix& v) const = 0;
   virtual Image image(const TableView& view, const Matrix& v) const = 0;
+  // Each row's sum of squares in Z - scores loadings', over the cells where that is not NaN.
+  virtual Vector row_residuals(const Scaling& scaling, const MatrixView& scores,
+                               const Matrix& loadings) const = 0;
 
   // G'(1 | X), where X may have no columns
   virtual Matrix category_sums(const Coding& coding, const Matrix& x) const = 0;

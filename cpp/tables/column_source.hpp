@@ -19,7 +19,7 @@ struct Columns {
 
 // A block of a view's matrix M, or the transpose of that block.
 struct Slab {
-  Eigen::Map<const Matrix, 0, Eigen::OuterStride<>> cells;
+  Eigen::Map<Matrix, 0, Eigen::OuterStride<>> cells;
   bool transposed;
 };
 
@@ -34,6 +34,8 @@ class ColumnSource final : public TableSource {
   Matrix cross_products(const TableView& view) const override;
   Matrix times(const TableView& view, const Matrix& v) const override;
   Image image(const TableView& view, const Matrix& v) const override;
+  Vector row_residuals(const Scaling& scaling, const MatrixView& scores,
+                       const Matrix& loadings) const override;
 
   Matrix category_sums(const Coding& coding, const Matrix& x) const override;
   Matrix shared_answers(const Coding& coding, const Matrix& weights) const override;
@@ -52,6 +54,12 @@ class ColumnSource final : public TableSource {
   Ahead ahead(const TableView& view, Range along, Range across) const;
   std::vector<Columns>::const_iterator part_of(Index column) const;
   Matrix sum_products(const TableView& view, Matrix* totals) const;
+  // Calls body(rows, next rows) for each block of the rows of M. `work` is per cell.
+  template <class Body>
+  void for_each_band(const Blocking& blocks, Index work, Body body) const;
+  // Z V from the stored numbers, which are of type T in one array.
+  template <class T>
+  Matrix times_in_place(const Scaling& scaling, const Matrix& v) const;
 
   // Calls body(task, row, categories, n_answers) for each row.
   template <class Body>

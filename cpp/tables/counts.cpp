@@ -15,8 +15,8 @@ class CategoryOf {
  public:
   CategoryOf(const Coding& coding, Index column)
       : lowest_(coding.lowest[column]),
-        n_codes_(static_cast<double>(coding.categories[column].size())),
-        categories_(coding.categories[column].data()) {}
+        n_codes_(coding.starts[column + 1] - coding.starts[column]),
+        categories_(coding.categories.data() + coding.starts[column]) {}
 
   int operator()(double cell) const {
     const double code = cell - lowest_;

@@ -12,7 +12,10 @@ constexpr int most_passes = 5;
 // A shift near each mean and a power of two near each inverse spread, from a few rows. The shift
 // is one of the values, so that a constant column becomes exactly zero.
 Scaling guess_scaling(const TableSource& source, bool center) {
-  const Index count = std::min(sample_size, source.n_rows);
+  // The sample must stay small beside a wide table.
+  const bool wide = source.n_columns > source.n_rows;
+  const Index wanted = wide ? std::clamp<Index>(source.n_rows / 40, 4, sample_size) : sample_size;
+  const Index count = std::min(wanted, source.n_rows);
   const Matrix sample = source.rows(0, source.n_rows / count, count);
   Scaling scaling = Scaling::Zero(source.n_columns, 3);
   for (Index j = 0; j < source.n_columns; ++j) {

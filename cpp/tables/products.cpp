@@ -1,4 +1,8 @@
 // The passes over a numeric table.
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
 #include "tables/column_source.hpp"
 
 namespace lsfast {
@@ -34,6 +38,41 @@ void add_products(const Slab& a, const Slab& b, bool diagonal, MatrixSpan c, con
 // c = block v, or c += block v; with `back`, the same for the block's transpose.
 void apply(const Slab& block, bool back, const MatrixView& v, MatrixSpan c, bool accumulate) {
   (block.transposed == back ? multiply : cross_multiply)(block.cells, v, c, accumulate);
+}
+
+// Whether the shifts can be taken off after the product, which costs at most two digits, and the
+// units be moved to the other factor with no risk of overflow.
+bool goes_into_weights(const Scaling& scaling) {
+  const auto unit = scaling.col(unit_column).array();
+  return (scaling.col(shift_column).array().abs() * unit < 100 && unit > 1e-100 && unit < 1e100)
+      .all();
+}
+
+// Whether a kernel can read the array as it is, along its rows or else its columns.
+bool is_dense(const Columns& part, Scalar type, Index size, bool by_rows) {
+  const auto bits =
+      reinterpret_cast<std::intptr_t>(part.data) | part.row_stride | part.column_stride;
+  return part.type == type && !part.byte_swapped && bits % size == 0 &&
+         (by_rows ? part.column_stride : part.row_stride) == size;
+}
+
+// For each row of M in the block, leaving out NaN.
+Vector row_squares(const Slab& block) {
+  const auto& cells = block.cells;
+  Vector sums = Vector::Zero(block.transposed ? 0 : cells.rows());
+  if (block.transposed) {
+    sums = column_dots(cells, cells);
+  } else {
+    for (Index j = 0; j < cells.cols(); ++j) sums += cells.col(j).cwiseAbs2();
+  }
+  const auto observed = [](const auto& row) {
+    return row.unaryExpr([](double x) { return std::isnan(x) ? 0 : x * x; }).sum();
+  };
+  for (Index i = 0; i < sums.size(); ++i) {
+    if (!std::isnan(sums(i))) continue;
+    sums(i) = block.transposed ? observed(cells.col(i)) : observed(cells.row(i));
+  }
+  return sums;
 }
 
 }  // namespace
@@ -112,22 +151,91 @@ ColumnSums ColumnSource::column_sums(const Scaling& scaling, bool with_products)
   return {totals.col(0), totals.col(1), std::move(products)};
 }
 
-Matrix ColumnSource::times(const TableView& view, const Matrix& v) const {
-  const Blocking blocks = blocking(view);
-  const auto& [along, across] = blocks;
-  Matrix out(along.length, v.cols());
+template <class Body>
+void ColumnSource::for_each_band(const Blocking& blocks, Index work, Body body) const {
+  const Partition& along = blocks.along;
   const Index n_tasks = std::min(along.count(), std::max(most_tasks, along.count() / 64));
-  team_.run(n_tasks, blocks.cells() * (v.cols() + 8), [&](Index task) {
+  team_.run(n_tasks, blocks.cells() * work, [&](Index task) {
     const Range mine = share_of(along.count(), task, n_tasks);
-    for (Index b = mine.begin; b < mine.end; ++b) {
-      for (Index i = 0; i < across.count(); ++i) {
-        apply(read(view, along[b], across[i], Slot::cells), false,
-              v.middleRows(across[i].begin, across[i].size()),
-              out.middleRows(along[b].begin, along[b].size()), i > 0);
-      }
+    for (Index b = mine.begin; b < mine.end; ++b) body(along[b], along[b + 1]);
+  });
+}
+
+template <class T>
+Matrix ColumnSource::times_in_place(const Scaling& scaling, const Matrix& v) const {
+  const Columns& part = parts_[0];
+  const Matrix weights = scaling.col(unit_column).asDiagonal() * v;
+  const Matrix constants = cross_product(
+      scaling.col(offset_column) - scaling.col(shift_column).cwiseProduct(scaling.col(unit_column)),
+      v);
+  const auto kernel = [&] {
+    if constexpr (std::is_same_v<T, float>) {
+      return by_rows_ ? kernels->mixed_at_b : kernels->mixed_a_b;
+    } else {
+      return by_rows_ ? kernels->f64.at_b : kernels->f64.a_b;
+    }
+  }();
+  const Index ld = (by_rows_ ? part.row_stride : part.column_stride) / Index{sizeof(T)};
+  // Columns far apart are read a few at a time, in long stretches.
+  const Blocking blocks =
+      by_rows_ ? blocking({scaling}) : Blocking{{n_rows, 1536, strip}, {n_columns, 16, 1}};
+  const Partition& across = blocks.across;
+  Matrix out(n_rows, v.cols());
+  for_each_band(blocks, v.cols() + 8, [&](Range rows, Range next) {
+    out.middleRows(rows.begin, rows.size()).rowwise() = constants.row(0);
+    for (Index i = 0; i < across.count(); ++i) {
+      const Range columns = across[i];
+      const char* start =
+          part.data + rows.begin * part.row_stride + columns.begin * part.column_stride;
+      const bool last = i + 1 == across.count();
+      kernel({rows.size(), v.cols(), columns.size(), reinterpret_cast<const T*>(start), ld,
+              &weights(columns.begin, 0), n_columns, &out(rows.begin, 0), n_rows, true,
+              ahead({scaling}, last ? next : rows, across[last ? 0 : i + 1])});
     }
   });
   return out;
+}
+
+Matrix ColumnSource::times(const TableView& view, const Matrix& v) const {
+  if (parts_.size() == 1 && !view.transposed && goes_into_weights(view.scaling)) {
+    if (is_dense(parts_[0], Scalar::f8, 8, by_rows_))
+      return times_in_place<double>(view.scaling, v);
+    if (is_dense(parts_[0], Scalar::f4, 4, by_rows_)) return times_in_place<float>(view.scaling, v);
+  }
+  const Blocking blocks = blocking(view);
+  const Partition& across = blocks.across;
+  Matrix out(blocks.along.length, v.cols());
+  for_each_band(blocks, v.cols() + 8, [&](Range rows, Range) {
+    for (Index i = 0; i < across.count(); ++i) {
+      apply(read(view, rows, across[i], Slot::cells), false,
+            v.middleRows(across[i].begin, across[i].size()),
+            out.middleRows(rows.begin, rows.size()), i > 0);
+    }
+  });
+  return out;
+}
+
+Vector ColumnSource::row_residuals(const Scaling& scaling, const MatrixView& scores,
+                                   const Matrix& loadings) const {
+  const Blocking blocks = blocking({scaling});
+  const Matrix negated = -loadings;
+  Vector squares = Vector::Zero(n_rows);
+  for_each_band(blocks, scores.cols() + 16, [&](Range rows, Range next) {
+    for (Index i = 0; i < blocks.across.count(); ++i) {
+      const Range columns = blocks.across[i];
+      Slab block = read({scaling}, rows, columns, Slot::cells);
+      const MatrixView own = scores.middleRows(rows.begin, rows.size());
+      const MatrixView pattern = negated.middleRows(columns.begin, columns.size());
+      const MatrixView &a = block.transposed ? pattern : own, &b = block.transposed ? own : pattern;
+      if (a.cols() > 0) {
+        kernels->f64.a_bt({a.rows(), b.rows(), a.cols(), a.data(), a.outerStride(), b.data(),
+                           b.outerStride(), block.cells.data(), block.cells.outerStride(), true,
+                           ahead({scaling}, next, columns)});
+      }
+      squares.segment(rows.begin, rows.size()) += row_squares(block);
+    }
+  });
+  return squares;
 }
 
 Image ColumnSource::image(const TableView& view, const Matrix& v) const {

@@ -11,17 +11,17 @@ namespace {
 
 // One solve errs by epsilon times the norm of the inverse correlation matrix, and each step of
 // refinement multiplies the error by as much again.
-constexpr double needs_refinement = 1e3, needs_two_steps = 1e7, too_dependent = 1e10;
+constexpr double needs_refinement = 1e3, needs_two_steps = 1e7;
 
 }  // namespace
 
 std::optional<Regression> regress(const TableSource& source, const Moments& moments,
-                                  Index n_predictors, Team& team) {
+                                  Index n_predictors, double limit, Team& team) {
   const Matrix& r = moments.correlations;
   const Index p = n_predictors, q = r.cols() - p;
   Matrix lower = r.topLeftCorner(p, p);
   const double amplification = factor_by_panels(lower, team);
-  if (!(amplification < too_dependent)) return {};
+  if (!(amplification < limit)) return {};
   const auto solve = [&](Matrix right) {
     for (Index j = 0; j < q; ++j) cholesky_solve(lower, p, &right(0, j));
     return right;

@@ -14,10 +14,10 @@ struct Regression {
   Vector unexplained;
 };
 
-// Regresses the later columns of the table on the first `n_predictors`. Gives nothing if those
-// are so nearly dependent that refinement might not converge.
+// Regresses the later columns of the table on the first `n_predictors`. Gives nothing if the
+// inverse of their correlations has a norm beyond `limit`. Refinement converges up to 1e10.
 std::optional<Regression> regress(const TableSource& source, const Moments& moments,
-                                  Index n_predictors, Team& team);
+                                  Index n_predictors, double limit, Team& team);
 
 // A regression in the data's units.
 struct Equations {

@@ -42,9 +42,9 @@ class Passes(Protocol):
 InMemory: TypeAlias = tuple[NDArray[Any], Sequence[tuple[NDArray[np.bool_], bool]]]
 Data: TypeAlias = InMemory | Passes
 
-# (lowest, categories, n_categories): cell x of column j is in categories[j][x - lowest[j]],
-# or missing if that is negative.
-Coding: TypeAlias = tuple[Sequence[float], Sequence[NDArray[np.int32]], int]
+# (lowest, starts, categories, n_categories): cell x of column j is in
+# categories[starts[j] + x - lowest[j]], or missing if that is negative.
+Coding: TypeAlias = tuple[Floats, NDArray[np.int32], NDArray[np.int32], int]
 
 # (the code of each row, the first row with each code)
 Codes: TypeAlias = tuple[NDArray[np.unsignedinteger[Any]], NDArray[np.intp]]
@@ -111,6 +111,16 @@ def table_times(
 def table_image(
     data: TableData, scaling: Floats, transposed: bool, v: Floats, n_threads: int, /
 ) -> tuple[Floats, Floats]: ...
+def table_scores(
+    data: TableData, scaling: Floats, weights: Floats, n_threads: int, /
+) -> tuple[Floats, bool]: ...
+def row_residuals(
+    data: TableData, scaling: Floats, scores: Floats, loadings: Floats, n_threads: int, /
+) -> Floats: ...
+def orthonormalized(columns: Floats, /) -> Floats: ...
+def fitted_table(
+    scores: Floats, loadings: Floats, mean: Floats, scale: Floats, n_threads: int, /
+) -> Floats: ...
 def category_sums(data: TableData, coding: Coding, x: Floats, n_threads: int, /) -> Floats: ...
 def shared_answers(
     data: TableData, coding: Coding, weights: Floats, n_threads: int, /
@@ -122,7 +132,7 @@ def moments(
     data: TableData, center: bool, with_correlations: bool, n_threads: int, /
 ) -> Moments | None: ...
 def fit_regression(
-    data: TableData, n_predictors: int, center: bool, single: bool, n_threads: int, /
+    data: TableData, n_predictors: int, center: bool, single: bool, limit: float, n_threads: int, /
 ) -> tuple[Equations | None, Moments | None]: ...
 def regression_in_units(
     mean: Floats,

@@ -214,3 +214,67 @@ def test_wide_tables_with_a_few_large_columns(largest):
     if largest < 1e10:
         assert fit.residual_ss(X).sum() == pytest.approx(fit.loss)
         assert np.sum((fit.reconstruct() - X) ** 2) == pytest.approx(fit.loss)
+
+
+@pytest.mark.parametrize("largest", [1e9, 1e11, 1e13])
+@pytest.mark.parametrize("shape", [(12, 30), (30, 12)])
+def test_small_components_beside_huge_columns(shape, largest):
+    X = np.random.default_rng(0).normal(size=shape)
+    # In the limit the huge columns are two components, and the others are those of what is left.
+    basis = np.linalg.qr(np.column_stack([np.ones(len(X)), X[:, :2]]))[0]
+    P, d, _ = np.linalg.svd(X[:, 2:] - basis @ basis.T @ X[:, 2:], full_matrices=False)
+    X[:, :2] *= largest
+    fit = lsfast.pca(X, 5, standardize=False)
+    assert_allclose(fit.residual_ss(X), P[:, 3:] ** 2 @ d[3:] ** 2, rtol=1e-15 * largest)
+    assert_allclose(fit.transform(X), fit.scores, atol=1e-15 * largest)
+    assert fit.loss == pytest.approx(np.sum(d[3:] ** 2), rel=1e-15 * largest)
+
+
+NARROW = {
+    "array": lambda X: X.astype("f4"),
+    "swapped": lambda X: X.astype(">f4"),
+    "one column": lambda X: pd.DataFrame(X).astype({4: "f4"}),
+    "nullable": lambda X: pd.DataFrame(X).astype("Float32"),
+    "polars": lambda X: pl.from_numpy(X).cast(pl.Float32),
+}
+
+
+@pytest.mark.parametrize("form", NARROW.values(), ids=list(NARROW))
+@pytest.mark.parametrize("offset", [0, 100])
+def test_columns_that_are_dependent_but_for_float32_rounding(form, offset):
+    X = np.random.default_rng(0).normal(size=(300, 4)) + offset
+    X = np.column_stack([X, 0.3 * X[:, 0] - 1.7 * X[:, 1]])
+    narrow, fit = form(X), lsfast.regression(form(X), Y)
+    assert fit.rank == lsfast.pca(narrow, 2).data_rank == 4
+    assert_allclose(fit.coef, np.linalg.lstsq(X - X.mean(0), Y, rcond=1e-9)[0], atol=1e-4)
+    for method, field in [(lsfast.cca, "x_weights"), (lsfast.redundancy, "weights")]:
+        ours, clean = method(narrow, Y, 2), method(X, Y, 2)
+        assert ours.x_rank == 4
+        assert_allclose(getattr(ours, field), getattr(clean, field), atol=1e-3)
+    fit = lsfast.singular_weight_pca(narrow, 3, weight=np.diag([0, 0, 1, 1, 0]))
+    assert (fit.data_rank, fit.min_rank) == (4, 2)
+
+
+def test_float32_rounding_adds_no_rank_to_a_wide_table():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(20, 3)) @ rng.normal(size=(3, 90)) + 10).astype("f4")
+    assert lsfast.pca(X, 2).data_rank == lsfast.regression(X, Y[:20]).rank == 3
+
+
+def test_float32_keeps_a_direction_above_its_rounding():
+    X = np.random.default_rng(0).normal(size=(300, 2)) @ [[1, 1], [0, 1e-5]]
+    fit = lsfast.regression(X.astype("f4"), X @ [-1e5, 1e5])
+    assert_allclose(fit.coef, [-1e5, 1e5], rtol=1e-2)
+
+
+@pytest.mark.parametrize("shape", [(7, 3), (4000, 37), (900, 300)])
+@pytest.mark.parametrize("name", ["f4", "Fortran", "strided", "offset", "i8", "pandas"])
+def test_scores_residuals_and_fitted_values(shape, name):
+    clean = questionnaire(*shape)
+    X = FORMS[name](clean)
+    fit, Z = lsfast.pca(X, 2), (clean - clean.mean(axis=0)) / clean.std(axis=0)
+    model = Z @ fit.weights @ fit.loadings.T
+    assert_allclose(fit.transform(X), Z @ fit.weights, atol=1e-11)
+    assert_allclose(fit.residual_ss(X), np.sum((Z - model) ** 2, axis=1), atol=1e-10)
+    expected = model * clean.std(axis=0) + np.mean(np.asarray(X, float), axis=0)
+    assert_allclose(fit.reconstruct(), expected, rtol=1e-12, atol=1e-11)

@@ -88,6 +88,10 @@ ITERATIVE = {
 # Each takes the data and a number of threads.
 DIRECT = {
     "pca": lambda d, n: lsfast.pca(d.table, d.rank, threads=n).transform(d.table, threads=n),
+    "pca_residuals": lambda d, n: lsfast.pca(d.table, 1, threads=n).residual_ss(d.table, threads=n),
+    "redundancy": lambda d, n: lsfast.redundancy(d.table[:, 2:], d.table[:, :2], 2).predict(
+        d.table[:, 2:], threads=n
+    ),
     "pca_wide": lambda d, n: lsfast.pca(d.table.T, d.rank, threads=n),
     "regression": lambda d, n: lsfast.regression(d.table[:, 2:], d.table[:, :2], threads=n),
     "cca": lambda d, n: lsfast.cca(d.table[:, 2:], d.table[:, :2], 2, threads=n),

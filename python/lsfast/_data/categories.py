@@ -1,94 +1,102 @@
-"""Tables of categorical answers, as whole-number codes that the compiled passes read."""
+"""Tables of categorical answers, with their categories numbered for the compiled passes."""
 
 import math
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, compress, pairwise
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._data import frames
-from lsfast._data.checks import check_workspace
-from lsfast._data.tables import Table, check_shape, refuse_infinite, stored_table
+from lsfast._data.arrays import stored_array
+from lsfast._data.checks import check_memory, check_workspace
+from lsfast._data.codes import Column, encode
+from lsfast._data.tables import Table, as_table, check_shape, refuse_infinite
 from lsfast._sources import kinds
 from lsfast._sources.sums import Output
 from lsfast._types import Floats, Label
 
 if TYPE_CHECKING:
-    from lsfast._core import Codes, Coding
+    from lsfast._core import Coding
 
-# Integers that span fewer values than this serve as their own codes.
-_DIRECT_RANGE = 256
 # A stored table whose columns span more than this is read whole, and recoded.
 _STORED_RANGE = 2**16
 
-
-@dataclass(slots=True)
-class _Column:
-    """Code ``lowest + i`` stands for ``values[i]``, and for a missing answer where null."""
-
-    values: Sequence[Any]
-    lowest: int = 0
-    ordered: bool = False
-    """Whether the values come in an order that the user chose."""
+Levels: TypeAlias = tuple[tuple[Label, ...], ...]
+# The codes of a column that occur and are answers, each with its level.
+_Present: TypeAlias = list[tuple[int, Label]]
 
 
-@dataclass(slots=True)
 class Answers:
-    """A table of codes, and what they stand for."""
+    """A table of codes, and what they stand for. The codes of all columns run in one sequence."""
 
-    table: Table
-    columns: list[_Column]
-    counts: list[list[float]]
-    """How often each code of each column occurs."""
+    def __init__(self, table: Table, columns: list[Column], threads: int) -> None:
+        self.table, self._columns = table, columns
+        self._lowest = np.array([column.lowest for column in columns], float)
+        self._starts = np.array([0, *accumulate(len(c.values) for c in columns)], np.int32)
+        codes = np.arange(self._starts[-1], dtype=np.int32)
+        coding, no_scores = self._coding(codes, len(codes)), np.empty((table.n_rows, 0))
+        self._counts = _core.category_sums(table.data, coding, no_scores, threads)[:, 0]
 
-    def present(self, j: int) -> list[tuple[int, Label]]:
-        """The codes of a column that occur and are answers, each with its level."""
-        levels = (
-            (code, _level(value, self.table, j))
-            for code, (value, count) in enumerate(
-                zip(self.columns[j].values, self.counts[j], strict=True)
-            )
-            if count
-        )
-        return [(code, level) for code, level in levels if level is not None]
+    def categorize(self) -> tuple[Levels, "Coding", Floats]:
+        """Number the categories that occur through all columns: levels, coding and counts."""
+        if all(isinstance(column.values, range) for column in self._columns):
+            occurs = self._counts > 0
+            levels = self._whole_levels(occurs)
+            categories = np.where(occurs, occurs.cumsum(dtype=np.int32) - 1, -1)
+            counts = self._counts[occurs]
+        else:
+            present = list(self._present())
+            levels = tuple(map(_in_order, present, self._columns))
+            categories = self._match(present, levels, False)
+            counts = np.asarray(np.bincount(categories + 1, self._counts)[1:], float)
+        return levels, self._coding(categories, len(counts)), counts
 
-    def categorize(
-        self, known: Sequence[Sequence[Label]] | None = None, ignore_unknown: bool = False
-    ) -> tuple[list[Sequence[Label]], "Coding", Floats]:
-        """Number the categories through all columns: the levels, the coding and the counts.
+    def coding_for(self, known: Levels, ignore_unknown: bool) -> "Coding":
+        """For the categories of a fit. Levels match by value."""
+        categories = self._match(self._present(), known, ignore_unknown)
+        return self._coding(categories, sum(map(len, known)))
 
-        The levels are those that occur, unless they are ``known``. They match by value.
-        """
-        all_levels: list[Sequence[Label]] = []
-        lookups: list[NDArray[np.int32]] = []
-        totals: list[float] = []
-        for j, column in enumerate(self.columns):
-            present = self.present(j)
-            levels = _in_order(present, column.ordered) if known is None else known[j]
-            places = {level: place for place, level in enumerate(levels, len(totals))}
-            lookup = [-1] * len(column.values)
-            totals += [0] * len(levels)
-            for code, level in present:
+    def _coding(self, categories: NDArray[np.int32], n_categories: int) -> "Coding":
+        return self._lowest, self._starts, categories, n_categories
+
+    def _whole_levels(self, occurs: NDArray[np.bool_]) -> Levels:
+        """Where the codes are the levels. Columns with the same levels share one tuple."""
+        flags, levels = occurs.tobytes(), cache(lambda values, own: tuple(compress(values, own)))
+        spans = zip(self._columns, pairwise(self._starts.tolist()), strict=True)
+        return tuple(levels(column.values, flags[first:end]) for column, (first, end) in spans)
+
+    def _present(self) -> Iterator[_Present]:
+        codes = enumerate(self._counts.tolist())
+        for j, column in enumerate(self._columns):
+            found = zip(column.values, codes, strict=False)
+            levels = ((code, _level(value, self.table, j)) for value, (code, n) in found if n)
+            yield [(code, level) for code, level in levels if level is not None]
+
+    def _match(
+        self, present: Iterable[_Present], known: Levels, ignore_unknown: bool
+    ) -> NDArray[np.int32]:
+        """The category of each code, or -1."""
+        categories, first = [-1] * len(self._counts), 0
+        for j, (own, levels) in enumerate(zip(present, known, strict=True)):
+            places = {level: place for place, level in enumerate(levels, first)}
+            first += len(levels)
+            for code, level in own:
                 if level in places:
-                    lookup[code] = places[level]
-                    totals[places[level]] += self.counts[j][code]
+                    categories[code] = places[level]
                 elif not ignore_unknown:
                     raise ValueError(
                         f"{self.table.column(j)} of {self.table.name} has the level {level!r}, "
                         "which the fit has not seen; unknown='missing' treats it as missing"
                     )
-            all_levels.append(levels)
-            lookups.append(np.array(lookup, np.int32))
-        lowest = [column.lowest for column in self.columns]
-        return all_levels, (lowest, lookups, len(totals)), np.array(totals, float)
+        return np.array(categories, np.int32)
 
 
 def _level(value: Any, table: Table, j: int) -> "Label | None":
@@ -123,13 +131,11 @@ def _by_value(value: Any) -> Any:
     return value
 
 
-def _in_order(present: list[tuple[int, Label]], ordered: bool) -> list[Label]:
+def _in_order(present: _Present, column: Column) -> tuple[Label, ...]:
     levels = list(dict.fromkeys(level for _, level in present))
-    if ordered:
-        return levels
-    return sorted(
-        levels, key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x))
-    )
+    if not column.ordered:
+        levels.sort(key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x)))
+    return tuple(levels)
 
 
 def as_answers(
@@ -137,9 +143,10 @@ def as_answers(
 ) -> Answers:
     """Check an array or a frame of answers. ``names`` picks a frame's columns."""
     text = getattr(getattr(X, "dtype", None), "kind", "f") not in "biuf"
-    table = None if text else stored_table(X, name, False, names, max_memory)
-    if table is not None and (columns := _own_columns(table, threads)):
-        return _counted(table, columns, threads)
+    if not text and stored_array(X, name, check_memory(max_memory)) is not None:
+        table = as_table(X, name, names=names, max_memory=max_memory)
+        if columns := _own_columns(table, threads):
+            return Answers(table, columns, threads)
     frame = frames.as_frame(X, names)
     if frame is None:
         array = _as_array(X, name)
@@ -147,19 +154,17 @@ def as_answers(
         sources = [array]
     else:
         check_shape(X.shape, name)
-        frame = frame if names is None else frames.select_columns(frame, names, name)
+        frame, present = frames.select_columns(frame, names, name)
         n_rows, n_columns = frame.shape
-        table = Table(
-            [], n_rows, n_columns, name, frames.column_names(frame), frames.index_of(frame)
-        )
+        table = Table([], n_rows, n_columns, name, present, frames.index_of(frame))
         sources = [frame.to_numpy()] if _is_integer_block(frame) else frames.series_of(frame)
     size = (table.n_rows, table.n_columns)
     check_workspace(table.n_rows * table.n_columns // 8, f"{name} of shape {size}")
-    table.data, columns = _encode(sources, table, threads)
-    return _counted(table, columns, threads)
+    table.data, columns = encode(sources, table, threads)
+    return Answers(table, columns, threads)
 
 
-def _own_columns(table: Table, threads: int) -> list[_Column]:
+def _own_columns(table: Table, threads: int) -> list[Column]:
     """For a stored table of whole numbers, which serve as their own codes. Empty for any other."""
     lowest, highest, fractional = table.reduce(
         lambda x: (np.fmin.reduce(x), np.fmax.reduce(x), (x > np.floor(x)).any()),
@@ -171,17 +176,7 @@ def _own_columns(table: Table, threads: int) -> list[_Column]:
     if fractional or (highest - lowest >= _STORED_RANGE).any() or (np.abs(highest) >= 2**53).any():
         return []
     ends = zip(*(map(int, np.nan_to_num(end)) for end in (lowest, highest)), strict=True)
-    return [_Column(range(first, last + 1), first, True) for first, last in ends]
-
-
-def _counted(table: Table, columns: list[_Column], threads: int) -> Answers:
-    bounds = [0, *accumulate(len(column.values) for column in columns)]
-    spans = [slice(*bounds[j : j + 2]) for j in range(len(columns))]
-    codes = np.arange(bounds[-1], dtype=np.int32)
-    coding = [column.lowest for column in columns], [codes[span] for span in spans], len(codes)
-    counts = _core.category_sums(table.data, coding, np.empty((table.n_rows, 0)), threads)
-    flat = counts[:, 0].tolist()
-    return Answers(table, columns, [flat[span] for span in spans])
+    return [Column(range(first, last + 1), first, True) for first, last in ends]
 
 
 def _is_integer_block(frame: Any) -> bool:
@@ -202,104 +197,3 @@ def _as_array(X: Any, name: str) -> NDArray[Any]:
         return np.array([row.tolist() if hasattr(row, "_mask") else row for row in X], dtype=object)
     array = np.asarray(X)
     return array.astype(object) if array.dtype.kind == "T" else array
-
-
-def _encode(
-    sources: list[Any], table: Table, threads: int
-) -> tuple[list[NDArray[Any]], list[_Column]]:
-    """Codes for arrays and series side by side. Columns that need hashing are hashed together."""
-    coded: list[Any] = []
-    pending: list[tuple[int, Any, Any]] = []
-    for source in sources:
-        if not isinstance(source, np.ndarray):
-            source = _from_series(source)
-        if isinstance(source, np.ndarray):
-            matrix = source.reshape(table.n_rows, -1)
-            if direct := _as_own_codes(matrix):
-                coded.append(direct)
-                continue
-            for vector in matrix.T:
-                if vector.dtype == object:
-                    coded.append(_numbered(_encode_objects(vector, table), vector))
-                else:
-                    pending.append((len(coded), vector, vector))
-                    coded.append(None)
-        elif isinstance(source, tuple):
-            coded.append(source)
-        else:
-            pending.append((len(coded), _arrow_buffers(source), source))
-            coded.append(None)
-    hashed = _core.encode_columns([items for _, items, _ in pending], threads)
-    for (place, _, values), codes in zip(pending, hashed, strict=True):
-        coded[place] = _numbered(codes, values)
-    return [codes for codes, _ in coded], [column for _, columns in coded for column in columns]
-
-
-def _as_own_codes(matrix: NDArray[Any]) -> tuple[NDArray[Any], list[_Column]] | None:
-    if matrix.dtype.kind not in "iu":
-        return None
-    lowest, highest = int(matrix.min()), int(matrix.max())
-    if highest - lowest >= min(_DIRECT_RANGE, len(matrix)) or max(-lowest, highest) > 2**53:
-        return None
-    return matrix, [_Column(range(lowest, highest + 1), lowest, True)] * matrix.shape[1]
-
-
-def _encode_objects(vector: NDArray[Any], table: Table) -> "Codes":
-    try:
-        return _core.encode_objects(vector)
-    except TypeError as error:
-        raise TypeError(f"{table.name} must hold text, numbers or categories: {error}") from error
-
-
-def _numbered(codes: "Codes", values: Any) -> tuple[NDArray[Any], list[_Column]]:
-    distinct = values.take(codes[1])
-    if isinstance(distinct, np.ndarray):
-        # Dates would come out of tolist() as integers in their own unit.
-        levels = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
-    else:
-        levels = distinct.to_pylist()
-    return codes[0], [_Column(levels)]
-
-
-def _from_series(series: Any) -> Any:
-    """Codes with their meaning, a NumPy vector, or an Arrow array of text."""
-    if not frames.is_pandas(series):
-        return _from_polars(series)
-    values = series.array
-    if hasattr(values, "categories"):
-        return values.codes, [_Column([None, *values.categories.tolist()], -1, True)]
-    if isinstance(series.dtype, np.dtype) or getattr(series.dtype, "storage", "") == "python":
-        return np.asarray(values)
-    if getattr(series.dtype, "storage", "") == "pyarrow" and str(series.dtype).startswith("str"):
-        chunks = values.__arrow_array__()
-        text = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        return (text.fill_null("") if text.null_count else text).cast("large_string")
-    codes, distinct = series.factorize()
-    return codes, [_Column([None, *distinct.tolist()], -1)]
-
-
-def _from_polars(series: Any) -> Any:
-    polars = sys.modules["polars"]
-    ordered = series.dtype == polars.Enum
-    if series.dtype == polars.String:
-        series = series.cast(polars.Enum(series.unique().drop_nulls()))
-    if series.dtype == polars.Enum:
-        levels = [*series.dtype.categories.to_list(), None]
-        codes = series.to_physical().fill_null(len(levels) - 1).to_numpy()
-        return codes, [_Column(levels, 0, ordered)]
-    if "Int128" in str(series.dtype) or series.dtype == polars.Decimal:
-        return np.array(series.to_list(), object)
-    zoned = getattr(series.dtype, "time_zone", None)
-    if series.dtype != polars.Categorical and not (zoned or series.null_count()):
-        return series.to_numpy()
-    physical = series.to_physical().to_numpy()
-    if physical.dtype == object:
-        return physical
-    codes, first_rows = _core.encode_columns([physical], 1)[0]
-    return codes, [_Column(series.gather(first_rows).to_list())]
-
-
-def _arrow_buffers(text: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    _, offsets, data = text.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-    return np.frombuffer(data or b"", np.uint8), starts

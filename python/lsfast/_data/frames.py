@@ -1,5 +1,6 @@
 """pandas and Polars objects, recognised without importing either package."""
 
+import math
 import sys
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -16,39 +17,48 @@ from lsfast._types import Label
 _SMALL_FRAME = 200_000
 
 
+def is_frame_or_series(value: object) -> bool:
+    for package in ("pandas", "polars"):
+        module = sys.modules.get(package)
+        if module is not None and isinstance(value, (module.DataFrame, module.Series)):
+            return True
+    return False
+
+
 def as_frame(value: Any, names: Sequence[Label] | None = None) -> Any:
     """``value`` if it is a data frame, a frame of one column if it is a series, or else None.
 
     A DataArray with coordinates on one or two axes becomes a pandas frame over the same memory.
-    Its columns run along the last axis, unless only the first has the wanted ``names``.
     """
-    for package in ("pandas", "polars"):
-        module = sys.modules.get(package)
-        if module is not None and isinstance(value, module.DataFrame | module.Series):
-            return value.to_frame() if isinstance(value, module.Series) else value
+    if is_frame_or_series(value):
+        return value.to_frame() if len(value.shape) == 1 else value
     if (labelled := as_labelled_table(value, names)) is not None:
         array, rows, columns = labelled
-        values = np.asarray(kinds.to_host(kinds.unwrapped(array)))
-        return sys.modules["pandas"].DataFrame(values, rows, columns, copy=False)
+        values = np.asarray(kinds.to_host(array))
+        return sys.modules["pandas"].DataFrame(values, rows, list(columns), copy=False)
     return None
 
 
-def as_labelled_table(value: Any, names: Sequence[Label] | None) -> tuple[Any, Any, Any] | None:
-    """A DataArray with its rows first, and the labels of its rows and of its columns."""
-    if not (kinds.is_data_array(value) and value.ndim in (1, 2) and value.indexes):
+def as_labelled_table(
+    value: Any, names: Sequence[Label] | None
+) -> tuple[Any, Any, tuple[Label, ...]] | None:
+    """The array in a DataArray, with its rows first, their index and the names of its columns.
+
+    The columns run along the last axis, unless only the first has the wanted ``names``.
+    """
+    if not (kinds.is_data_array(value) and len(dims := value.dims) in (1, 2) and value.xindexes):
         return None
-    axes = [value.get_index(dim) for dim in value.dims]
-    if names and not _has_all(axes[-1], names) and _has_all(axes[0], names):
-        value, axes = value.T, axes[::-1]
-    return value, axes[0], axes[1] if value.ndim == 2 else [value.name or 0]
-
-
-def _has_all(index: Any, names: Sequence[Label]) -> bool:
-    return set(names) <= set(map(plain_label, index))
+    rows = value.get_index(dims[0])
+    if len(dims) == 1:
+        return kinds.unwrapped(value), rows, (plain_label(value.name or 0),)
+    columns = plain_labels(value.get_index(dims[1]))
+    if names and not set(names) <= set(columns) and set(names) <= set(plain_labels(rows)):
+        return kinds.unwrapped(value.T), value.get_index(dims[1]), plain_labels(rows)
+    return kinds.unwrapped(value), rows, columns
 
 
 def is_pandas(frame: Any) -> bool:
-    return hasattr(frame, "iloc")
+    return hasattr(type(frame), "iloc")
 
 
 def plain_label(label: Any) -> Label:
@@ -73,11 +83,13 @@ def _plain_pandas_time(time: Any) -> Label:
     return str(time) if time.nanosecond else time.to_pydatetime()
 
 
+def plain_labels(index: Any) -> tuple[Label, ...]:
+    labels = index.tolist()
+    return tuple(labels if set(map(type, labels)) <= {str, int} else map(plain_label, labels))
+
+
 def column_names(frame: Any) -> tuple[Label, ...]:
-    if not is_pandas(frame):
-        return tuple(frame.columns)
-    names = frame.columns.tolist()
-    return tuple(names if set(map(type, names)) <= {str, int} else map(plain_label, names))
+    return plain_labels(frame.columns) if is_pandas(frame) else tuple(frame.columns)
 
 
 def index_of(frame: Any) -> Any:
@@ -86,9 +98,12 @@ def index_of(frame: Any) -> Any:
 
 def row_labels(index: Any) -> NDArray[Any] | None:
     """A pandas index as an array; None if it only counts the rows."""
-    if index is None or index.equals(sys.modules["pandas"].RangeIndex(len(index))):
+    if index is None:
         return None
-    return label_array(index)
+    counting = sys.modules["pandas"].RangeIndex
+    if type(index) is counting and index.start == 0 and index.step == 1:
+        return None
+    return None if index.equals(counting(len(index))) else label_array(index)
 
 
 def label_array(index: Any) -> NDArray[Any]:
@@ -96,7 +111,7 @@ def label_array(index: Any) -> NDArray[Any]:
     if (zone := getattr(index, "tz", None)) is not None:
         # NumPy has no time zones: the instants are in UTC, and the type carries the zone's name.
         instants: NDArray[Any] = index.tz_convert(None).to_numpy()
-        metadata = {"zone": getattr(zone, "key", None) or "UTC"}
+        metadata = {"zone": getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"}
         return instants.copy().view(np.dtype(instants.dtype.str, metadata=metadata))
     labels = np.array(index)
     if labels.dtype != object:
@@ -122,13 +137,16 @@ def places_of(
     return [places[label][0] for label in wanted]
 
 
-def select_columns(frame: Any, wanted: Sequence[Label], name: str) -> Any:
-    """The columns named ``wanted``, in that order."""
+def select_columns(
+    frame: Any, wanted: Sequence[Label] | None, name: str
+) -> tuple[Any, tuple[Label, ...]]:
+    """The columns named ``wanted`` in that order, or else all; and their names."""
     present = column_names(frame)
-    if present == tuple(wanted):
-        return frame
+    if wanted is None or present == tuple(wanted):
+        return frame, present
     order = places_of(present, wanted, name, "column")
-    return frame.iloc[:, order] if is_pandas(frame) else frame[:, order]
+    chosen = frame.iloc[:, order] if is_pandas(frame) else frame[:, order]
+    return chosen, tuple(present[place] for place in order)
 
 
 def series_of(frame: Any) -> list[Any]:
@@ -139,19 +157,32 @@ def series_of(frame: Any) -> list[Any]:
 
 def numeric_parts(frame: Any, name: str) -> list[NDArray[Any]]:
     """The frame as arrays side by side: views where it allows, with NaN for missing cells."""
-    if is_pandas(frame) and converts_whole(frame):
-        return [frame.to_numpy()]
-    convert = _pandas_numbers if is_pandas(frame) else _polars_numbers
-    return [convert(series, f"column {series.name!r} of {name}") for series in series_of(frame)]
+    if is_pandas(frame):
+        if converts_whole(frame):
+            return [frame.to_numpy()]
+    elif all(map(_is_polars_number, set(frame.dtypes))):
+        return [series.to_numpy() for series in frame.get_columns()]
+    return [series_numbers(series, name) for series in series_of(frame)]
+
+
+def series_numbers(series: Any, name: str) -> NDArray[Any]:
+    convert = _pandas_numbers if is_pandas(series) else _polars_numbers
+    return convert(series, f"column {series_name(series)!r} of {name}")
+
+
+def series_name(series: Any) -> Label:
+    return 0 if series.name is None else plain_label(series.name)
 
 
 def converts_whole(frame: Any) -> bool:
     """Whether a pandas frame is best read as one numeric array."""
-    # Boolean columns beside numbers would turn the result into objects.
-    kinds = {type.kind if isinstance(type, np.dtype) else "O" for type in set(frame.dtypes.values)}
-    if not (kinds <= set("iuf") or kinds == {"b"}):
-        return False
-    if frame.size < _SMALL_FRAME:
+    types = set(frame.dtypes.values)
+    for dtype in types:
+        # Beside other types, booleans would become objects, and narrow floats hide their precision.
+        plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        if not plain or (len(types) > 1 and dtype.char in "?ef"):
+            return False
+    if math.prod(frame.shape) < _SMALL_FRAME:
         return True
     # A frame that is one block converts to a view, and so does its head.
     head = frame.iloc[:1]
@@ -163,13 +194,18 @@ def _pandas_numbers(series: Any, name: str) -> NDArray[Any]:
         return real_array(series.to_numpy(), name)
     if series.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {series.dtype}")
-    return np.asarray(series.to_numpy(dtype=float, na_value=np.nan))
+    narrow = series.dtype.kind == "f" and series.dtype.itemsize == 4
+    return np.asarray(series.to_numpy(dtype=np.float32 if narrow else float, na_value=np.nan))
+
+
+def _is_polars_number(dtype: Any) -> bool:
+    """Of a type that NumPy has too."""
+    return bool(dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)))
 
 
 def _polars_numbers(series: Any, name: str) -> NDArray[Any]:
     polars = sys.modules["polars"]
-    dtype = series.dtype
-    if dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)):
+    if _is_polars_number(dtype := series.dtype):
         return np.asarray(series.to_numpy())
     if not (dtype.is_numeric() or dtype in (polars.Boolean, polars.Null)):
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
@@ -178,7 +214,7 @@ def _polars_numbers(series: Any, name: str) -> NDArray[Any]:
 
 def index_names(index: Any) -> tuple[Label, ...] | None:
     """A pandas index as plain labels; None if it only counts the rows."""
-    return None if row_labels(index) is None else tuple(map(plain_label, index))
+    return None if row_labels(index) is None else plain_labels(index)
 
 
 def in_order(
@@ -195,4 +231,4 @@ def rows_by_name(value: Any, wanted: Sequence[Label] | None, name: str) -> Any:
     frame = as_frame(value)
     if wanted is None or frame is None or not is_pandas(frame) or row_labels(frame.index) is None:
         return value
-    return select_columns(frame.T, wanted, name).T
+    return select_columns(frame.T, wanted, name)[0].T

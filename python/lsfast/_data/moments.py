@@ -1,13 +1,15 @@
 """Means, spreads and correlations: from one pass over a table, or from a given matrix."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
 from typing import NoReturn
 
 import numpy as np
 
 from lsfast import _core
 from lsfast._data.checks import check_integer, check_workspace
-from lsfast._data.tables import Table, find_bad_cell, refuse_non_finite, side_by_side
+from lsfast._data.tables import Table, TableData, find_bad_cell, refuse_non_finite, side_by_side
 from lsfast._types import Floats
 
 # What rounding, also to float32, can do to a correlation.
@@ -25,6 +27,8 @@ class Moments:
     """The standard deviations, or root mean squares without centring; exactly 0 if constant."""
     correlations: Floats
     """Empty unless asked for. A constant column has zeros."""
+    precision: Floats | None = None
+    """What :func:`narrow_precision` gives."""
 
     def part(self, columns: slice) -> "Moments":
         return Moments(
@@ -32,13 +36,33 @@ class Moments:
             self.remainder[columns],
             self.spread[columns],
             self.correlations[columns, columns],
+            None if self.precision is None else self.precision[columns],
         )
 
     @property
     def noise(self) -> Floats:
         """The rounding error of the stored values, over each column's spread."""
         ratio = np.abs(self.mean) / np.where(self.spread > 0, self.spread, np.inf)
-        return np.minimum(2 * np.finfo(float).eps * ratio, 1e-6)
+        # The limits are for values that are far from zero but exact, such as counts.
+        noise = np.minimum(2**-51 * ratio, 1e-6)
+        if self.precision is None:
+            return noise
+        return np.maximum(noise, np.minimum(self.precision * np.hypot(ratio, 1), 1e-3))
+
+
+def narrow_precision(data: TableData) -> Floats | None:
+    """Each column's machine epsilon if that exceeds float64's, and else 0. None if all are 0."""
+    found = [_narrow_epsilon(getattr(part.dtype, "type", part.dtype)) for part in data]
+    if not any(found):
+        return None
+    return np.repeat(found, [part.shape[1] if len(part.shape) == 2 else 1 for part in data])
+
+
+@cache
+def _narrow_epsilon(scalar: Hashable) -> float:
+    """By the type's name, which all array libraries agree on."""
+    name = getattr(scalar, "__name__", str(scalar)).rpartition(".")[2]
+    return {"float32": 2**-23, "float16": 2**-10, "bfloat16": 2**-7}.get(name, 0)
 
 
 def check_products_fit(order: int, *tables: Table) -> None:
@@ -55,12 +79,11 @@ def find_moments(
     tables = (x,) if y is None else (x, y)
     width = sum(table.n_columns for table in tables)
     check_products_fit(width if correlations else min(width, x.n_rows), *tables)
-    found = _core.moments(
-        x.data if y is None else side_by_side(x, y), center, correlations, threads
-    )
+    data = x.data if y is None else side_by_side(x, y)
+    found = _core.moments(data, center, correlations, threads)
     if found is None:
         refuse_non_finite(*tables)
-    return Moments(*found)
+    return Moments(*found, narrow_precision(data))
 
 
 def check_varying(table: Table, spread: Floats) -> None:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lsfast._data.moments import Moments
 from lsfast._data.tables import Table, refuse_infinite
@@ -19,12 +20,30 @@ def _survey(n_rows: int, block: Floats) -> tuple[Floats, ...]:
     return np.fmin.reduce(block), np.fmax.reduce(block), np.sum(~np.isnan(block), axis=0), sums
 
 
-def _pair_sums(shift: Floats, unit: Floats, block: Floats) -> tuple[Floats, ...]:
-    """Entry (i, j) of each sum runs over the rows in which both i and j are observed."""
-    missing = np.isnan(block)
-    seen, z = 1.0 - missing, (block - shift) / unit
-    np.putmask(z, missing, 0)
-    return seen.T @ seen, z.T @ seen, (z * z).T @ seen, z.T @ z
+def pair_sums(values: Floats, missing: NDArray[np.bool_]) -> Floats:
+    """Four matrices, whose entry (i, j) sums over the rows in which both i and j are observed.
+
+    They hold the counts, the values and the squares of i, and the products.
+    """
+    seen, z = 1.0 - missing, np.where(missing, 0, values)
+    return np.array([seen.T @ seen, z.T @ seen, (z * z).T @ seen, z.T @ z])
+
+
+def from_pair_sums(sums: Floats) -> tuple[Floats, Floats, Floats]:
+    """The means, the spreads, and the correlations, with NaN for one that is not determined."""
+    n, first, second, cross = sums
+    means = first / np.maximum(n, 1)
+    squares = second - first * means
+    varies = (n >= _LEAST_PAIRS) & (squares > 1e-12 * second)
+    lengths: Floats = np.sqrt(np.where(varies, squares, np.nan))
+    correlations = np.clip((cross - first * means.T) / (lengths * lengths.T), -1, 1)
+    correlations = (correlations + correlations.T) / 2
+    np.fill_diagonal(correlations, 1)
+    return means.diagonal(), np.sqrt(np.maximum(squares.diagonal(), 0) / n.diagonal()), correlations
+
+
+def _scaled_pair_sums(shift: Floats, unit: Floats, block: Floats) -> list[Floats]:
+    return [pair_sums((block - shift) / unit, np.isnan(block))]
 
 
 def pairwise_moments(table: Table) -> Moments:
@@ -38,15 +57,8 @@ def pairwise_moments(table: Table) -> Moments:
     shift = np.clip(sums * (table.n_rows / counts), low, high)
     unit = np.where(high > low, high / 2 - low / 2, 1)
 
-    n, first, second, cross = table.reduce(partial(_pair_sums, shift, unit), [SUM] * 4)
-    means = first / np.maximum(n, 1)
-    squares = second - first * means
-    varies = (n >= _LEAST_PAIRS) & (squares > 1e-12 * second)
-    lengths: Floats = np.sqrt(np.where(varies, squares, np.nan))
-    correlations = np.clip((cross - first * means.T) / (lengths * lengths.T), -1, 1)
-    correlations = (correlations + correlations.T) / 2
-    np.fill_diagonal(correlations, 1)
-    spread = np.sqrt(np.maximum(squares.diagonal(), 0) / counts) * unit
-    offset = means.diagonal() * unit
+    (totals,) = table.reduce(partial(_scaled_pair_sums, shift, unit), [SUM])
+    offset, spread, correlations = from_pair_sums(totals)
+    offset = offset * unit
     mean = shift + offset
-    return Moments(mean, offset - (mean - shift), spread, correlations)
+    return Moments(mean, offset - (mean - shift), spread * unit, correlations)

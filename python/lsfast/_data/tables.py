@@ -21,6 +21,9 @@ from lsfast._types import Floats, Label
 TableData: TypeAlias = list[NDArray[Any]] | StoredTable
 
 _BLOCK_CELLS = 250_000
+# Below this many cells no pass is shared between threads, so they need not be counted.
+_FEW_CELLS = 10_000
+_ALWAYS_IN_MEMORY = kinds.FILE_MEMORY // 2
 
 
 @dataclass(slots=True)
@@ -108,54 +111,59 @@ def as_table(
     max_memory: object = None,
 ) -> Table:
     """Check an array or a frame. ``vector`` admits one axis; ``names`` picks a frame's columns."""
-    if type(X) is np.ndarray and X.dtype.kind in "biuf" and X.base is max_memory is None:
-        array = X
-    elif (table := stored_table(X, name, vector, names, max_memory)) is not None:
-        return table
-    elif (frame := frames.as_frame(X, names)) is not None:
-        return _frame_table(X, frame, name, vector, names)
-    else:
-        array = _with_nan_where_masked(X, name)
-    if vector and array.ndim == 1 and array.size:
-        return Table([array], len(array), 1, name, is_vector=True)
-    return Table([array], *check_shape(array.shape, name), name)
-
-
-def stored_table(
-    X: object, name: str, vector: bool, names: Sequence[Label] | None, max_memory: object
-) -> Table | None:
-    """A table that stays in its file, in Dask or on a GPU; None for one that is to be in memory."""
+    plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.nbytes <= _ALWAYS_IN_MEMORY
+    if plain and max_memory is None:
+        return _array_table(X, name, vector)
     limit = check_memory(max_memory)
-    if (array := stored_array(X, name, limit)) is None:
-        return None
-    index = columns = None
-    if (labelled := frames.as_labelled_table(X, names)) is not None:
-        array, index = kinds.unwrapped(labelled[0]), labelled[1]
-        columns = tuple(map(frames.plain_label, labelled[2]))
-        if names is not None and columns != tuple(names):
-            order = np.array(frames.places_of(columns, names, name, "column"))
-            array, columns = kinds.taken(array, order, 1), tuple(names)
-    shape = tuple(map(int, array.shape))
-    is_vector = vector and len(shape) == 1
-    n_rows, n_columns = check_shape((*shape, 1) if is_vector else shape, name)
-    return Table(StoredTable([array], limit), n_rows, n_columns, name, columns, index, is_vector)
+    if frames.is_frame_or_series(X):
+        return _frame_table(X, name, vector, names)
+    array, index, columns = _labelled_array(X, name, vector, names)
+    if (stored := stored_array(array, name, limit)) is None:
+        table = _array_table(_with_nan_where_masked(array, name), name, vector)
+    else:
+        table = _array_table(stored, name, vector)
+        table.data = StoredTable([stored], limit)
+    table.names, table.index = columns, index
+    return table
 
 
-def _frame_table(
-    X: Any, frame: Any, name: str, vector: bool, names: Sequence[Label] | None
-) -> Table:
-    is_vector = len(X.shape) == 1
-    if is_vector and not vector:
-        check_shape(X.shape, name)
-    if names is not None:
-        frame = frames.select_columns(frame, names, name)
-    shape = check_shape(frame.shape, name)
-    index = frames.index_of(frame)
+def _array_table(array: Any, name: str, vector: bool) -> Table:
+    shape = array.shape if type(array) is np.ndarray else tuple(map(int, array.shape))
+    if vector and len(shape) == 1 and shape[0]:
+        return Table([array], shape[0], 1, name, None, None, True)
+    n_rows, n_columns = check_shape(shape, name)
+    return Table([array], n_rows, n_columns, name)
+
+
+def _labelled_array(
+    X: object, name: str, vector: bool, names: Sequence[Label] | None
+) -> tuple[Any, Any, tuple[Label, ...] | None]:
+    """The array with the wanted columns, and for a DataArray its index and their names."""
+    if (labelled := frames.as_labelled_table(X, names)) is None:
+        return X, None, None
+    array, index, columns = labelled
+    if not vector:
+        check_shape(array.shape, name)
+    if names is None or columns == tuple(names):
+        return labelled
+    order = np.array(frames.places_of(columns, names, name, "column"))
+    return kinds.taken(array, order, 1), index, tuple(names)
+
+
+def _frame_table(X: Any, name: str, vector: bool, names: Sequence[Label] | None) -> Table:
+    if len(shape := X.shape) == 1:
+        table = _array_table(frames.series_numbers(X, name), name, vector)
+        table.names, table.index = (frames.series_name(X),), frames.index_of(X)
+        return table
+    frame, columns = frames.select_columns(X, names, name)
+    n_rows, n_columns = check_shape((shape[0], len(columns)), name)
     parts = frames.numeric_parts(frame, name)
-    return Table(parts, *shape, name, frames.column_names(frame), index, is_vector)
+    return Table(parts, n_rows, n_columns, name, columns, frames.index_of(frame))
 
 
 def _with_nan_where_masked(X: Any, name: str) -> NDArray[Any]:
+    if type(X) is np.ndarray:
+        return real_array(X, name)
     X = kinds.to_host(kinds.unwrapped(X))
     array = real_array(X, name)
     if isinstance(X, list | tuple) and any(hasattr(row, "_mask") for row in X):
@@ -174,6 +182,10 @@ def check_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:
             raise ValueError(f"{name} is empty: its shape is {shape}")
         raise ValueError(f"{name} has shape {shape}; the limit is {MAX_CELLS:.0e} cells")
     return shape
+
+
+def threads_for(n_cells: int, threads: int | None) -> int:
+    return 1 if threads is None and n_cells < _FEW_CELLS else check_threads(threads)
 
 
 def check_width(table: Table, n_columns: int) -> None:

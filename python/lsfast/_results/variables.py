@@ -1,15 +1,14 @@
 """What a fit remembers about the columns of a table, to treat new samples like the old."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from lsfast import _core
-from lsfast._data.iteration import check_threads
 from lsfast._data.moments import Moments
-from lsfast._data.tables import Table, find_bad_cell, new_table
+from lsfast._data.tables import Table, find_bad_cell, new_table, threads_for
 from lsfast._results.base import Frozen
-from lsfast._sources.tables import PER_ROW
 from lsfast._types import Floats, Label
 
 
@@ -24,8 +23,9 @@ def scaling_of(mean: Floats, remainder: Floats, scale: Floats | float) -> Floats
 
 def multiply_table(table: Table, scaling: Floats, weights: Floats, threads: int | None) -> Floats:
     """The scaled table times ``weights``. A missing or infinite cell is an error."""
-    product = _core.table_times(table.data, scaling, False, weights, check_threads(threads))
-    if not np.isfinite(product[:, 0]).all():
+    n_threads = threads_for(table.n_rows * table.n_columns, threads)
+    product, finite = _core.table_scores(table.data, scaling, weights, n_threads)
+    if not finite:
         find_bad_cell(table)
     return product
 
@@ -47,6 +47,7 @@ class Variables(Frozen):
     def of(
         cls, table: Table, moments: Moments, *, standardize: bool = True, precomputed: bool = False
     ) -> "Variables":
+        """Those of a fitted table."""
         return cls(
             names=table.names,
             mean=None if precomputed else moments.mean,
@@ -65,28 +66,36 @@ class Variables(Frozen):
         self.require_raw_data("scoring new samples")
         return new_table(new, self.names, len(self.scale), max_memory)
 
+    @cached_property
+    def _scaling(self) -> Floats:
+        return scaling_of(self.require_raw_data("scoring"), self._remainder, self.scale)
+
     def project(self, table: Table, weights: Floats, threads: int | None = None) -> Floats:
         """The preprocessed table times ``weights``, without a copy of the table."""
-        scaling = scaling_of(self.require_raw_data("scoring"), self._remainder, self.scale)
-        return multiply_table(table, scaling, weights, threads)
+        return multiply_table(table, self._scaling, weights, threads)
+
+    def scores(
+        self, new: object, weights: Floats, threads: int | None, max_memory: object
+    ) -> Floats:
+        """The same for new samples as users hold them."""
+        return multiply_table(self.align(new, max_memory), self._scaling, weights, threads)
 
     def apply(self, values: Floats) -> Floats:
         """Preprocess rows of values. NaN stays NaN."""
         return (values - self.require_raw_data("scoring") - self._remainder) / self.scale
 
-    def undo(self, values: Floats) -> Floats:
-        """Return preprocessed rows to the data's units."""
-        return values * self.scale + self.require_raw_data("reconstruction")
+    def fitted(self, scores: Floats, loadings: Floats, threads: int | None = None) -> Floats:
+        """``scores @ loadings.T`` in the data's units."""
+        mean = self.require_raw_data("reconstruction")
+        n_threads = threads_for(len(scores) * len(mean), threads)
+        return _core.fitted_table(scores, loadings, mean, self.scale, n_threads)
 
-    def residual_ss(self, table: Table, scores: Floats, loadings: Floats) -> Floats:
+    def residual_ss(
+        self, table: Table, scores: Floats, loadings: Floats, threads: int | None = None
+    ) -> Floats:
         """Each row's sum of squares in the preprocessed table less ``scores @ loadings.T``.
 
         Missing cells are left out.
         """
-
-        def squares(block: Floats, own: Floats) -> list[Floats]:
-            residuals = self.apply(block) - own @ loadings.T
-            np.putmask(residuals, np.isnan(residuals), 0)
-            return [np.einsum("ij,ij->i", residuals, residuals)]
-
-        return table.reduce(squares, [PER_ROW], scores)[0]
+        n_threads = threads_for(table.n_rows * table.n_columns, threads)
+        return _core.row_residuals(table.data, self._scaling, scores, loadings, n_threads)

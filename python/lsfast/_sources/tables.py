@@ -36,6 +36,9 @@ class StoredTable:
     def __radd__(self, other: list[Any]) -> "StoredTable":
         return StoredTable([*other, *self._parts], self._max_memory)
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._parts)
+
     def rows(self, first: int, step: int, count: int) -> Floats:
         chosen = slice(first, first + step * (count - 1) + 1, step)
         parts = [part[(chosen, slice(None))[: len(part.shape)]] for part in self._parts]
@@ -87,6 +90,12 @@ class StoredTable:
         ]
         back, products = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
         return back, products
+
+    def row_residuals(
+        self, scaling: Floats, scores: Floats, loadings: Floats, n_threads: int
+    ) -> Floats:
+        arguments = [scaling, Operand(scores, (0,)), loadings]
+        return self.over_rows(_Pass("row_residuals"), arguments, [PER_ROW], n_threads)[0]
 
     def category_sums(self, coding: "Coding", x: Floats, n_threads: int) -> Floats:
         return self._coded("category_sums", [coding, Operand(x, (0,))], SUM, n_threads)

@@ -17,7 +17,7 @@ from lsfast._types import Floats, Memory
 from lsfast._warnings import FitWarning
 from lsfast.linalg._forms import bilinear_maximum
 from lsfast.linalg._range import Range
-from lsfast.multivariate.reduction import WELL_POSED, Pair, Span, padded, warn_if_short
+from lsfast.multivariate.reduction import Pair, Span, padded, regular_whitening, warn_if_short
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,15 +35,19 @@ class CcaResult(Result):
     x_weights: Floats
     """Variables by variates, for standard scores."""
     y_weights: Floats
+    """The same for Y."""
     x_loadings: Floats
     """The variables' correlations with their own variates. The largest of each is positive."""
     y_loadings: Floats
+    """The same for Y, with the signs that make the correlations positive."""
     x_rank: int
     """The rank of the centred X. The weights are of least norm if it falls short."""
     y_rank: int
+    """The same for Y."""
     x_variables: Variables
     """The columns' names, means and scales."""
     y_variables: Variables
+    """The same for Y."""
 
     @property
     def rank(self) -> int:
@@ -54,17 +58,13 @@ class CcaResult(Result):
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The variates of new samples of X."""
-        return self.x_variables.project(
-            self.x_variables.align(new, max_memory), self.x_weights, threads
-        )
+        return self.x_variables.scores(new, self.x_weights, threads, max_memory)
 
     def transform_y(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The variates of new samples of Y."""
-        return self.y_variables.project(
-            self.y_variables.align(new, max_memory), self.y_weights, threads
-        )
+        return self.y_variables.scores(new, self.y_weights, threads, max_memory)
 
     def _parts(self) -> Parts:
         x = Axis("x_variable", self.x_variables.names), COMPONENT
@@ -189,7 +189,7 @@ def _whiten(
 
 def _from_correlations(R: Floats, ridge: float, threads: int) -> _Whitening | None:
     """None unless R is well conditioned."""
-    weights = _core.cholesky_root(R, WELL_POSED, True, threads)
+    weights = regular_whitening(R, threads)
     if weights is not None and ridge:
         weights = _core.cholesky_root(R + ridge * np.eye(len(R)), np.inf, True, threads)
     return None if weights is None else _Whitening(np.array([weights, R @ weights]), ridge)

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.iteration import check_threads
-from lsfast._data.tables import Table, refuse_infinite
+from lsfast._data.tables import Table, refuse_infinite, threads_for
 from lsfast._results.base import IterativeResult
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
-from lsfast._results.variables import Variables, scaling_of
+from lsfast._results.variables import Variables
 from lsfast._sources.tables import PER_ROW
 from lsfast._types import Floats, Memory
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
@@ -96,7 +95,8 @@ class FactorResult(IterativeResult):
     ) -> Floats:
         """Each sample's sum of squared residual standard scores, over its observed values."""
         table = self.variables.align(new, max_memory)
-        return self.variables.residual_ss(table, self._scores(table, threads), self.loadings)
+        scores = self._scores(table, threads)
+        return self.variables.residual_ss(table, scores, self.loadings, threads)
 
     def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
         """The same model with its factors rotated, as by :func:`lsfast.rotate`."""
@@ -114,10 +114,9 @@ class FactorResult(IterativeResult):
         if self.rank == 0:
             return np.empty((table.n_rows, 0))
         variables = self.variables
-        mean = variables.require_raw_data("scoring")
-        scaling = scaling_of(mean, variables._remainder, variables.scale)
-        scores = _core.table_times(table.data, scaling, False, self.weights, check_threads(threads))
-        if np.isfinite(scores[:, 0]).all():
+        n_threads = threads_for(table.n_rows * table.n_columns, threads)
+        scores, finite = _core.table_scores(table.data, variables._scaling, self.weights, n_threads)
+        if finite:
             return scores
         refuse_infinite(table)
 

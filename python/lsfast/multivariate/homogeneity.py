@@ -20,7 +20,7 @@ from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Memory, Seed
 from lsfast._warnings import FitWarning
 from lsfast.linalg import max_quadratic_form
-from lsfast.linalg._arguments import size_of
+from lsfast.linalg._scales import size_of
 from lsfast.multivariate.reduction import padded, warn_if_short
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ class HomogeneityResult(IterativeResult):
     counts: Floats
     """How often each category occurs."""
     n_missing: int
+    """The number of missing answers."""
     names: tuple[Label, ...] | None
     """The names of a frame's columns."""
     row_labels: NDArray[Any] | None
@@ -84,7 +85,7 @@ class HomogeneityResult(IterativeResult):
         threads = check_threads(threads)
         answers = as_answers(new, "new", threads, self.names, max_memory)
         check_width(answers.table, len(self.levels))
-        coding = answers.categorize(self.levels, ignore)[1]
+        coding = answers.coding_for(self.levels, ignore)
         return _scores(answers.table, coding, self.quantifications, self.eigenvalues, threads)
 
     def _is_consistent(self) -> bool:
@@ -202,9 +203,9 @@ def homogeneity(
         )
         points *= share**0.5
         scores *= share**0.5
-    discrimination = np.zeros((m, rank))
     owners = np.repeat(np.arange(m), np.diff(starts))
-    np.add.at(discrimination, owners, points**2 * counts[:, None] / (n - n_silent))
+    shares = counts / (n - n_silent)
+    discrimination = np.array([np.bincount(owners, y * y * shares, m) for y in points.T], float).T
 
     loss = (n - n_silent) * m * (found - float(values.sum()))
     if report is None:
@@ -218,7 +219,7 @@ def homogeneity(
         scores=scores,
         quantifications=points,
         discrimination=discrimination,
-        levels=tuple(map(tuple, levels)),
+        levels=levels,
         counts=counts,
         n_missing=n_missing,
         names=table.names,

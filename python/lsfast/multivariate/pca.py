@@ -25,7 +25,7 @@ from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
 from lsfast._warnings import FitWarning
 from lsfast.linalg import Maximum, max_bilinear_form
-from lsfast.linalg._forms import symmetric_maximum, worth_iterating
+from lsfast.linalg._forms import symmetric_maximum
 from lsfast.linalg._range import EPSILON
 from lsfast.multivariate.reduction import (
     SURE,
@@ -54,6 +54,7 @@ class PcaResult(Result):
     data_rank: int
     """The rank of Z. Components beyond it are zero."""
     n_samples: int | None
+    """None after a fit to a precomputed matrix that came without it."""
     variables: Variables
     """The columns' names, means and scales."""
     row_labels: NDArray[Any] | None
@@ -92,11 +93,11 @@ class PcaResult(Result):
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The scores of new samples."""
-        return self.variables.project(self.variables.align(new, max_memory), self.weights, threads)
+        return self.variables.scores(new, self.weights, threads, max_memory)
 
     def reconstruct(self) -> Floats:
         """The fitted table, in the data's units."""
-        return self.variables.undo(self.scores @ self.loadings.T)
+        return self.variables.fitted(self.scores, self.loadings)
 
     def residual_ss(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
@@ -104,7 +105,7 @@ class PcaResult(Result):
         """Each new sample's residual sum of squares, on the scale of ``loss``."""
         table = self.variables.align(new, max_memory)
         scores = self.variables.project(table, self.weights, threads)
-        return self.variables.residual_ss(table, scores, self.loadings)
+        return self.variables.residual_ss(table, scores, self.loadings, threads)
 
     def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
         """The same model with its components rotated, as by :func:`lsfast.rotate`."""
@@ -200,12 +201,11 @@ def pca(
     warn_if_short(found, rank)
     lengths, axes = np.sqrt(values[:found]), axes[:, :found]
     scores, directions = None, axes if found else np.empty((p, 0))
-    for_weights = directions
     if wide and found:
-        scores, directions = axes * n**0.5, view.times(axes / lengths)
-        for_weights = view.weights(axes, lengths, np.eye(found), directions)
+        # Rounding leaks the large components into the small, whose weights would magnify them.
+        scores, directions = axes * n**0.5, _core.orthonormalized(view.times(axes / lengths))
     signs = _core.column_signs(directions)
-    weights = padded(for_weights * (signs / lengths) / unit, rank)
+    weights = padded(directions * (signs / lengths / unit), rank)
     variables = Variables.of(table, moments, standardize=standardize, precomputed=precomputed)
     if scores is not None:
         scores = padded(scores * signs, rank)
@@ -234,7 +234,7 @@ def _axes(view: View, rank: int) -> tuple[Floats, Floats, int]:
     The eigenvalues beyond ``rank`` may come as one sum.
     """
     gram = view.gram()
-    if worth_iterating(len(gram), rank) and (leading := _leading_axes(view, gram, rank)):
+    if max(5 * rank, 33) <= len(gram) and (leading := _leading_axes(view, gram, rank)):
         return leading
     spectrum = view.spectrum(gram)
     values = spectrum.terms
@@ -259,7 +259,7 @@ def _leading_axes(view: View, gram: Floats, rank: int) -> tuple[Floats, Floats, 
     # Centring takes the constant from the span of the samples. It goes back in for the test.
     restored = gram + total / order**2 if view.transposed else gram
     floor = SURE**2 * total + np.sum(np.square(view.noise))
-    if _core.cholesky_root(restored.T, 1 / floor, False, view.threads) is None:
+    if not _core.is_definite(restored.T, -floor, view.threads):
         return None
     best = symmetric_maximum(gram, rank, view.threads)
     if min(best.terms[-1], total - best.value) < 100 * SURE * best.terms[0]:

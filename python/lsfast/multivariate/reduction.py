@@ -73,14 +73,9 @@ class View:
         v = v / self.n_rows**0.5
         return _core.table_times(self.data, self.scaling, self.transposed, v, self.threads)
 
-    def weights(
-        self, axes: Floats, lengths: Floats, w: Floats, first: Floats | None = None
-    ) -> Floats:
-        """U w, with U the left singular vectors for leading right ones, made to reproduce these.
-
-        ``first`` is ``M @ (axes / lengths) @ w``, if that is at hand.
-        """
-        product = self.times(axes / lengths @ w) if first is None else first
+    def weights(self, axes: Floats, lengths: Floats, w: Floats) -> Floats:
+        """U w, with U the left singular vectors for leading right ones, made to reproduce these."""
+        product = self.times(axes / lengths @ w)
         # Rounding leaks the large components into the small, by the square of their ratio.
         # Each correction from the residuals shrinks that error by the same factor.
         ratio, other = lengths[0] / lengths[-1], replace(self, transposed=not self.transposed)
@@ -149,6 +144,11 @@ class Span:
     """All this is of the table over this number."""
 
 
+def regular_whitening(correlations: Floats, threads: int) -> Floats | None:
+    """The upper triangular W with W'RW = I, if R is well conditioned."""
+    return _core.cholesky_root(correlations, WELL_POSED, True, threads)
+
+
 def tall_root(data: TableData, n_rows: int, moments: Moments, threads: int) -> Floats:
     """A square matrix whose cross-products are the correlations, and exactly 0 where they are."""
     if (lower := _core.cholesky_root(moments.correlations, WELL_POSED, False, threads)) is not None:
@@ -194,7 +194,7 @@ class Pair:
         self.joint = find_moments(x, y, correlations=self.tall, threads=threads)
         self.x = self.joint.part(slice(x.n_columns))
         self.y = self.joint.part(slice(x.n_columns, None))
-        if standardize and not self.joint.spread.all():
+        if standardize and np.count_nonzero(self.joint.spread) < len(self.joint.spread):
             check_varying(x, self.x.spread)
             check_varying(y, self.y.spread)
 

@@ -1,7 +1,7 @@
 """Redundancy analysis, which is also regression of reduced rank."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,16 +9,22 @@ from numpy.typing import ArrayLike, NDArray
 from lsfast import _core
 from lsfast._data.checks import check_flag, check_integer, check_workspace
 from lsfast._data.frames import row_labels
-from lsfast._data.iteration import check_threads
-from lsfast._data.tables import as_table, check_paired
+from lsfast._data.tables import as_table, check_paired, threads_for
 from lsfast._results.base import Result
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
-from lsfast.linalg import max_bilinear_form
+from lsfast.linalg._forms import singular_vectors
 from lsfast.linalg._range import Range
-from lsfast.multivariate.reduction import Pair, padded, warn_if_short
+from lsfast.linalg._scales import sum_of_squares
+from lsfast.multivariate.reduction import (
+    Pair,
+    padded,
+    regular_whitening,
+    relative_sizes,
+    warn_if_short,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,6 +44,7 @@ class RedundancyResult(Result):
     x_variables: Variables
     """The columns' names, means and scales."""
     y_variables: Variables
+    """The same for the responses."""
     row_labels: NDArray[Any] | None
     """The index of a pandas frame, unless it only counts the rows."""
 
@@ -60,21 +67,18 @@ class RedundancyResult(Result):
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The scores of new samples of the predictors."""
-        return self.x_variables.project(
-            self.x_variables.align(new, max_memory), self.weights, threads
-        )
+        return self.x_variables.scores(new, self.weights, threads, max_memory)
 
     def predict(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The predicted responses of new samples, in the data's units."""
-        return self.y_variables.undo(
-            self.transform(new, threads=threads, max_memory=max_memory) @ self.loadings.T
-        )
+        scores = self.x_variables.scores(new, self.weights, threads, max_memory)
+        return self.y_variables.fitted(scores, self.loadings, threads)
 
     def reconstruct(self) -> Floats:
         """The fitted responses, in the data's units."""
-        return self.y_variables.undo(self.scores @ self.loadings.T)
+        return self.y_variables.fitted(self.scores, self.loadings)
 
     def _parts(self) -> Parts:
         x, y = Axis("predictor", self.x_variables.names), Axis("response", self.y_variables.names)
@@ -129,33 +133,73 @@ def redundancy(
     check_paired(x, y)
     rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
     check_workspace((x.n_rows + x.n_columns + y.n_columns) * rank, f"rank={rank}")
-    standardize, threads = check_flag(standardize, "standardize"), check_threads(threads)
+    standardize = check_flag(standardize, "standardize")
+    threads = threads_for(x.n_rows * (x.n_columns + y.n_columns), threads)
     pair = Pair(x, y, standardize, threads)
-    predictors, responses = pair.spans()
-
-    space, target = Range(predictors.matrix, predictors.noise), responses.matrix
-    found = min(rank, space.rank, target.shape[1])
-    warn_if_short(found, rank)
-    values, residuals = np.empty(0), target
-    weights, loadings = np.empty((x.n_columns, 0)), np.empty((y.n_columns, 0))
-    if found:
-        best = max_bilinear_form(space.basis.T @ target, found)
-        values, residuals = best.terms, target - space.basis @ best.x * best.terms @ best.y.T
-        loadings = responses.expand(best.y * values)
-        signs = _core.column_signs(loadings)
-        weights, loadings = predictors.expand(space.solve(best.x)) * signs, loadings * signs
-    weights, unit = padded(weights / predictors.unit, rank), responses.unit
+    fit = _from_correlations(pair, rank, standardize, threads) or _from_spans(pair, rank)
+    warn_if_short(len(fit.values), rank)
+    signs = _core.column_signs(fit.loadings)
+    weights = padded(fit.weights * signs, rank)
     x_variables = Variables.of(x, pair.x, standardize=standardize)
-    rest, total = float(np.sum(residuals**2)), float(np.sum(target**2))
     return RedundancyResult(
-        eigenvalues=padded((values * unit) ** 2, rank),
+        eigenvalues=padded(np.square(fit.values * fit.unit), rank),
         weights=weights,
-        loadings=padded(loadings * unit, rank),
+        loadings=padded(fit.loadings * (signs * fit.unit), rank),
         scores=x_variables.project(x, weights, threads),
-        x_rank=space.rank,
+        x_rank=fit.x_rank,
         x_variables=x_variables,
         y_variables=Variables.of(y, pair.y, standardize=standardize),
         row_labels=row_labels(y.index if x.index is None else x.index),
-        loss=rest * x.n_rows * unit * unit,
-        explained=1 - rest / total if total else 1.0,
+        loss=fit.rest * x.n_rows * fit.unit * fit.unit,
+        explained=1 - fit.rest / fit.total if fit.total else 1.0,
     )
+
+
+class _Components(NamedTuple):
+    """Whitening the predictors leaves a bilinear form, whose terms are ``values``.
+
+    All but the weights are for the responses over ``unit``, and sums of squares are per sample.
+    """
+
+    values: Floats
+    weights: Floats
+    loadings: Floats
+    x_rank: int
+    rest: float
+    total: float
+    unit: float
+
+
+def _from_correlations(
+    pair: Pair, rank: int, standardize: bool, threads: int
+) -> _Components | None:
+    """None unless the predictors are well conditioned, and the loss stands clear of rounding."""
+    whitening = regular_whitening(pair.x.correlations, threads) if pair.tall else None
+    if whitening is None:
+        return None
+    p = len(whitening)
+    cross = whitening.T.dot(pair.joint.correlations[:p, p:])
+    total, unit = float(cross.shape[1]), 1.0
+    if not standardize:
+        sizes, unit = relative_sizes(pair.y.spread)
+        cross, total = cross * sizes, float(sizes @ sizes)
+        whitening = whitening / pair.x.spread[:, None]
+    left, values, right = singular_vectors(cross, rank)
+    rest = float(total - values.dot(values))
+    if rest <= 1e-3 * total:
+        return None
+    return _Components(values, whitening.dot(left), right * values, p, rest, total, unit)
+
+
+def _from_spans(pair: Pair, rank: int) -> _Components:
+    predictors, responses = pair.spans()
+    space, target = Range(predictors.matrix, predictors.noise), responses.matrix
+    values, residuals = np.empty(0), target
+    weights, loadings = np.empty((len(pair.x.spread), 0)), np.empty((len(pair.y.spread), 0))
+    if found := min(rank, space.rank, target.shape[1]):
+        left, values, right = singular_vectors(space.basis.T @ target, found)
+        residuals = target - space.basis @ left * values @ right.T
+        weights = predictors.expand(space.solve(left)) / predictors.unit
+        loadings = responses.expand(right * values)
+    rest, total = sum_of_squares(residuals), sum_of_squares(target)
+    return _Components(values, weights, loadings, space.rank, rest, total, responses.unit)

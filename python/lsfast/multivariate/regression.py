@@ -1,6 +1,7 @@
 """Multiple linear regression, for one response or many."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._data.checks import check_flag
-from lsfast._data.iteration import check_threads
-from lsfast._data.moments import Moments, check_products_fit, find_moments
+from lsfast._data.moments import Moments, check_products_fit, find_moments, narrow_precision
 from lsfast._data.tables import (
     Table,
     as_table,
@@ -17,6 +17,7 @@ from lsfast._data.tables import (
     new_table,
     refuse_non_finite,
     side_by_side,
+    threads_for,
 )
 from lsfast._results.base import Result
 from lsfast._results.parts import Axis, Parts, parts_of
@@ -24,6 +25,7 @@ from lsfast._results.variables import multiply_table, scaling_of
 from lsfast._types import Floats, Label, Memory
 from lsfast.linalg._range import SMALLEST_UNIT, Range
 from lsfast.multivariate.reduction import (
+    WELL_POSED,
     Span,
     dense_span,
     joint_spans,
@@ -34,8 +36,8 @@ from lsfast.multivariate.reduction import (
 if TYPE_CHECKING:
     from lsfast._core import Equations
 
-# Below this many cells no pass is shared between threads, so they need not be counted.
-_SMALL_TABLE = 10_000
+# Up to this norm of the inverse correlations, refining the normal equations converges.
+_REFINABLE = 1e10
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,18 +53,22 @@ class RegressionResult(Result):
     rank: int
     """The rank of the predictors, after centring if there is an intercept."""
     x_names: tuple[Label, ...] | None
+    """The names of the predictors, if they came in a frame."""
     y_names: tuple[Label, ...] | None
+    """The same for the responses."""
 
     def predict(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The predicted responses of new samples."""
-        p = len(self.coef)
-        as_stored = scaling_of(np.zeros(p), np.zeros(p), 1.0)
-        table = new_table(new, self.x_names, p, max_memory)
-        fitted = multiply_table(table, as_stored, self.coef.reshape(p, -1), threads)
+        table = new_table(new, self.x_names, len(self.coef), max_memory)
+        fitted = multiply_table(table, self._as_stored, self.coef, threads)
         fitted += self.intercept
         return fitted[:, 0] if self.coef.ndim == 1 else fitted
+
+    @cached_property
+    def _as_stored(self) -> Floats:
+        return scaling_of(np.zeros(len(self.coef)), np.zeros(len(self.coef)), 1.0)
 
     def _parts(self) -> Parts:
         y = () if self.coef.ndim == 1 else (Axis("response", self.y_names),)
@@ -108,8 +114,7 @@ def regression(
     responses = as_table(y, "y", vector=True, max_memory=max_memory)
     check_paired(x, responses)
     center = check_flag(intercept, "intercept")
-    small = x.n_rows * (x.n_columns + responses.n_columns) < _SMALL_TABLE
-    threads = 1 if small and threads is None else check_threads(threads)
+    threads = threads_for(x.n_rows * (x.n_columns + responses.n_columns), threads)
     if x.n_columns >= x.n_rows:
         fit, rank = _fit_wide(x, responses, center, threads)
     elif responses.n_columns > 2 * _batch_size(x) and isinstance(responses.data, list):
@@ -132,12 +137,15 @@ def regression(
 def _fit_tall(x: Table, y: Table, center: bool, threads: int) -> tuple["Equations", int]:
     p = x.n_columns
     check_products_fit(p + y.n_columns, x, y)
-    fit, found = _core.fit_regression(side_by_side(x, y), p, center, y.is_vector, threads)
+    data = side_by_side(x, y)
+    # In narrow floats, columns may be dependent but for rounding, which the other route judges.
+    limit = _REFINABLE if narrow_precision(x.data) is None else WELL_POSED
+    fit, found = _core.fit_regression(data, p, center, y.is_vector, limit, threads)
     if fit is not None:
         return fit, p
     if found is None:
         refuse_non_finite(x, y)
-    moments = Moments(*found)
+    moments = Moments(*found, narrow_precision(data))
     predictors, responses = joint_spans(x, y, moments, threads)
     # The norm to minimise is that of the coefficients in the data's units.
     predictors.matrix = predictors.matrix * moments.spread[:p]

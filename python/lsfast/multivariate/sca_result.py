@@ -109,7 +109,7 @@ class ScaResult(IterativeResult):
     def reconstruct(self) -> tuple[Floats, ...]:
         """The fitted groups, in the data's units."""
         parts = zip(self.variables, self.scores, self.patterns, strict=True)
-        return tuple(variables.undo(scores @ pattern.T) for variables, scores, pattern in parts)
+        return tuple(variables.fitted(scores, pattern) for variables, scores, pattern in parts)
 
     def transform(
         self,
@@ -121,7 +121,7 @@ class ScaResult(IterativeResult):
     ) -> Floats:
         """The scores of new samples from one of the groups, whose means and scales apply."""
         variables = self.variables[self._group(group)]
-        return variables.project(variables.align(new, max_memory), self.weights, threads)
+        return variables.scores(new, self.weights, threads, max_memory)
 
     def residual_ss(
         self,
@@ -135,7 +135,7 @@ class ScaResult(IterativeResult):
         variables, pattern = self.variables[self._group(group)], self.patterns[self._group(group)]
         table = variables.align(new, max_memory)
         return variables.residual_ss(
-            table, variables.project(table, self.weights, threads), pattern
+            table, variables.project(table, self.weights, threads), pattern, threads
         )
 
     def cross_validate(

@@ -1,5 +1,6 @@
 """Principal components under a singular weight matrix (de Leeuw)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,22 +9,26 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
 from lsfast._data.checks import check_integer, check_nonnegative, check_workspace
-from lsfast._data.frames import as_frame, column_names, index_names, index_of, row_labels
-from lsfast._data.iteration import check_threads
-from lsfast._data.moments import find_moments
-from lsfast._data.tables import Table, as_table
+from lsfast._data.frames import row_labels
+from lsfast._data.moments import Moments, find_moments
+from lsfast._data.tables import Table, as_table, threads_for
 from lsfast._results.base import Result
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
-from lsfast.linalg._arguments import as_square, order_for
+from lsfast.linalg._forms import eigenvectors
 from lsfast.linalg._range import EPSILON, Range
-from lsfast.linalg._roots import gramian_spectrum
-from lsfast.multivariate.reduction import SURE, padded, relative_sizes, tall_root, warn_if_short
-
-# Among weights whose roots lie within this ratio, none is a magnified rounding error.
-_EVEN = 1e-3
+from lsfast.linalg._scales import sum_of_squares
+from lsfast.multivariate.reduction import (
+    SURE,
+    padded,
+    regular_whitening,
+    relative_sizes,
+    tall_root,
+    warn_if_short,
+)
+from lsfast.multivariate.weight_matrix import split_weight, weight_matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -65,7 +70,7 @@ class SingularWeightPcaResult(Result):
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The scores of new samples."""
-        return self.variables.project(self.variables.align(new, max_memory), self.weights, threads)
+        return self.variables.scores(new, self.weights, threads, max_memory)
 
     def reconstruct(self) -> Floats:
         """The fitted table X."""
@@ -127,59 +132,60 @@ def singular_weight_pca(
     """
     table = as_table(Y, "Y", max_memory=max_memory)
     n, m = table.n_rows, table.n_columns
-    rank, threads = check_integer(rank, "rank", least=1, most=m), check_threads(threads)
+    rank = check_integer(rank, "rank", least=1, most=m)
+    threads = threads_for((n + m) * m, threads)
     check_workspace(n * rank, f"rank={rank} on shape {(n, m)}")
-    A = _weight_matrix(weight, table)
+    A = weight_matrix(weight, table)
     moments = find_moments(table, center=False, correlations=True, threads=threads)
     as_given = weight_rtol is not None or data_rtol is not None
-    units = np.ones(m) if as_given else _working_units(A, moments.spread)
-    A = A * np.where(A.any(axis=1), units, 0)[:, None] * units
-    values, vectors = gramian_spectrum(A, "weight", weight_rtol, "weight_rtol")
-    r = int(np.count_nonzero(values))
-    values, weight_size = relative_sizes(values)
-    K, L, roots = vectors[:, :r], vectors[:, r:], np.sqrt(values[:r])
+    K, L, roots, weight_size, units, leaks = split_weight(
+        A, moments.spread, weight_rtol, as_given, threads
+    )
+    del A
 
     # Y = size Q R with orthonormal Q, so all that follows is of the order of the columns.
     sizes, size = relative_sizes(moments.spread / units)
-    root, size = tall_root(table.data, n, moments, threads) * sizes, size * n**0.5
-    space = Range(root)
-    R = space.basis.T @ root
-    U, V = R @ L, R @ K * roots
+    R, solve = _factor(table, moments, sizes, threads)
+    size *= n**0.5
+    U, V = R.dot(L), R.dot(K)
+    if data_rtol is None:
+        cutoff = _rounding(np.abs(V).dot(leaks), L, sizes, moments.precision)
+    else:
+        cutoff = check_nonnegative(data_rtol, "data_rtol") * np.linalg.norm(R, 2) if R.size else 0
+    V *= roots
 
     # The fit must contain the columns of U. Its other dimensions best fit what they leave of V.
-    u_left, u_values, u_right = np.linalg.svd(U)
-    cutoff = _cutoff(R, A / weight_size, K, L, values[:r], data_rtol)
-    t, found = int(np.sum(u_values > cutoff)), min(rank, space.rank)
+    J, u_values, u_right = np.linalg.svd(U, full_matrices=len(U) < U.shape[1])
+    t, found = int(np.count_nonzero(u_values > cutoff)), min(rank, len(R))
     if rank < t:
         raise ValueError(
             f"rank={rank} is infeasible: the part of Y in the null space of weight must be fitted "
             f"exactly, so the smallest feasible rank is {t}"
         )
     warn_if_short(found, rank)
-    J, G = u_left[:, :t], u_left[:, t:]
-    v_left, v_values, v_right = np.linalg.svd(G.T @ V)
-    basis = np.hstack([J, G @ v_left[:, : found - t]])
-    turn, lengths, _ = np.linalg.svd(basis.T @ V)
-    basis = basis @ turn
-    basis = basis * _core.column_signs(R.T @ basis * units[:, None])
+    total, exact = sum_of_squares(V), J[:, :t].T.dot(V)
+    basis, rest, trailing = _extended(J[:, :t], V, exact, found - t, threads)
+    turn, lengths, _ = np.linalg.svd(basis.T.dot(V), full_matrices=len(roots) < found)
+    basis = basis.dot(turn)
+    loadings = R.T.dot(basis) * units[:, None]
+    signs = _core.column_signs(loadings)
 
-    regressed = K * roots - L @ (u_right[:t].T / u_values[:t]) @ J.T @ V
-    relations = np.hstack(
-        [regressed @ v_right[found - t :].T * weight_size**0.5, L @ u_right[t:].T]
-    )
+    regressed = L.dot(u_right[:t].T / u_values[:t]).dot(exact.dot(trailing))
+    unfitted = (K.dot(trailing * roots[:, None]) - regressed) * weight_size**0.5
+    relations = np.concatenate([unfitted, L.dot(u_right[t:].T)], axis=1)
     relations /= units[:, None]
-    weights = padded(space.solve(basis) / size / units[:, None], rank)
+    relations *= _core.column_signs(relations)
+    weights = padded(solve(basis * (signs / size)) / units[:, None], rank)
     variables = Variables.of(table, moments, standardize=False)
-    rest, total = float(np.sum(v_values[found - t :] ** 2)), float(np.sum(V**2))
     unit = size * weight_size**0.5
     return SingularWeightPcaResult(
         scores=variables.project(table, weights, threads),
-        loadings=padded(R.T @ basis * size * units[:, None], rank),
+        loadings=padded(loadings * (signs * size), rank),
         weights=weights,
-        relations=relations * _core.column_signs(relations),
+        relations=relations,
         eigenvalues=padded((lengths * unit) ** 2, rank),
-        weight_rank=r,
-        data_rank=space.rank,
+        weight_rank=len(roots),
+        data_rank=len(R),
         min_rank=t,
         variables=variables,
         row_labels=row_labels(table.index),
@@ -188,40 +194,40 @@ def singular_weight_pca(
     )
 
 
-def _weight_matrix(weight: object, table: Table) -> Floats:
-    A, m = as_square(weight, "weight"), table.n_columns
-    if len(A) != m:
-        raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
-    if (frame := as_frame(weight)) is None:
-        return A
-    names = column_names(frame)
-    rows = order_for(table, index_names(index_of(frame)) or names, "weight")
-    return A[rows][:, order_for(table, names, "weight")]
+def _factor(
+    table: Table, moments: Moments, sizes: Floats, threads: int
+) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """R of full row rank with the scaled table's cross-products, and its pseudo-inverse."""
+    inverse = regular_whitening(moments.correlations, threads) if sizes.min() > 1e-150 else None
+    root = tall_root(table.data, table.n_rows, moments, threads) * sizes
+    if inverse is not None:
+        return root, lambda coordinates: inverse.dot(coordinates) / sizes[:, None]
+    space = Range(root, moments.noise)
+    return space.basis.T @ root, space.solve
 
 
-def _working_units(A: Floats, spread: Floats) -> Floats:
-    """Units for the columns that leave the problem as it is, and in which ranks can be judged.
+def _extended(
+    J: Floats, V: Floats, exact: Floats, count: int, threads: int
+) -> tuple[Floats, float, Floats]:
+    """J and the leading left singular vectors of ``V - J @ exact``, where ``exact = J'V``.
 
-    A column without weight is brought to the size of the others. So are all, if that evens out
-    the weights and no combination of weighted columns is exact, as new units would change it.
+    Also the sum of squares that those leave, and the other right singular vectors.
     """
-    weighted = A.any(axis=0)
-    largest = float(spread[weighted].max(initial=0) or spread.max() or 1)
-    own = np.where(spread > 0, spread / largest, 1)
-    roots = np.sqrt(np.maximum(A.diagonal()[weighted], 0))
-    if roots.size and relative_sizes(roots * own[weighted])[0].min() > _EVEN:
-        block = A[np.ix_(weighted, weighted)] / roots / roots[:, None]
-        if _core.cholesky_root(block, SURE**-2, False, 1) is not None:
-            return own
-    return np.where(weighted, 1, own)
+    t, r = exact.shape
+    if 0 < count < r <= len(V) - t:
+        rest = V - J.dot(exact)
+        squares, right = eigenvectors(rest.T.dot(rest), r, threads)
+        loss, floor = float(squares[count:].sum()), SURE * sum_of_squares(V)
+        if min(squares[count - 1], loss) > floor and squares[-1] > SURE * floor:
+            both = np.concatenate([J, rest.dot(right[:, :count])], axis=1)
+            return _core.orthonormalized(both), loss, right[:, count:]
+    G = np.linalg.qr(J, "complete")[0][:, t:]
+    left, values, right = np.linalg.svd(G.T @ V)
+    return np.hstack([J, G @ left[:, :count]]), float(np.sum(values[count:] ** 2)), right[count:].T
 
 
-def _cutoff(R: Floats, A: Floats, K: Floats, L: Floats, values: Floats, rtol: object) -> float:
+def _rounding(leaked: Floats, L: Floats, sizes: Floats, precision: Floats | None) -> float:
     """What rounding can put into ``R @ L``, which may consist of nothing else."""
-    size = float(np.linalg.norm(R, 2)) if R.size else 0.0
-    rounding = 8 * len(A) * EPSILON
-    if rtol is not None:
-        return check_nonnegative(rtol, "data_rtol") * size
-    # To first order, a change E in A turns L towards each eigenvector k by k'EL / eigenvalue.
-    change = np.abs(K.T @ A @ L) + EPSILON * np.abs(K.T) @ np.abs(A) @ np.abs(L)
-    return rounding * size + 8 * float(np.linalg.norm(np.abs(R @ K) / values @ change))
+    stored = 0 if precision is None else np.linalg.norm(L * (precision * sizes)[:, None])
+    own = len(sizes) * EPSILON * sizes.dot(sizes) ** 0.5
+    return float(8 * (own + np.linalg.norm(leaked)) + stored)

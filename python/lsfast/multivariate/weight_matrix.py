@@ -1,0 +1,76 @@
+"""A positive semidefinite weight matrix for the columns of a table, split at its null space."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast import _core
+from lsfast._data.frames import as_frame, column_names, index_names, index_of
+from lsfast._data.tables import Table
+from lsfast._types import Floats
+from lsfast.linalg._arguments import as_square, order_for
+from lsfast.linalg._range import EPSILON
+from lsfast.linalg._roots import gramian_spectrum
+from lsfast.multivariate.reduction import SURE
+
+# Among weights whose roots lie within this ratio, none is a magnified rounding error.
+_EVEN = 1e-3
+
+
+class SplitWeight(NamedTuple):
+    """For the columns over ``units`` it is ``size K diag(roots)^2 K'``, with null space L."""
+
+    K: Floats
+    L: Floats
+    roots: Floats
+    size: float
+    units: Floats
+    leaks: Floats
+    """How much of each column of K rounding may have put into each column of L."""
+
+
+def split_weight(
+    A: Floats, spread: Floats, rtol: float | None, keep_units: bool, threads: int
+) -> SplitWeight:
+    """``spread`` holds the sizes of the table's columns."""
+    weighted = np.asarray(np.logical_or(A, A.T).any(axis=0))
+    units = np.ones(len(A)) if keep_units else _working_units(A, weighted, spread, threads)
+    A = A * (units * weighted)[:, None]
+    A *= units
+    values, vectors = gramian_spectrum(A, "weight", rtol, "weight_rtol")
+    r, size = np.count_nonzero(values), values.item(0) or 1.0
+    K, L, values = vectors[:, :r], vectors[:, r:], values[:r]
+    # To first order, a change E in A turns L towards each eigenvector k by k'EL / eigenvalue.
+    change = np.abs(K.T.dot(A.dot(L))) + EPSILON * np.abs(K.T).dot(np.abs(A).dot(np.abs(L)))
+    return SplitWeight(K, L, np.sqrt(values / size), size, units, change / values[:, None])
+
+
+def weight_matrix(weight: object, table: Table) -> Floats:
+    A, m = as_square(weight, "weight"), table.n_columns
+    if len(A) != m:
+        raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
+    if (frame := as_frame(weight)) is None:
+        return A
+    names = column_names(frame)
+    rows = order_for(table, index_names(index_of(frame)) or names, "weight")
+    return A[rows][:, order_for(table, names, "weight")]
+
+
+def _working_units(A: Floats, weighted: NDArray[np.bool_], spread: Floats, threads: int) -> Floats:
+    """Units for the columns that leave the problem as it is, and in which ranks can be judged.
+
+    A column without weight is brought to the size of the others. So are all, if that evens out
+    the weights and no combination of weighted columns is exact, as new units would change it.
+    """
+    largest = float(spread[weighted].max(initial=0) or spread.max() or 1)
+    own = spread / largest
+    own[spread == 0] = 1
+    roots = np.sqrt(np.maximum(A.diagonal()[weighted], 0))
+    even = roots * own[weighted]
+    if roots.size and even.min() > _EVEN * even.max():
+        block = A[weighted][:, weighted] / roots / roots[:, None]
+        if _core.cholesky_root(block, SURE**-2, False, threads) is not None:
+            return own
+    own[weighted] = 1
+    return own
