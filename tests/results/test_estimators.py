@@ -1,11 +1,13 @@
 import inspect
 
+import dask.array as da
 import lsfast
 import numpy as np
 import pytest
 from lsfast import sklearn as estimators
 from models import ANSWERS, CUBE, PRODUCTS, RESPONSES, TABLE, fitted
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -43,7 +45,7 @@ def test_parameters_are_those_of_the_function(name):
     estimator = getattr(estimators, name)
     own = estimator().get_params().keys() - {"rotation", "unknown"}
     theirs = inspect.signature(estimator._function).parameters.keys()
-    assert own == theirs - {"X", "Y", "S", "y", "precomputed", "max_memory", "n_samples"}
+    assert own == theirs - {"X", "Y", "S", "y", "precomputed", "n_samples"}
 
 
 @pytest.mark.parametrize(
@@ -84,3 +86,20 @@ def test_parafac_in_a_parallel_grid_search():
     search.fit(X, A @ [1, 2, 3])
     assert search.best_params_ == {"parafac__rank": 3}
     assert search.best_score_ > 0.999
+
+
+@pytest.mark.parametrize("estimator", TABLES, ids=repr)
+def test_a_table_in_dask_stays_there(estimator):
+    rng = np.random.default_rng(0)
+    X = np.rint(rng.normal(size=(400, 1)) + rng.normal(size=(400, 5)))
+    y = X[:, 0] + rng.normal(size=400)
+
+    class Unconverted(da.Array):
+        def __array__(self, *_, **__):
+            raise AssertionError("the table was converted")
+
+    lazy = da.from_array(X, (100, 5))
+    lazy.__class__ = Unconverted
+    ours, clean = clone(estimator).fit(lazy, y), clone(estimator).fit(X, y)
+    method = "transform" if hasattr(ours, "transform") else "predict"
+    assert_allclose(getattr(ours, method)(lazy), getattr(clean, method)(X), atol=1e-6)

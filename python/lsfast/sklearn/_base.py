@@ -11,46 +11,90 @@ from sklearn.base import (
     MultiOutputMixin,
     TransformerMixin,
 )
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from lsfast._data.frames import as_frame
-from lsfast._types import Callback, Floats, Seed
+from lsfast._data.frames import is_frame_or_series
+from lsfast._sources import kinds
+from lsfast._types import Callback, Floats, Memory, Seed
 
 
-def richer(given: Any, checked: Any) -> Any:
-    """The user's own object, if it has names or a mask that scikit-learn's check has dropped."""
-    return given if as_frame(given) is not None or np.ma.is_masked(given) else checked
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.dtype.kind in "biuf"
+
+
+def goes_as_it_is(X: Any) -> bool:
+    """Whether scikit-learn's conversion would only cost time, or lose labels, a mask or a place."""
+    return (
+        _is_plain(X)
+        or is_frame_or_series(X)
+        or kinds.is_data_array(X)
+        or isinstance(X, np.memmap)
+        or np.ma.is_masked(X)
+        or kinds.home_of(X) != "memory"
+    )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):  # type: ignore[misc]
+    # The functions check all data themselves, and read them in place. scikit-learn's own check
+    # runs on what needs converting, and to word a refusal as it expects.
+
     threads: int | None = None
+    max_memory: Memory = None
 
     _function: ClassVar[Callable[..., Any]]
     _checks: ClassVar[dict[str, Any]] = {}
     """What scikit-learn's validation of ``X`` is told."""
+    _least_features: ClassVar[int] = 1
+    _own_parameters: ClassVar[tuple[str, ...]] = ()
+    """Those that the function does not take."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model, and keep it as ``result_``."""
         data = self._training_data(X, y)
-        self.result_ = type(self)._function(*data, **self._options())
+        try:
+            self.result_ = type(self)._function(*data, **self._options())
+        except ValueError:
+            self._word_refusal(data[0])
+            raise
         return self
 
     def _options(self) -> dict[str, Any]:
-        return dict(self.get_params(deep=False))
+        names = (name for name in self.__dataclass_fields__ if name[0] != "_")
+        return {name: getattr(self, name) for name in names if name not in self._own_parameters}
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
-        return (richer(X, validate_data(self, X, ensure_min_samples=2, **self._checks)),)
+        return (self._table(X, fitting=True),)
 
-    def _new(self, X: Any) -> Any:
-        return richer(X, validate_data(self, X, reset=False, **self._checks))
+    def _table(self, X: Any, *, fitting: bool) -> Any:
+        """Record the number and the names of the columns, or else compare them."""
+        least = 2 if fitting else 1
+        as_it_is = goes_as_it_is(X) and len(X.shape) == 2 and X.shape[0] >= least and X.shape[1] > 0
+        if as_it_is and type(X) is np.ndarray and "feature_names_in_" not in vars(self):
+            if fitting:
+                self.n_features_in_: int = X.shape[1]
+            if X.shape[1] == self.n_features_in_:
+                return X
+        checks = self._checks | {"ensure_min_samples": least}
+        return validate_data(self, X, reset=fitting, skip_check_array=as_it_is, **checks)
+
+    def _word_refusal(self, X: Any) -> None:
+        if type(X) is np.ndarray:
+            checks = self._checks | {"ensure_min_features": self._least_features}
+            check_array(X, estimator=self, input_name="X", **checks)
 
     def _new_options(self) -> dict[str, Any]:
-        return {"threads": self.threads}
+        return {"threads": self.threads, "max_memory": self.max_memory}
 
     def _apply(self, method: str, X: Any) -> Floats:
-        check_is_fitted(self, "result_")
-        values: Floats = getattr(self.result_, method)(self._new(X), **self._new_options())
+        if "result_" not in vars(self):
+            check_is_fitted(self, "result_")
+        X = self._table(X, fitting=False)
+        try:
+            values: Floats = getattr(self.result_, method)(X, **self._new_options())
+        except ValueError:
+            self._word_refusal(X)
+            raise
         return values
 
 
@@ -58,6 +102,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Floats:
         """The scores of the samples."""
         return self._apply("transform", X)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the scores of the samples."""
+        scores = getattr(self.fit(X, y).result_, "scores", None)
+        return self._apply("transform", X) if scores is None else np.array(scores)
 
     @property
     def _n_features_out(self) -> int:
@@ -72,8 +121,9 @@ class Reconstructing(Transformer):
 
 class TwoSets(MultiOutputMixin, Estimator):  # type: ignore[misc]
     def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
-        checked = validate_data(self, X, y, ensure_min_samples=2, multi_output=True, y_numeric=True)
-        return richer(X, checked[0]), richer(y, checked[1])
+        if not goes_as_it_is(y):
+            y = validate_data(self, y=y, multi_output=True, y_numeric=True)
+        return self._table(X, fitting=True), y
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,8 +153,11 @@ class Iterative(Estimator):
     callback: Callback | None = None
 
     def _options(self) -> dict[str, Any]:
-        options = super()._options().items()
-        return {k: v for k, v in options if v is not None or k not in ("max_iter", "tol")}
+        options = super()._options()
+        for name in ("max_iter", "tol"):
+            if options[name] is None:
+                del options[name]
+        return options
 
     @property
     def n_iter_(self) -> int:

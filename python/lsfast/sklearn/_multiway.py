@@ -4,21 +4,17 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import lsfast
-from lsfast.sklearn._base import (
-    AcceptsMissing,
-    Iterative,
-    Reconstructing,
-)
+from lsfast.sklearn._base import AcceptsMissing, Iterative, Reconstructing
 
 
 class _Multiway(Reconstructing, Iterative):
     """Arrays reach the function as they are, so they keep their labels and are not copied."""
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
-        return (X,)
-
-    def _new(self, X: Any) -> Any:
+    def _table(self, X: Any, *, fitting: bool) -> Any:
         return X
+
+    def _word_refusal(self, X: Any) -> None:
+        pass
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

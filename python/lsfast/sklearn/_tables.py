@@ -4,10 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import (
-    RegressorMixin,
-)
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_array
 
 import lsfast
 from lsfast._data.frames import as_frame
@@ -18,7 +16,7 @@ from lsfast.sklearn._base import (
     Reconstructing,
     Transformer,
     TwoSets,
-    richer,
+    goes_as_it_is,
 )
 
 
@@ -32,11 +30,10 @@ class PCA(Reconstructing):
 
     _function = lsfast.pca
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
-        data = super()._training_data(X, y)
+    def _word_refusal(self, X: Any) -> None:
+        super()._word_refusal(X)
         if self.n_features_in_ == 1 and self.rank != 1:
             raise ValueError(f"rank must be 1 where n_features=1, not {self.rank!r}")
-        return data
 
 
 @dataclass(eq=False, repr=False)
@@ -62,19 +59,15 @@ class _FactorAnalysis(Reconstructing, Iterative):
     _: KW_ONLY
     rotation: str | None = None
 
+    _least_features = 2
+    _own_parameters = ("rotation",)
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model, rotate it if asked, and keep it as ``result_``."""
         super().fit(X, y)
         if self.rotation is not None:
             self.result_ = self.result_.rotate(self.rotation, rng=self.rng, threads=self.threads)
         return self
-
-    def _options(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._options().items() if name != "rotation"}
-
-    def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
-        checks = self._checks | {"ensure_min_samples": 2, "ensure_min_features": 2}
-        return (richer(X, validate_data(self, X, **checks)),)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -93,7 +86,7 @@ class Uls(AcceptsMissing, _FactorAnalysis):
     _function = lsfast.uls
 
 
-class Mrfa(_FactorAnalysis):
+class Mrfa(AcceptsMissing, _FactorAnalysis):
     """:func:`lsfast.mrfa`, followed by the method of :func:`lsfast.rotate` in ``rotation``."""
 
     _function = lsfast.mrfa
@@ -110,20 +103,12 @@ class Homogeneity(AcceptsMissing, Transformer, Iterative):
 
     _function = lsfast.homogeneity
     _checks: ClassVar[dict[str, Any]] = {"ensure_all_finite": False, "dtype": None}
+    _own_parameters = ("unknown",)
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
-        return super()._training_data(self._as_objects(X), y)
-
-    def _new(self, X: Any) -> Any:
-        return super()._new(self._as_objects(X))
-
-    @staticmethod
-    def _as_objects(X: Any) -> Any:
+    def _table(self, X: Any, *, fitting: bool) -> Any:
         # NumPy would turn the numbers and NaN beside text into text.
-        return np.array(X, dtype=object) if isinstance(X, list | tuple) else X
-
-    def _options(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._options().items() if name != "unknown"}
+        table = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+        return super()._table(table, fitting=fitting)
 
     def _new_options(self) -> dict[str, Any]:
         return super()._new_options() | {"unknown": self.unknown}
@@ -195,9 +180,10 @@ class CCA(TwoSets, Transformer):
         variates = self._apply("transform", X)
         if y is None:
             return variates
-        y = richer(y, check_array(y, ensure_2d=False, input_name="y"))
-        table = as_frame(y) if as_frame(y) is not None else y.reshape(len(y), -1)
-        return variates, self.result_.transform_y(table, threads=self.threads)
+        y = y if goes_as_it_is(y) else check_array(y, ensure_2d=False, input_name="y")
+        if len(y.shape) == 1:
+            y = y[:, None] if (frame := as_frame(y)) is None else frame
+        return variates, self.result_.transform_y(y, **self._new_options())
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the variates of both sets."""
