@@ -39,6 +39,8 @@ foreach(level IN LISTS LSFAST_LEVELS)
   string(MAKE_C_IDENTIFIER "_kernels_${level}" module)
   Python_add_library(${module} MODULE WITH_SOABI cpp/bindings/kernel_module.cpp)
   target_compile_definitions(${module} PRIVATE LSFAST_MODULE_INIT=PyInit_${module})
+  # The register tiles are too slow to test without the optimiser, even in a build for checking.
+  target_compile_options(${module} PRIVATE $<$<NOT:$<CONFIG:Release>>:-O2>)
   if(NOT level STREQUAL "baseline")
     target_compile_options(${module} PRIVATE -march=${level})
   endif()

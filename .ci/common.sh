@@ -37,7 +37,7 @@ build_instrumented() {
   PATH=$root/$tools/bin:$PATH pip install -q . --no-deps --no-build-isolation \
     --target "$scratch/site" -C build-dir="build/ci/$(basename "$0")" -C install.strip=false \
     -C cmake.build-type=None -C cmake.define.LSFAST_LEVELS="$1" \
-    -C cmake.define.CMAKE_CXX_FLAGS="-O2 -g1 -fno-omit-frame-pointer $2"
+    -C cmake.define.CMAKE_CXX_FLAGS="-O1 -g1 -fno-omit-frame-pointer $2"
 }
 
 # test_instrumented RUNTIME ARGUMENT...: pytest on that build. The C++ runtime has to be loaded from
