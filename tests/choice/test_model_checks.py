@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from lsfast.multiway import split_half
+from models import fitted
 from oracles import outer_sum, planted
 
 
@@ -151,3 +152,35 @@ def test_parallel_analysis_refuses_what_it_cannot_simulate():
         lsfast.parallel_analysis(np.eye(3), precomputed=True)
     with pytest.raises(ValueError, match="more samples than variables"):
         lsfast.parallel_analysis(np.random.default_rng(0).random((4, 9)), method="minres")
+
+
+def test_core_consistency_refuses_values_in_the_cells_that_the_fit_left_out():
+    X, _ = planted((9, 8, 7), 2)
+    observed = np.random.default_rng(0).random(X.shape) > 0.2
+    X[~observed] = -9999
+    fit = lsfast.parafac(X, 2, observed=observed)
+    assert lsfast.core_consistency(X, fit, observed=observed) > 99
+    with pytest.raises(ValueError, match="the same observed"):
+        lsfast.core_consistency(X, fit)
+
+
+def test_match_aligns_frames_and_takes_tensorly_models():
+    fit = fitted("parafac")
+    frames = [fit.to_pandas()[f"{dim}_factor"].iloc[::-1, ::-1] for dim in fit.labels.dims]
+    for pair in (fit, frames), (frames, fit):
+        found = lsfast.match(*pair)
+        assert (found.axes, found.order.tolist()) == ((0, 1, 2), [1, 0])
+        assert found.similarity == pytest.approx(1)
+    negated = (-fit.weights, [-fit.factors[0], *fit.factors[1:]])
+    for other in fit.to_tensorly(), negated:
+        assert lsfast.match(fit, other).similarity == pytest.approx(1)
+
+
+def test_an_error_in_a_half_says_which_samples_it_has():
+    X, _ = planted((6, 5, 4), 1)
+    samples = lsfast.split_half(X, 1).samples[1].tolist()
+    X[samples[2], 2, 3] = np.inf
+    with pytest.raises(
+        ValueError, match=rf"half 1, .* \{samples}, X is infinite at index \(2, 2, 3"
+    ):
+        lsfast.split_half(X, 1)

@@ -1,5 +1,7 @@
 import pickle
 import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import lsfast
 import numpy as np
@@ -32,6 +34,7 @@ def test_amino_has_three_components(reference, case):
         ((9, 8, 7, 6), 0.2, {"constraints": "nonnegative"}),
         ((20, 14, 12), 0.1, {"center": 0, "scale": 1}),
         ((20, 14, 12), 0, {"solver": "als", "n_starts": 3, "max_iter": 1000}),
+        ((50, 50, 45), 0, {}),
         ((90, 80, 75), 0, {}),
         ((90, 80, 75), 0.2, {}),
     ],
@@ -65,6 +68,27 @@ def test_exact_data_in_any_unit(shape):
     X, _ = planted(shape, 3, 0, positive=True)
     for scaled in (X * 1e150, X * 1e-150, X.astype("f4")):
         assert lsfast.select_rank(scaled, 5).best == 3
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_losses_beyond_float64_leave_only_the_agreement_unknown(unit):
+    selection = lsfast.select_rank(planted((12, 10, 8), 2)[0] * unit, 3)
+    assert selection.best == 2
+    assert np.isnan(selection.agreement).all()
+
+
+def test_other_threads_keep_their_warnings():
+    """The callback runs while select_rank holds back the warnings of its own trial fits."""
+    filters, errors = list(warnings.filters), []
+
+    def meanwhile(iteration, loss):
+        if not errors:
+            with ThreadPoolExecutor(1) as pool:
+                errors.append(pool.submit(lsfast.parafac, np.zeros((2, 2, 2)), 1).exception())
+
+    lsfast.select_rank(planted((8, 7, 6), 2)[0], 3, callback=meanwhile)
+    assert isinstance(errors[0], lsfast.FitWarning)
+    assert warnings.filters == filters
 
 
 def test_low_core_consistency_does_not_hide_a_rank_that_leaves_only_noise():
@@ -119,6 +143,7 @@ def test_progress(capsys):
         ([0, 1], {}, ValueError, "each of ranks"),
         (2.5, {}, TypeError, "ranks"),
         (range(1, 10**9), {}, ValueError, "limit"),
+        (np.array(1000), {}, ValueError, "limit of 42"),
         (2, {"holdout": 1}, ValueError, "holdout"),
         (2, {"init": None}, TypeError, "no option 'init'"),
         (7, {"constraints": "orthogonal"}, ValueError, "orthogonal"),

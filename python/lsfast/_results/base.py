@@ -1,7 +1,6 @@
 """The fields and behaviour that results share."""
 
 import os
-import warnings
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -10,7 +9,7 @@ import numpy as np
 from lsfast._data.checks import check_integer
 from lsfast._results import archive, display, parts, schema
 from lsfast._types import Floats
-from lsfast._warnings import ConvergenceWarning
+from lsfast._warnings import ConvergenceWarning, warn
 
 if TYPE_CHECKING:
     from lsfast._core import Report
@@ -140,7 +139,7 @@ def closed_form_report(loss: float) -> "Report":
 def iterative_fields(report: "Report", tol: float) -> IterativeFields:
     """The fields of an IterativeResult. Call it from the public function, for its warning."""
     if report["ending"] == "max_iter" and tol > 0:
-        warnings.warn(
+        warn(
             f"the fit had not converged after max_iter={len(report['history'])} iterations; "
             "raise max_iter, or pass this result as init to go on",
             ConvergenceWarning,

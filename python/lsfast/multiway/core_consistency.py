@@ -13,7 +13,7 @@ from lsfast._data.iteration import check_threads
 from lsfast._data.labels import align_samples, sample_places
 from lsfast._types import Floats
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.passes import multiply, project, residual_cells
+from lsfast.multiway.passes import multiply, plain_cells, project, residual_cells
 
 if TYPE_CHECKING:
     from lsfast._core import Cells, Data
@@ -65,24 +65,29 @@ def core_consistency(
     if shape != fit.shape:
         raise ValueError(f"X must be the fitted array, of shape {fit.shape}, not one of {shape}")
     n_threads, cells, rank = check_threads(threads), residual_cells(fit), fit.rank
+    if fit.n_missing and _core.scan(data, plain_cells(len(shape)), n_threads)[2] < fit.n_missing:
+        raise ValueError(
+            f"X has values in some of the {fit.n_missing:,} cells that the fit had as missing; "
+            "pass the fitted array, and the same observed"
+        )
     check_workspace(3 * rank ** len(shape), f"the core of rank {rank} on {len(shape)} axes")
 
     # With each factor F = U S V', the core is found in the bases U, where it is well conditioned.
-    bases, inverses, projectors = [], [], []
+    bases, inverses, spans = [], [], []
     for factor in cells["model"]:
         u, s, vt = np.linalg.svd(factor, full_matrices=False)
-        kept = s > 1e-12 * s[0]
-        bases.append(u[:, kept])
-        inverses.append(vt[kept] / s[kept, None])
-        projectors.append(vt[kept].T @ vt[kept])
+        kept = np.count_nonzero(s > 1e-12 * s[0])
+        bases.append(u[:, :kept])
+        inverses.append(vt[:kept] / s[:kept, None])
+        spans.append(vt[:kept])
     if not fit.weights.any():
         return 0.0
     identity = np.zeros((rank,) * len(shape))
-    np.fill_diagonal(identity, 1)
+    identity[(np.arange(rank),) * len(shape)] = 1
     if fit.n_missing or not isinstance(data, tuple) or data[1]:
         excess = project(data, cells, bases, n_threads)
         excess = _over_observed(data, cells, bases, excess, n_threads)
-        core = multiply(identity, projectors) + multiply(excess, inverses)
+        core = multiply(identity, [v.T @ v for v in spans]) + multiply(excess, inverses)
     else:
         values: Cells = cells | {"reading": "values", "model": [], "complete": True}
         core = multiply(project(data, values, bases, n_threads), inverses)

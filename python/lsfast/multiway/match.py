@@ -7,10 +7,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lsfast._data.arrays import real_array
-from lsfast._data.labels import places
+from lsfast._data.arrays import finite_matrix, real_array
+from lsfast._data.labels import Coords, labelled, places
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
+from lsfast.multiway.factors import split_model
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import AxisNames, check_axes
 
@@ -53,8 +54,8 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
     Parameters
     ----------
     fit, other
-        Results of :func:`parafac`, or one matrix per axis. ``other`` may have more components.
-        Labelled rows are aligned by name, and rows of NaN are left out.
+        Results of :func:`parafac`, TensorLy's ``CPTensor``, or one matrix per axis. ``other`` may
+        have more components. Labelled rows are aligned by name, and rows of NaN are left out.
     axes
         The axes to compare, by number or dimension name. By default all of them, except axis 0 if
         the models have different samples.
@@ -67,7 +68,7 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
     """
     from scipy.optimize import linear_sum_assignment
 
-    ours, theirs = _factors(fit, "fit"), _factors(other, "other")
+    (ours, wanted), (theirs, present) = _factors(fit, "fit"), _factors(other, "other")
     n_axes, rank = len(ours), ours[0].shape[1]
     if len(theirs) != n_axes:
         raise ValueError(f"other must have {n_axes} axes, like fit, not {len(theirs)}")
@@ -75,11 +76,7 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
         raise ValueError(
             f"other has {theirs[0].shape[1]} components, fewer than fit's {rank}; swap the two"
         )
-    blank = (None,) * n_axes
-    dims, wanted = (
-        (fit.labels.dims, fit.labels.coords) if isinstance(fit, ParafacResult) else ((), blank)
-    )
-    present = other.labels.coords if isinstance(other, ParafacResult) else blank
+    dims = fit.labels.dims if isinstance(fit, ParafacResult) else ()
     if isinstance(other, ParafacResult) and sorted(other.labels.dims) == sorted(dims):
         moved = [other.labels.dims.index(dim) for dim in dims]
         if moved != sorted(moved):
@@ -95,7 +92,7 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
         rows = places(present[axis], wanted[axis], f"axis {axis} of other", "fit")
         theirs[axis] = theirs[axis] if rows is None else theirs[axis][rows]
 
-    cosines = np.array([_cosines(ours[axis], theirs[axis], axis) for axis in compared])
+    cosines = _cosines([_joint_gram(ours[axis], theirs[axis], axis) for axis in compared], rank)
     products = cosines.prod(axis=0)
     left_out = [axis for axis in range(n_axes) if axis not in compared]
     # An axis that is left out can take up a change of sign.
@@ -109,9 +106,11 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
     )
 
 
-def _factors(model: object, name: str) -> list[Floats]:
+def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
+    """The matrices, and the labels of their rows."""
     if isinstance(model, ParafacResult):
-        return list(model.factors)
+        return list(model.factors), model.labels.coords
+    weights, model = split_model(model, "weights")
     if not isinstance(model, list | tuple):
         raise TypeError(
             f"{name} must be the result of parafac or a list of one matrix per axis, "
@@ -126,19 +125,33 @@ def _factors(model: object, name: str) -> list[Floats]:
         )
     if any(np.isinf(factor).any() for factor in factors):
         raise ValueError(f"{name} has an infinite entry")
-    return factors
+    # Columns whose largest entry is 1 have safe squares.
+    for factor in factors:
+        largest = np.fmax.reduce(np.abs(factor), axis=0)
+        factor /= np.where(largest > 0, largest, 1)
+    if weights is not None:
+        factors[0] *= np.where(
+            finite_matrix([weights], f"the weights of {name}", (1, shapes[0][1])) < 0, -1, 1
+        )
+    return factors, tuple((labelled(each, name).coords or [None])[0] for each in model)
 
 
-def _cosines(ours: Floats, theirs: Floats, axis: int) -> Floats:
+def _joint_gram(ours: Floats, theirs: Floats, axis: int) -> Floats:
+    """The cross-products of all columns of both, over the rows without NaN."""
     if len(ours) != len(theirs):
         raise ValueError(
             f"axis {axis} has length {len(ours)} in fit and {len(theirs)} in other; "
             "leave it out of axes"
         )
-    known = ~(np.isnan(ours).any(axis=1) | np.isnan(theirs).any(axis=1))
-    return np.clip(_unit_columns(ours[known]).T @ _unit_columns(theirs[known]), -1, 1)
+    both = np.concatenate([ours, theirs], axis=1)
+    if (unknown := np.isnan(both)).any():
+        both = both[~unknown.any(axis=1)]
+    return both.T @ both
 
 
-def _unit_columns(matrix: Floats) -> Floats:
-    lengths = np.hypot.reduce(matrix, axis=0, initial=0)
-    return np.asarray(matrix / np.where(lengths > 0, lengths, 1))
+def _cosines(joint_grams: list[Floats], rank: int) -> Floats:
+    """Axes by the first ``rank`` columns by the others. A column of zeros has cosines of 0."""
+    grams = np.array(joint_grams)
+    lengths = np.sqrt(grams.diagonal(axis1=1, axis2=2)) + 1e-150
+    cosines = grams[:, :rank, rank:] / (lengths[:, :rank, None] * lengths[:, None, rank:])
+    return np.asarray(cosines.clip(-1, 1))

@@ -1,6 +1,5 @@
 """The data and options of ``parafac``, for the functions that fit several models."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from lsfast._data.iteration import check_seed, check_threads
 from lsfast._data.labels import align_mask, align_rows, labelled
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Seed
+from lsfast._warnings import held_warnings, warn
 from lsfast.multiway.factors import ConstraintLike
 from lsfast.multiway.preprocessing import AxisNames, check_axes
 
@@ -80,7 +80,7 @@ class Request:
 @contextmanager
 def warnings_about(subject: str) -> Iterator[None]:
     """Say which fit a warning is about. Use it in the public function."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with held_warnings() as held:
         yield
-    for each in caught:
-        warnings.warn(f"{subject}, {each.message}", each.category, stacklevel=4)
+    for each in held:
+        warn(f"{subject}, {each}", type(each), stacklevel=4)

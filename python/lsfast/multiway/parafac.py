@@ -1,13 +1,12 @@
 """PARAFAC (CANDECOMP, canonical polyadic decomposition)."""
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast import _core
+from lsfast import _core, _warnings
 from lsfast._data.arrays import finite_matrix, multiway_source
 from lsfast._data.checks import check_choice, check_integer, check_nonnegative, check_workspace
 from lsfast._data.iteration import check_starts, iteration_options
@@ -170,7 +169,7 @@ def _check_init(init: object, shape: tuple[int, ...], coords: Coords, rank: int)
 
 def _warn(fit: "ParafacFit", rank: int) -> None:
     def warn(message: str, category: type[FitWarning] = FitWarning) -> None:
-        warnings.warn(message, category, stacklevel=4)
+        _warnings.warn(message, category, stacklevel=4)
 
     if any(fit["empty_slices"]):
         slices = "; ".join(

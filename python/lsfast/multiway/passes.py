@@ -39,33 +39,33 @@ def residual_cells(fit: ParafacResult) -> "Cells":
     """
     steps, unit, cells = fit.preprocessing, fit._unit, plain_cells(len(fit.shape), fit._unit)
     offsets = dict(zip(steps.center, steps.offsets, strict=True))
-    scales = [
-        np.where(unknown, np.nan, 1.0) if (unknown := np.isnan(factor[:, 0])).any() else np.empty(0)
-        for factor in fit.factors
-    ]
+    scales, factors = list(cells["scales"]), list(fit.factors)
+    for axis, factor in enumerate(fit.factors):
+        if fit.n_missing and (unknown := np.isnan(factor[:, 0])).any():
+            scales[axis], factors[axis] = np.where(unknown, np.nan, 1.0), np.nan_to_num(factor)
     for axis, divisors in zip(steps.scale, steps.scales, strict=True):
         scales[axis] = (scales[axis] if scales[axis].size else 1) / (divisors.ravel() * unit)
         unit = 1.0
-    first, *others = map(np.nan_to_num, fit.factors)
     cells["reading"], cells["scales"] = "residuals", scales
     cells["offsets"] = [
         offsets[n] * fit._unit if n in offsets else None for n in range(len(scales))
     ]
-    cells["model"] = [first * (fit.weights * unit), *others]
+    cells["model"] = [factors[0] * (fit.weights * unit), *factors[1:]]
     return cells
 
 
 def multiply(array: Floats, matrices: Sequence[Floats]) -> Floats:
     """Contract the leading axes with the rows of ``matrices``; the new axes come last."""
     for matrix in matrices:
-        array = np.tensordot(array, matrix, axes=(0, 0))
+        shape = (*array.shape[1:], matrix.shape[1])
+        array = (array.reshape(len(matrix), -1).T @ matrix).reshape(shape)
     return array
 
 
 def project(data: "Data", cells: "Cells", bases: Sequence[Floats], threads: int) -> Floats:
     """The cells, contracted along each axis with the rows of its basis."""
     shape = [len(basis) for basis in bases]
-    axis = int(np.argmax(shape))
+    axis = shape.index(max(shape))
     step = max(_WORKSPACE * shape[axis] // math.prod(shape), 1)
     others = [basis for n, basis in enumerate(bases) if n != axis]
     parts = [

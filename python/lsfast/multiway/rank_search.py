@@ -28,6 +28,8 @@ EXACT = 1e-12
 _MARGIN = 5
 # From this size on, a pass over the data is worth avoiding.
 LARGE = 500_000
+# From this size on, fits to a core save more than finding the core costs.
+_COMPRESSIBLE = 100_000
 # The most flags that are drawn for the held-out cells, per axis.
 _MOST_FLAGS = 2**21
 
@@ -92,7 +94,7 @@ class RankSearch:
         # Constraints and offsets do not survive a compression, and only the held-out cells have
         # values against which their filling can be checked.
         if (
-            values.size >= max(LARGE, 20 * math.prod(widths))
+            values.size >= max(_COMPRESSIBLE, 20 * math.prod(widths))
             and options["constraints"] is None
             and not (options["center"] or options["scale"])
             and options.get("solver", "auto") == "auto"
@@ -177,6 +179,8 @@ class RankSearch:
 
 def _agreement(fits: Sequence[ParafacResult]) -> float:
     """The share of starts that trail the best by less than half of what one cell of noise adds."""
+    if any(fit.loss in (0, math.inf) and fit.explained < 1 - EXACT for fit in fits):
+        return math.nan
     shares = np.concatenate([(1 - f.explained) * (f.start_losses / (f.loss or 1)) for f in fits])
     slack = max(0.5 / math.prod(fits[0].shape), 1e-5)
     return float(np.mean(shares <= shares.min() * (1 + slack) + EXACT))

@@ -1,7 +1,6 @@
 """Choosing the number of PARAFAC components."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Unpack
@@ -13,7 +12,7 @@ from lsfast._data.checks import check_integer, check_share, check_workspace
 from lsfast._data.iteration import progress_steps
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats
-from lsfast._warnings import FitWarning
+from lsfast._warnings import held_warnings
 from lsfast.multiway.core_consistency import core_consistency
 from lsfast.multiway.factors import check_constraints
 from lsfast.multiway.options import ParafacOptions, Request, warnings_about
@@ -38,7 +37,7 @@ class RankSelection(RankChoice):
     core_consistency: Floats
     """As by :func:`core_consistency`."""
     agreement: Floats
-    """The share of starts that reached the best loss."""
+    """The share of starts that reached the best loss. NaN if float64 cannot hold the losses."""
     degenerate: NDArray[np.bool_]
     """Whether two components were diverging."""
     fits: tuple[ParafacResult, ...]
@@ -92,17 +91,14 @@ def select_rank(
     request = Request.of(X, options, "select_rank")
     X, options, threads = request.values, request.options, request.threads
     shape = X.shape
-    tried = _check_ranks(ranks)
+    tried = _check_ranks(ranks, shape)
     check_workspace(3 * tried[-1] ** len(shape), f"the core of rank {tried[-1]} in ranks")
     for rank in (tried[-1], tried[0]):
         check_constraints(options["constraints"], shape, rank)
     random = np.random.default_rng([request.seed, 1])
     search, large = RankSearch(request, check_share(holdout, "holdout"), random), X.size >= LARGE
 
-    with (
-        progress_steps(2 * len(tried), progress) as step,
-        warnings.catch_warnings(action="ignore", category=FitWarning),
-    ):
+    with progress_steps(2 * len(tried), progress) as step, held_warnings():
         found = []
         for trial in search.trials(tried):
             found.append(trial)
@@ -164,10 +160,13 @@ def select_rank(
     )
 
 
-def _check_ranks(ranks: object) -> list[int]:
+def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
+    # One component for each fibre along the longest axis fits any array. A few more do no harm.
+    most = min(max(math.prod(shape) // max(shape), 20), MAX_RANK)
+    ranks = ranks.tolist() if isinstance(ranks, np.ndarray) else ranks
     if isinstance(ranks, str) or not isinstance(ranks, Iterable):
-        return list(range(1, 1 + check_integer(ranks, "ranks", least=1, most=MAX_RANK)))
-    tried = {check_integer(rank, "each of ranks", least=1, most=MAX_RANK) for rank in ranks}
+        return list(range(1, 1 + check_integer(ranks, "ranks", least=1, most=most)))
+    tried = {check_integer(rank, "each of ranks", least=1, most=most) for rank in ranks}
     if not tried:
         raise ValueError("ranks is empty; give the ranks to try, such as range(1, 7)")
     return sorted(tried)

@@ -72,8 +72,12 @@ def split_half(
         options["observed"] = None if observed is None else np.asarray(observed)[rows]
         options["constraints"] = [first[rows] if isinstance(first, np.ndarray) else first, *others]
         part = [start[0][rows], *start[1:]] if start else None
-        with warnings_about(f"in half {number}"):
-            fit = parafac(values[rows], rank, init=part, progress=progress, **options)
+        try:
+            with warnings_about(f"in half {number}"):
+                fit = parafac(values[rows], rank, init=part, progress=progress, **options)
+        except ValueError as error:
+            shown = np.array2string(positions[rows], separator=", ", threshold=8)
+            raise ValueError(f"in half {number}, of the samples {shown}, {error}") from error
         samples = None if labels.coords[0] is None else labels.coords[0][rows]
         fits.append(replace(fit, labels=replace(labels, coords=(samples, *labels.coords[1:]))))
     pairs = match(fits[0], fits[1], axes=tuple(range(1, len(shape))))

@@ -1,7 +1,6 @@
 """The Tucker model: a core array, and an orthonormal basis for each axis."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +19,7 @@ from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast._warnings import FitWarning
+from lsfast._warnings import warn
 from lsfast.multiway.factors import check_factors, split_model
 from lsfast.multiway.passes import plain_cells
 from lsfast.multiway.samples import new_samples
@@ -179,7 +178,7 @@ def tucker(
         start = [] if init is None else check_factors(init, shape, lengths)
         fit = _core.fit_tucker(data, lengths, init=start, **options)
     if fit["report"]["loss"] == 0 and not fit["core"].any():
-        warnings.warn("X is zero, so the core is zero", FitWarning, stacklevel=2)
+        warn("X is zero, so the core is zero", stacklevel=2)
     return TuckerResult(
         core=fit["core"],
         factors=tuple(fit["factors"]),
