@@ -72,11 +72,15 @@ def evict(X: Any, path: Path) -> None:
 
 def plain_read(X: Any) -> float:
     """Seconds to read whole chunks in order; for a memory map, by a threaded dot product."""
-    began = time.perf_counter()
+    began, block = time.perf_counter(), np.empty((FILE_CHUNKS[0], *X.shape[1:]))
     for first in range(0, X.shape[0], FILE_CHUNKS[0]):
-        block = X[first : first + FILE_CHUNKS[0]]
+        rows = slice(first, first + FILE_CHUNKS[0])
         if isinstance(X, np.memmap):
-            np.vdot(block, block)
+            np.vdot(X[rows], X[rows])
+        elif hasattr(X, "read_direct"):
+            X.read_direct(block, rows)
+        else:
+            block = X[rows]
     return time.perf_counter() - began
 
 
@@ -127,7 +131,7 @@ def files(kinds: list[str], caches: list[str], folder: Path) -> None:
             print(
                 f"{kind}, {cache}: read {size / read:.1f} GB/s, {len(times)} passes in "
                 f"{sum(times):.1f} s, slowest {size / max(times):.1f} GB/s "
-                f"({read / max(times):.2f} of a read), {max(samples) / 1e6:.0f} MB, loss {loss:.12g}"
+                f"({read / max(times):.2f} of a read), {max(samples) / 1e6:.0f} MB, {loss=:.12g}"
             )
 
 
@@ -144,7 +148,9 @@ def cluster(samples_per_chunk: list[int]) -> None:
         np.save(path := f"{folder}/X.npy", X)
 
         def read(block_info: dict) -> np.ndarray:
-            return np.load(path, mmap_mode="r")[slice(*block_info[None]["array-location"][0])].copy()
+            return np.load(path, mmap_mode="r")[
+                slice(*block_info[None]["array-location"][0])
+            ].copy()
 
         def report(name: str, lazy: da.Array) -> None:
             seconds, fit = best_time(lambda: lsfast.parafac(lazy, RANK), repeats=5)

@@ -46,6 +46,7 @@ class PythonSource final : public Source {
                object.attr("cell_bytes").cast<Index>()),
         object_(object),
         result_limit_(object.attr("result_limit").cast<Index>()),
+        block_shape_(object.attr("block_shape").cast<Shape>()),
         n_threads_(n_threads) {}
 
   Scan scan(const Cells& cells) const override {
@@ -96,6 +97,7 @@ class PythonSource final : public Source {
 
   double rounding() const override { return cell_bytes == 4 ? 0x1p-23 : epsilon; }
   Index result_limit() const override { return result_limit_; }
+  Shape block_shape() const override { return block_shape_; }
 
  private:
   py::object call(const char* pass, const Cells& cells, const auto&... arguments) const {
@@ -115,6 +117,7 @@ class PythonSource final : public Source {
 
   const py::handle object_;
   const Index result_limit_;
+  const Shape block_shape_;
   const int n_threads_;
 };
 

@@ -25,6 +25,7 @@ class GaussNewton final : public Fit {
         sweeper_(problem, false),
         random_(random),
         depth_(std::min<Index>(problem.source.workspace() / 8 / problem.n_parameters(), 6)),
+        dear_passes_(problem.source.size() > 500 * problem.n_parameters()),
         damping_(warm ? 1e-5 : 1.0) {
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
       bounded_ = bounded_ || problem.constraints[axis]->region() == Region::orthant;
@@ -156,7 +157,8 @@ class GaussNewton final : public Fit {
     }
     right = weighted(std::move(right), true);
     if (n > 0) right = matrix.without_trades(std::move(right));
-    Factors change = weighted(matrix.solve(std::move(right), 0.05, 50), true);
+    const double accuracy = dear_passes_ ? 1e-3 : 0.05;
+    Factors change = weighted(matrix.solve(std::move(right), accuracy, 50), true);
     for (Index i = 0; i < n; ++i) {
       add_scaled(change, shares(i) - inner(turns[i], change) / curvatures(i), secants_[i].step);
     }
@@ -190,6 +192,12 @@ class GaussNewton final : public Fit {
     }
 
     add_scaled(trial, 1, point_);
+    if (unhindered && is_last_step(predicted)) {
+      model.assign(trial);
+      point_.clear();
+      ending = Ending::converged;
+      return at_.criterion - predicted;
+    }
     for (int axis = 0; axis < problem_.n_axes(); ++axis) {
       if (problem_.constraints[axis]->region() == Region::orthant)
         trial[axis] = trial[axis].cwiseMax(0.0);
@@ -197,6 +205,7 @@ class GaussNewton final : public Fit {
     Offsets offsets = model.offsets;
     Evaluation there = problem_.evaluate(trial, offsets, at_.criterion);
     const double gain = at_.criterion - there.criterion, ratio = gain / predicted;
+    last_gain_ = std::abs(ratio - 1) < 0.01 ? gain : 0;
     if ((bounded_ || !problem_.cells.complete) && ++since_sweep_ >= 40) sweeps_due_ = 1;
     if (!(gain > 0)) {
       // The secants are the first suspects.
@@ -220,6 +229,14 @@ class GaussNewton final : public Fit {
     model.offsets = std::move(offsets);
     if (secants_.empty()) rebalance();
     return at_.criterion;
+  }
+
+  // If gains shrink by a factor q, the quadratic model errs by about sqrt(q) of a gain, and leaves
+  // less than that to gain. Once that is negligible, a pass would tell nothing new.
+  bool is_last_step(double predicted) const {
+    if (!dear_passes_ || bounded_ || !problem_.cells.complete || !(last_gain_ > 0)) return false;
+    return predicted < 1e-10 * at_.criterion && predicted * std::sqrt(predicted / last_gain_) <
+                                                    std::min(stopping.tol, 1e-12) * at_.criterion;
   }
 
   void remember(const Factors& point, const Factors& gradient) {
@@ -248,12 +265,14 @@ class GaussNewton final : public Fit {
   Sweeper sweeper_;
   Random random_;
   const Index depth_;
+  // Whether a pass costs far more than an accurate step, which may save one.
+  const bool dear_passes_;
   std::vector<Vector> row_weights_;
   // Quick convergence with many cells in every slice needs no confirmation.
   bool well_observed_ = true;
   bool bounded_ = false, confirming_ = false;
   int sweeps_due_, since_sweep_ = 0, n_rejected_ = 0;
-  double damping_;
+  double damping_, last_gain_ = 0;
   Factors point_;
   Evaluation at_;
   std::deque<Secant> secants_;

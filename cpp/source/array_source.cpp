@@ -43,8 +43,8 @@ Array array_of(const Stack& stack, int n_axes) {
 // The blocks of a matrix view in at most `most_tasks` consecutive groups. The shorter side
 // varies fastest, so each task covers a stretch of the longer one.
 struct Tiling {
-  Tiling(const Shape& shape, const Unfolding& view, Index most_tasks)
-      : rows(cell_count(shape, view.rows), 512, 8),
+  Tiling(const Shape& shape, const Unfolding& view, Index most_tasks, Index most_rows = 512)
+      : rows(cell_count(shape, view.rows), most_rows, 8),
         columns(cell_count(shape, view.columns), 12288 / rows.step, 4),
         by_columns(columns.length >= rows.length),
         n_tasks(std::clamp<Index>(cell_count(shape) / 32768, 1,
@@ -87,7 +87,8 @@ ArraySource::ArraySource(const Stack& stack, int n_axes, Team& team)
     : ArraySource(array_of(stack, n_axes), team) {}
 
 Scan ArraySource::scan(const Cells& cells) const {
-  const Tiling tiling(shape, square_, std::max<Index>(64, size() >> 22));
+  // With no model to form, long rows are best: they are read as one stream.
+  const Tiling tiling(shape, square_, std::max<Index>(64, size() >> 22), cells.model ? 512 : 3072);
   std::vector<Scan> parts(tiling.n_tasks);
   team_.run(tiling.n_tasks, 8.0 * size(), [&](Index task) {
     BlockReader reader(array_, cells, square_);

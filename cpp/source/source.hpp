@@ -21,7 +21,7 @@ struct Cells {
   double gain = 1;
   bool squared = false;           // Square the reading.
   bool complete = false;          // Values are read as they are, so a missing one gives NaN.
-  bool single_precision = false;  // float32 data may be multiplied in float32.
+  bool single_precision = false;  // The result may have the accuracy of float32.
 
   Cells as(Reading other, const Factors* of_model = nullptr) const {
     Cells cells = *this;
@@ -74,6 +74,8 @@ class Source {
   Index workspace() const { return std::max<Index>(size() * cell_bytes / 8 * 0.0801, 5'000'000); }
   // The doubles that a pass should take or give, unless they are as few as a factor's.
   virtual Index result_limit() const { return workspace(); }
+  // The lengths of the pieces over which a pass sums.
+  virtual Shape block_shape() const { return shape; }
 
   const Shape shape;
   const Axes layout;  // from the fastest-varying axis to the slowest

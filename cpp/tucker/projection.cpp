@@ -1,5 +1,7 @@
 #include "tucker/projection.hpp"
 
+#include <numeric>
+
 #include "dense/decompositions.hpp"
 
 namespace lsfast {
@@ -35,9 +37,10 @@ std::array<Axes, 2> balanced_sides(const Shape& shape) {
   return sides;
 }
 
-// The two axes that their bases shrink most. On a tie later ones, along which blocks are longer.
+// The two axes that their bases shrink most.
 std::array<Axes, 2> most_shrinking(const Shape& shape, const Shape& ranks) {
-  Axes axes = c_layout(static_cast<int>(shape.size()));
+  Axes axes(shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
   std::ranges::stable_sort(axes, {}, [&](int axis) { return 1.0 * ranks[axis] / shape[axis]; });
   return {Axes{axes[0]}, Axes{axes[1]}};
 }
@@ -96,7 +99,7 @@ Projector::Projector(const Source& source, const Cells& cells, Shape ranks, Inde
       team_(team),
       summed_(sides_for(source, ranks_, link)),
       lean_(needs_lean_passes(source, ranks_, link, summed_)) {
-  if (lean_) summed_ = most_shrinking(source.shape, ranks_);
+  if (lean_) summed_ = most_shrinking(source.block_shape(), ranks_);
 }
 
 void Projector::start(Random& random, const Factors& known) {
@@ -180,7 +183,8 @@ bool Projector::lean_pass(const Axes& summed) {
     if (i > 0 && own.values.squaredNorm() <= core.values.squaredNorm()) continue;
     core = std::move(own), best = kept[i];
   }
-  if (!from_model && core.values.squaredNorm() < (1 - 64 * epsilon) * fitted_) {
+  const double rounding = cells_.single_precision ? 1e-5 : 64 * epsilon;
+  if (!from_model && core.values.squaredNorm() < (1 - rounding) * fitted_) {
     trial_.clear();
     return false;
   }
@@ -188,6 +192,15 @@ bool Projector::lean_pass(const Axes& summed) {
   fitted_ = core.values.squaredNorm();
   model = {std::move(bases), std::move(core)};
   return true;
+}
+
+void Projector::adopt_trial_bases() {
+  for (std::size_t axis = 0; axis < trial_.size(); ++axis) {
+    const Matrix change = cross_product(model.bases[axis], trial_[axis]);
+    model.core = mode_product(model.core, axis, change, team_);
+    model.bases[axis] = std::move(trial_[axis]);
+  }
+  trial_.clear();
 }
 
 void Projector::wide_pass(const Axes& summed) {
@@ -215,6 +228,7 @@ TuckerModel compress(const Source& source, const Cells& cells, const Shape& rank
   Projector projector(source, cells, ranks, link, team);
   projector.start(random, known);
   for (int pass = 0; pass < n_passes; ++pass) projector.pass();
+  projector.adopt_trial_bases();
   rotate_to_principal_axes(projector.model, team);
   return std::move(projector.model);
 }

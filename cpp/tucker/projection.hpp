@@ -32,6 +32,9 @@ class Projector {
 
   // One pass, which never shrinks a core that an earlier pass gave.
   void pass();
+  // After lean passes, takes the updates that no pass has tried yet. The core is only turned into
+  // the new bases, so it errs by the square of their change.
+  void adopt_trial_bases();
   void release_memory() { partial_ = {}; }
 
   TuckerModel model;

@@ -24,6 +24,8 @@ class Passes(Protocol):
     shape: tuple[int, ...]
     cell_bytes: int
     result_limit: int
+    @property
+    def block_shape(self) -> tuple[int, ...]: ...
     def scan(self, cells: Cells, n_threads: int) -> tuple[float, float, int]: ...
     def contract(
         self, cells: Cells, weights: Floats, axes: list[int], n_threads: int

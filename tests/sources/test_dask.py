@@ -43,7 +43,7 @@ def test_unknown_and_wrong_chunk_sizes_are_refused():
 
 def test_a_pass_is_one_graph_that_moves_little():
     large = planted((200, 180, 160), 8, noise=0.2)[0]
-    lazy, sent, received = da.from_array(large, (100, 90, 20)), [], []
+    lazy, sent, received = da.from_array(large, (100, 45, 20)), [], []
 
     def size(nested):
         if isinstance(nested, list | tuple | dict):
@@ -62,7 +62,7 @@ def test_a_pass_is_one_graph_that_moves_little():
         fit = lsfast.parafac(lazy, 8)
     assert fit.loss == pytest.approx(lsfast.parafac(large, 8).loss, rel=1e-9)
     assert len(sent) <= 10
-    assert max(sent) <= 2 * (100 + 90 + 20) * 13 * 8
+    assert max(sent) <= 2 * (100 + 45 + 20) * 13 * 8
     assert max(received) < large.nbytes / 50
 
 

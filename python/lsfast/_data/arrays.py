@@ -27,6 +27,10 @@ class PassSource:
     cell_bytes = 8
     result_limit = sys.maxsize
 
+    @property
+    def block_shape(self) -> tuple[int, ...]:
+        return self.shape
+
 
 def real_array(value: object, name: str) -> NDArray[Any]:
     """``value`` as an array of real numbers, with no copy if it is one. Masks are ignored."""

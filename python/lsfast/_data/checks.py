@@ -10,7 +10,7 @@ import numpy as np
 
 
 def check_integer(value: object, name: str, *, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be an integer from {least} to {most:,}, not {value!r}")
     if not least <= int(value) <= most:
         raise ValueError(f"{name} must be from {least} to the limit of {most:,}, not {value}")

@@ -29,7 +29,7 @@ from lsfast._sources.sums import (
 from lsfast._types import Floats
 
 # The results that one node of the tree combines. The client is its root.
-_FAN_IN = 16
+_FAN_IN = 32
 # A larger part of an operand is a node of its own, so that it travels to each worker only once.
 _LARGEST_INLINE = 2**18
 
@@ -59,7 +59,7 @@ class GraphRunner:
         self._graph = {key: task for array in arrays for key, task in array.dask.items()}
         self._arrays = dict(zip(elsewhere, arrays, strict=True))
         self._get = get_scheduler(collections=arrays)
-        self._shape = shape
+        self._shape, self.block_shape = shape, tuple(map(max, chunks))
         cuts = [[slice(*ends) for ends in pairwise(accumulate(own, initial=0))] for own in chunks]
         self._blocks = {
             place: tuple(cut[i] for cut, i in zip(cuts, place, strict=True))
@@ -100,10 +100,20 @@ class GraphRunner:
             keys = [(f"lsfast_sum-{token}", len(groups), i) for i in range(len(groups))]
             for key, group in zip(keys, groups, strict=True):
                 graph[key] = Task(key, partial(merge, outputs), *map(TaskRef, group))
+        return assemble(self._compute(graph, keys, n_tasks), outputs, self._shape)
+
+    def _compute(self, graph: dict[Any, Any], keys: list[Any], n_tasks: int) -> Any:
+        if (client := getattr(self._get, "__self__", None)) is None or not hasattr(
+            client, "gather"
+        ):
+            return self._get(graph, keys, num_workers=n_tasks)
         # Offsets can make a graph large, and there is no other way for them to go.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
-            parts = self._get(graph, keys, num_workers=n_tasks)
-        return assemble(parts, outputs, self._shape)
+            futures = client.get(graph, keys, sync=False)
+        # A client sends one batch of messages in 10 ms. Had it just released the last results,
+        # this graph would have had to wait.
+        self._futures = futures
+        return client.gather(futures)
 
     def _input(
         self, operand: Operand, place: tuple[int, ...], name: str, graph: dict[Any, Any]

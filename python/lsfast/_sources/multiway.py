@@ -36,6 +36,7 @@ class StoredArray:
         self._masks = [(Operand(mask, self._axes), hides) for mask, hides in masks]
         stored = [self._array, *(mask for mask, _ in self._masks)]
         self._runner = runner_for(stored, self.shape, max_memory)
+        self.block_shape = self._runner.block_shape
 
     def scan(self, cells: "Cells", n_threads: int) -> tuple[float, float, int]:
         outputs = [Output(), Output(combine=np.maximum), Output()]
@@ -85,18 +86,22 @@ def _per_axis(arrays: Sequence[Floats]) -> list[Operand]:
     return [Operand(array, (axis,)) for axis, array in enumerate(arrays)]
 
 
-def _run_pass(name: str, block: Any, masks: list[tuple[Any, bool]], *arguments: Any) -> Any:
+def _run_pass(
+    name: str, block: Any, masks: list[tuple[Any, bool]], cells: "Cells", *arguments: Any
+) -> Any:
     """One pass over one block, where that lives, with its results in a flat list."""
     if kinds.home_of(block) == "device":
         from lsfast._sources.device import DeviceArray
 
-        result = DeviceArray(block, masks).run(name, *arguments[:-1])
+        result = DeviceArray(block, masks).run(name, cells, *arguments[:-1])
     else:
         masks = [(kinds.to_host(mask), hides) for mask, hides in masks]
         if np.ma.is_masked(block):
             masks.append((block.mask, True))
         flags = [(np.broadcast_to(mask, block.shape), hides) for mask, hides in masks]
-        result = getattr(_core, name)((np.asarray(block), flags), *arguments)
+        result = getattr(_core, name)((np.asarray(block), flags), cells, *arguments)
+    if name == "project" and cells["single_precision"]:
+        return [each.astype(np.float32) for each in result]  # The largest results that travel.
     if name == "axis_products":
         return [*result[0], result[1]]
     return [result] if isinstance(result, np.ndarray) else result

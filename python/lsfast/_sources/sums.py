@@ -37,6 +37,8 @@ class Output(NamedTuple):
 
 
 class Runner(Protocol):
+    block_shape: tuple[int, ...]
+
     def total(
         self,
         function: Callable[..., Sequence[Any]],
