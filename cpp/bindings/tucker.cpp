@@ -9,7 +9,7 @@ py::dict fit(py::handle data, Shape ranks, Factors init, Index n_starts, double 
              std::uint64_t seed, int n_threads, py::handle callback) {
   const auto team = make_team(n_threads);
   const auto source = open_source(data, *team);
-  const TuckerOptions options{std::move(ranks), std::move(init), n_starts, {tol, max_iter}, seed};
+  const TuckerOptions options{std::move(ranks), std::move(init), {n_starts, {tol, max_iter}, seed}};
   Race race(*team, to_callback(callback));
   TuckerFit fit = [&] {
     const py::gil_scoped_release release;

@@ -1,5 +1,7 @@
 #include "parafac/arena.hpp"
 
+#include "runtime/starts.hpp"
+
 namespace lsfast {
 namespace {
 
@@ -35,8 +37,8 @@ double Arena::residual_level() const {
 
 // Equal losses count as one minimum, since a model need not be unique.
 bool Arena::agree(const Fit& a, const Fit& b) const {
-  const double gap = std::abs(a.loss() - b.loss()) - 1e-13 * problem.total;
-  return gap <= 1e-6 * a.loss() || (gap <= 1e-4 * a.loss() && same_components(a.model, b.model));
+  return same_minimum(a.loss(), b.loss(), problem.total) ||
+         (std::abs(a.loss() - b.loss()) <= 1e-4 * a.loss() && same_components(a.model, b.model));
 }
 
 void Arena::compete(std::vector<Minimum> newcomers) {

@@ -20,6 +20,14 @@ inline bool same_minimum(double loss, double other, double total) {
   return std::abs(loss - other) <= 1e-6 * std::min(loss, other) + 1e-12 * total;
 }
 
+// The best start has been refined from the loss `before` to `after`. Those that agreed share that.
+inline void share_refinement(std::vector<double>& losses, double before, double after,
+                             double total) {
+  for (double& loss : losses) {
+    loss = loss == before || same_minimum(loss, before, total) ? after : std::max(loss, after);
+  }
+}
+
 // Races the starts make(i, stream) until they can be told apart. `work` is that of an iteration.
 // If `led`, the first runs ahead, so that the others can end as soon as they join it.
 template <class Make>
@@ -43,9 +51,9 @@ auto race_starts(const Search& search, double work, Race& race, const Make& make
   return starts;
 }
 
-// Takes the best start on to the end, and reports on it. The starts that agreed with it share its
-// loss. `total` is the loss of the zero model, and accurate(start) gives the final loss. `losses`
-// stands in for those of `starts`, if these are the survivors of an earlier race.
+// Takes the best start on to the end, and reports on it. `total` is the loss of the zero model, and
+// accurate(start) gives the final loss. `losses` stands in for those of `starts`, if these are the
+// survivors of an earlier race.
 template <class Start, class Accurate>
 std::pair<Start*, Report> finish_best(const Starts<Start>& starts, Stopping stopping, double total,
                                       Race& race, const Accurate& accurate,
@@ -59,10 +67,7 @@ std::pair<Start*, Report> finish_best(const Starts<Start>& starts, Stopping stop
   best.resume(stopping);
   race.run({&best}, 0);
   best.correct_loss(accurate(best));
-  for (double& loss : losses) {
-    const bool agreed = loss == before || same_minimum(loss, before, total);
-    loss = agreed ? best.loss() : std::max(loss, best.loss());
-  }
+  share_refinement(losses, before, best.loss(), total);
   return {&best, race.report(best, best.loss(), total, std::move(losses))};
 }
 

@@ -27,15 +27,14 @@ class TuckerDescent final : public Descent {
     const double now = std::clamp(total_ - projector.model.core.values.squaredNorm(), 0.0, loss());
     const bool was_idle =
         std::exchange(idle_, stopping.negligible(loss() - now, now, 8 * epsilon * total_));
-    if (idle_ && (was_idle || near_minimum)) ending = Ending::converged;
+    // For nearly exact data, rounding hides what a pass gains.
+    if (idle_ && (was_idle || (near_minimum && now > 1e-10 * total_))) ending = Ending::converged;
     return now;
   }
 
   const double total_;
   bool idle_ = false;
 };
-
-using Starts = std::vector<std::unique_ptr<TuckerDescent>>;
 
 // The leading `ranks` of a model on principal axes.
 TuckerModel truncate(TuckerModel model, const Shape& ranks, Team& team) {
@@ -79,7 +78,7 @@ void fix_signs(TuckerModel& model, Team& team) {
 TuckerModel best_start(const Source& source, const Survey& data, const TuckerOptions& options,
                        Race& race, std::vector<double>& losses) {
   Team& team = race.team;
-  Random random(options.seed);
+  Random random(options.search.seed);
   Shape widths = options.ranks;
   const Index margin = source.n_axes() <= 4 ? 5 : 2;  // It multiplies up over the axes.
   for (Index& width : widths) width = std::clamp(widest_link(source), width, width + margin);
@@ -94,20 +93,21 @@ TuckerModel best_start(const Source& source, const Survey& data, const TuckerOpt
   TuckerModel wide = compress(source, cells, widths, link, 2, {}, random, team);
 
   const ArraySource core(wide.core, source.n_axes(), team);
-  Starts starts;
-  for (Index i = 0; i < options.n_starts; ++i) {
-    starts.push_back(std::make_unique<TuckerDescent>(core, Cells{.complete = true},
-                                                     data.sum_squares, options.ranks,
-                                                     options.stopping.loosened(1e-8, 500), team));
+  const Search search{options.search.n_starts, options.search.stopping.loosened(1e-8, 500),
+                      options.search.seed};
+  const auto make = [&](Index i, Random& stream) {
+    auto start = std::make_unique<TuckerDescent>(core, Cells{.complete = true}, data.sum_squares,
+                                                 options.ranks, search.stopping, team);
     if (i > 0) {
-      starts[i]->projector.start(random);
-      continue;
+      start->projector.start(stream);
+      return start;
     }
     TuckerModel in_core{{}, wide.core};
     for (Index width : widths) in_core.bases.push_back(Matrix::Identity(width, width));
-    starts[i]->projector.start(truncate(std::move(in_core), options.ranks, team));
-  }
-  race.run(starts, 2e5 + 10.0 * core.size() * widths[0]);
+    start->projector.start(truncate(std::move(in_core), options.ranks, team));
+    return start;
+  };
+  const auto starts = race_starts(search, 2e5 + 10.0 * core.size() * widths[0], race, make);
   for (const auto& start : starts) losses.push_back(start->loss());
   TuckerModel best = std::move(best_of(starts).projector.model);
   for (int axis = 0; axis < source.n_axes(); ++axis) {
@@ -122,20 +122,18 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
   const Survey data = survey(source, "X");
   require_complete(source, data, "X");
   race.unit = data.cells.unit;
-  Starts refined;
-  refined.push_back(std::make_unique<TuckerDescent>(source, data.cells, data.sum_squares,
-                                                    options.ranks, options.stopping, race.team));
-  TuckerDescent& winner = *refined[0];
+  TuckerDescent winner(source, data.cells, data.sum_squares, options.ranks, options.search.stopping,
+                       race.team);
   std::vector<double> start_losses;
   if (options.init.empty()) {
     winner.projector.start(best_start(source, data, options, race, start_losses));
     winner.near_minimum = true;
   } else {
-    Random random(options.seed);
+    Random random(options.search.seed);
     winner.projector.start(random, options.init);
     winner.projector.trust_bases();
   }
-  race.run(refined, 0);
+  race.run({&winner}, 0);
 
   TuckerFit fit{std::move(winner.projector.model), {}};
   rotate_to_principal_axes(fit.model, race.team);
@@ -145,13 +143,8 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
     const Factors model = as_outer_products(fit.model);
     winner.correct_loss(source.scan(data.cells.as(Reading::residuals, &model)).sum_squares);
   }
-  // The starts that agreed with the best on the core share its refinement.
-  const double best = start_losses.empty() ? 0 : std::ranges::min(start_losses);
-  for (double& loss : start_losses) {
-    loss = loss - best <= 1e-6 * best + 1e-12 * data.sum_squares ? winner.loss()
-                                                                 : std::max(loss, winner.loss());
-  }
   if (start_losses.empty()) start_losses = {winner.loss()};
+  share_refinement(start_losses, std::ranges::min(start_losses), winner.loss(), data.sum_squares);
   fit.report = race.report(winner, winner.loss(), data.sum_squares, start_losses);
   fit.model.core.values /= race.unit;
   return fit;

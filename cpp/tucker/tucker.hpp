@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/descent.hpp"
+#include "runtime/starts.hpp"
 #include "source/survey.hpp"
 #include "tucker/projection.hpp"
 
@@ -9,9 +9,7 @@ namespace lsfast {
 struct TuckerOptions {
   Shape ranks;
   Factors init;  // empty for none
-  Index n_starts;
-  Stopping stopping;
-  std::uint64_t seed;
+  Search search;
 };
 
 struct TuckerFit {

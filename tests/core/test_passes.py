@@ -50,6 +50,11 @@ def check_passes(data, oracle, rank, cells=PLAIN, rtol=1e-12):
         assert_close(got, expected, 1e-12)
     if cells["reading"] == "residuals" and not cells["squared"]:
         assert sum_squares == pytest.approx(expected_sum, rel=1e-12)
+    bases = [factor[:, : 1 + (rank + axis) % 5] for axis, factor in enumerate(factors)]
+    for kept in ([0], [len(shape) - 1, 1], list(range(len(shape)))):
+        results = _core.project(data, cells, bases, kept, 2), oracle.project(cells, bases, kept)
+        for got, expected in zip(*results, strict=True):
+            assert_close(got, expected, 10 * rtol)
     assert _core.scan(data, cells, 2) == pytest.approx(oracle.scan(cells), rel=1e-12)
 
 

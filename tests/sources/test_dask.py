@@ -27,6 +27,12 @@ def test_the_number_of_threads_changes_no_bit():
     assert len({lsfast.parafac(lazy, 3, threads=threads).loss for threads in (1, 2, 5)}) == 1
 
 
+def test_large_operands_are_shared_between_tasks():
+    wide = planted((40, 150, 120), 3)[0]
+    fit = lsfast.parafac(da.from_array(wide, (1, -1, -1)), 3, center=0)
+    assert fit.loss == pytest.approx(lsfast.parafac(wide, 3, center=0).loss, rel=1e-9)
+
+
 def test_masked_chunks():
     masked = np.ma.masked_greater(X, 3)
     fit = lsfast.parafac(da.ma.masked_greater(da.from_array(X, 30), 3), 3)

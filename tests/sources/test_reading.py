@@ -27,6 +27,16 @@ def test_a_separated_problem_takes_at_most_ten_reads(method, max_memory):
     assert file.n_passes == 1
 
 
+@pytest.mark.parametrize("shape", [(90, 80, 70), (24, 22, 26, 28)])
+@pytest.mark.parametrize("noise", [0, 3])
+def test_tucker_converges_with_small_results(shape, noise):
+    array = planted(shape, 3, noise=noise)[0]
+    fit = lsfast.tucker(homes.Recorded(array), 3, max_memory=array.nbytes // 16)
+    exact = {"rel": 1e-8, "abs": 1e-20 * np.sum(array**2)}
+    assert fit.loss == pytest.approx(lsfast.tucker(array, 3).loss, **exact)
+    assert fit.loss == pytest.approx(np.sum((fit.reconstruct() - array) ** 2), **exact)
+
+
 def test_a_file_that_fits_is_read_once():
     file = homes.Recorded(X)
     assert lsfast.parafac(file, 8).loss == lsfast.parafac(X, 8).loss

@@ -4,6 +4,7 @@ import homes
 import lsfast
 import numpy as np
 import pytest
+from lsfast._sources import kinds
 from numpy.testing import assert_allclose
 from oracles import planted
 
@@ -111,6 +112,23 @@ def test_the_other_methods_take_it_too(home):
     assert lsfast.split_half(home(X), 2).similarity == pytest.approx(
         lsfast.split_half(X, 2).similarity
     )
+
+
+def test_pytorch_as_if_on_a_gpu(monkeypatch):
+    torch = pytest.importorskip("torch")
+    X = planted(SHAPE, 2, missing=0.1)[0]
+    options = {"center": 0, "scale": 1, "observed": X[0] < 9, "n_starts": 1}
+    expected = pytest.approx(lsfast.parafac(X, 2, **options).loss, rel=1e-9)
+    tensor, table = torch.tensor(X, requires_grad=True), np.nan_to_num(X).reshape(-1, 16)
+    assert lsfast.parafac(tensor, 2, **options).loss == expected
+    home_of = kinds.home_of
+    monkeypatch.setattr(kinds, "home_of", lambda a: "device" if torch.is_tensor(a) else home_of(a))
+    assert lsfast.parafac(tensor, 2, **options, max_memory=10**5).loss == expected
+    narrow = torch.tensor(table).bfloat16()
+    clean = narrow.double().numpy()
+    assert lsfast.pca(narrow, 2).loss == pytest.approx(lsfast.pca(clean, 2).loss, rel=1e-9)
+    fit = lsfast.tucker(narrow.reshape(SHAPE), 2, max_memory=10**5)
+    assert fit.loss == pytest.approx(lsfast.tucker(clean.reshape(SHAPE), 2).loss, rel=1e-8)
 
 
 def test_a_device_without_float64_is_refused():

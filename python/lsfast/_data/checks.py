@@ -8,6 +8,8 @@ from numbers import Integral, Real
 
 import numpy as np
 
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
 
 def check_integer(value: object, name: str, *, least: int, most: int) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
@@ -62,9 +64,8 @@ def check_memory(value: object) -> int | None:
 
 def check_workspace(n_doubles: int, request: str) -> None:
     """Refuse a request whose workspace exceeds the machine's memory."""
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if 8 * n_doubles > limit:
+    if 8 * n_doubles > _MEMORY:
         raise ValueError(
             f"{request} needs about {8 * n_doubles / 1e9:,.0f} GB of workspace; "
-            f"the limit is this machine's memory, {limit / 1e9:,.0f} GB"
+            f"the limit is this machine's memory, {_MEMORY / 1e9:,.0f} GB"
         )

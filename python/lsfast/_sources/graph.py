@@ -30,8 +30,9 @@ from lsfast._types import Floats
 
 # The results that one node of the tree combines. The client is its root.
 _FAN_IN = 32
-# A larger part of an operand is a node of its own, so that it travels to each worker only once.
-_LARGEST_INLINE = 2**18
+# A part of an operand whose copies in all tasks would take more is a node of its own, which
+# travels to each worker only once.
+_MOST_COPIED = 2**22
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,12 +86,12 @@ class GraphRunner:
         template = substitute([*arguments, n_threads // n_tasks], Operand, to_slot)
         graph, token = dict(self._graph), uuid4().hex
         keys: list[Any] = []
-        for place, block in self._blocks.items():
+        columns = [
+            self._inputs(operand, f"lsfast_operand-{token}{i}", graph)
+            for i, operand in enumerate(operands)
+        ]
+        for (place, block), *inputs in zip(self._blocks.items(), *columns, strict=True):
             key = (f"lsfast_pass-{token}", *place)
-            inputs = [
-                self._input(operand, place, f"lsfast_operand-{token}-{i}", graph)
-                for i, operand in enumerate(operands)
-            ]
             indexes = [operand.index(block) for operand in operands]
             run = partial(_run_block, function, template, outputs, block, indexes)
             graph[key] = Task(key, run, *inputs)
@@ -115,19 +116,22 @@ class GraphRunner:
         self._futures = futures
         return client.gather(futures)
 
-    def _input(
-        self, operand: Operand, place: tuple[int, ...], name: str, graph: dict[Any, Any]
-    ) -> Any:
-        """What a task gets for an operand: a chunk, a shared part, or a small part itself."""
+    def _inputs(self, operand: Operand, name: str, graph: dict[Any, Any]) -> list[Any]:
+        """What each task gets for an operand: a chunk, a shared part, or a small part itself."""
         shape = operand.values.shape
-        own = [place[a] if n > 1 else 0 for a, n in zip(operand.axes, shape, strict=False)]
+        places = [
+            tuple(place[a] if n > 1 else 0 for a, n in zip(operand.axes, shape, strict=False))
+            for place in self._blocks
+        ]
         if (array := self._arrays.get(operand)) is not None:
-            return TaskRef((array.name, *own, *[0] * (len(shape) - len(own))))
-        part = operand.values[operand.index(self._blocks[place])]
-        if part.nbytes <= _LARGEST_INLINE:
-            return part
-        graph[name, *own] = DataNode((name, *own), part)
-        return TaskRef((name, *own))
+            return [TaskRef((array.name, *own, *[0] * (len(shape) - len(own)))) for own in places]
+        blocks = dict(zip(places, self._blocks.values(), strict=True))
+        parts = {own: operand.values[operand.index(block)] for own, block in blocks.items()}
+        n_copies = len(places) // len(parts)
+        if n_copies == 1 or operand.values.nbytes * n_copies <= _MOST_COPIED:
+            return [parts[own] for own in places]
+        graph |= {(name, *own): DataNode((name, *own), part) for own, part in parts.items()}
+        return [TaskRef((name, *own)) for own in places]
 
 
 def _chunks_of(main: Any, shape: tuple[int, ...], whole: Collection[int]) -> list[tuple[int, ...]]:
