@@ -133,19 +133,22 @@ class ScaDescent final : public QuasiNewton {
   Matrix half_inverse_, gradient_;
 };
 
-// Local minima favour some groups over others, so a start leans towards one group's components.
-Matrix random_start(const Groups& groups, Index rank, Index number, Random& random) {
-  const Index favoured = random.below(groups.size()), p = groups.covariances[0].rows();
+// Local minima favour some groups over others, so a start leans towards the components of one group
+// or of a few.
+Matrix random_start(const Groups& groups, Index rank, bool one_group, Random& random) {
+  const Index p = groups.covariances[0].rows();
+  Index favoured = random.below(groups.size());
   Matrix weights = random.centred(p, rank);
-  const double shift = 1e-3 * groups.ordinary_variance(favoured) / p;
   for (int step = 0;; ++step) {
     groups.clear_dominant_rows(weights);
     for (Index r = 0; r < groups.n_dominant(); ++r) {
       weights.col(r) = Vector::Unit(p, groups.dominant[r]);
     }
-    if (number % 2 == 0 || step == 3) return weights;
+    if (step == 3) return weights;
+    if (!one_group) favoured = random.below(groups.size());
     orthonormalize(weights);
-    weights = groups.times(favoured, weights) + shift * weights;
+    weights =
+        groups.times(favoured, weights) + 1e-3 * groups.ordinary_variance(favoured) / p * weights;
   }
 }
 
@@ -168,7 +171,8 @@ std::pair<Matrix, Report> search_weights(const Groups& groups, const Pooled& poo
   const Index rank = first.cols();
   const auto make = [&](Index i, Random& random) {
     return std::make_unique<ScaDescent>(
-        problem, i == 0 ? first : pooled.within_span(random_start(groups, rank, i, random)),
+        problem,
+        i == 0 ? first : pooled.within_span(random_start(groups, rank, i % 2 == 1, random)),
         search.stopping);
   };
   const auto starts = race_starts(search, 2 * groups.work(rank), race, make, true);
