@@ -30,6 +30,7 @@ class IndscalDescent final : public QuasiNewton {
         slices_(slices),
         nonnegative_(nonnegative) {}
 
+  bool is_exact(double value) const { return value <= 32 * epsilon * slices_.total; }
   Vector lengths() const { return x.colwise().norm(); }
 
   Matrix saliences;
@@ -92,8 +93,7 @@ class IndscalDescent final : public QuasiNewton {
       ending = Ending::diverging;
     }
     // An exact fit with dimensions to spare creeps along a valley that is flat to rounding.
-    if (stopping.tol > 0 && now <= 32 * epsilon * slices_.total && ++n_exact_ > 200 &&
-        ending == Ending::running) {
+    if (stopping.tol > 0 && is_exact(now) && ++n_exact_ > 1000 && ending == Ending::running) {
       ending = Ending::converged;
     }
     return now;
@@ -127,7 +127,11 @@ Starts<IndscalDescent> search_projection(const Slices& slices, const Matrix& bas
                                             nonnegative, search.stopping);
   });
   for (const auto& start : starts) losses.push_back(start->loss());
-  std::ranges::stable_sort(starts, {}, [](const auto& start) { return start->loss(); });
+  // Rounding cannot tell exact fits apart, but the one that ended soonest is in no flat valley.
+  std::ranges::stable_sort(starts, {}, [&](const auto& start) {
+    const bool exact = start->is_exact(start->loss()) && start->ending == Ending::converged;
+    return exact ? std::pair(-1.0, std::ssize(start->history)) : std::pair(start->loss(), Index{0});
+  });
   Starts<IndscalDescent> chosen;
   std::vector<double> origins;
   for (const auto& start : starts) {

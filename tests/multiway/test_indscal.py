@@ -69,8 +69,12 @@ def test_exact_data(n):
     S = judgements(n=n, noise=0)
     fit = lsfast.indscal(S, 3)
     assert max(fit.loss, np.sum((S - fit.reconstruct()) ** 2)) < 1e-20 * np.sum(S**2)
-    with pytest.warns(lsfast.FitWarning, match="redundant"):
-        assert lsfast.indscal(S, 5).loss < 1e-20 * np.sum(S**2)
+    # Spare dimensions leave flat valleys, and rounding decides which starts end in them.
+    for k in range(6):
+        with pytest.warns(lsfast.FitWarning, match="redundant"):
+            fit = lsfast.indscal(S * (1 + k * 1e-15), 5)
+        assert fit.converged
+        assert fit.loss < 1e-20 * np.sum(S**2)
 
 
 @pytest.mark.parametrize("n", [10, 60])
