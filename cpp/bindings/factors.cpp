@@ -1,5 +1,5 @@
 // Factor analysis, simultaneous components, INDSCAL and rotation.
-#include "bindings/arrays.hpp"
+#include "bindings/run.hpp"
 #include "dense/tridiagonal.hpp"
 #include "indscal/indscal.hpp"
 #include "minres/minimum_rank.hpp"
@@ -10,31 +10,9 @@
 namespace lsfast {
 namespace {
 
-template <class Work>
-auto without_gil(const Work& work) {
-  const py::gil_scoped_release release;
-  return work();
-}
-
-// The keywords of Python's IterationOptions.
-struct Run {
-  explicit Run(const py::kwargs& options)
-      : search{options["n_starts"].cast<Index>(),
-               {options["tol"].cast<double>(), options["max_iter"].cast<Index>()},
-               options["seed"].cast<std::uint64_t>()},
-        callback(options["callback"]),
-        team(make_team(options["n_threads"].cast<int>())),
-        race(*team, to_callback(callback)) {}
-
-  const Search search;
-  const py::object callback;
-  const std::unique_ptr<Team> team;
-  Race race;
-};
-
 py::tuple minres(const MatrixView& correlations, Index rank, const Matrix& init, bool bounded,
                  bool textbook, const py::kwargs& options) {
-  Run run(options);
+  IterativeRun run(options);
   FactorFit fit = without_gil([&] {
     const OffDiagonal problem(correlations, bounded, *run.team);
     return fit_minres(problem, rank, init, textbook, run.search, run.race);
@@ -44,7 +22,7 @@ py::tuple minres(const MatrixView& correlations, Index rank, const Matrix& init,
 
 py::tuple minimum_rank(const Matrix& correlations, Index rank, Index n_free, const Vector& init,
                        const py::kwargs& options) {
-  Run run(options);
+  IterativeRun run(options);
   MinimumRankFit fit = without_gil(
       [&] { return fit_minimum_rank(correlations, rank, n_free, init, run.search, run.race); });
   return py::make_tuple(std::move(fit.uniquenesses), to_python(fit.report));
@@ -62,13 +40,12 @@ Groups groups_of(const std::vector<Symmetric>& matrices, Vector weights) {
 
 // For each matrix: its trace, the sum of its `count` largest eigenvalues, and the smallest.
 Matrix group_spectra(const std::vector<Symmetric>& matrices, Index count, int n_threads) {
-  const auto team = make_team(n_threads);
   const Groups groups = groups_of(matrices, {});
   const double n = matrices.at(0).shape(0);
-  return without_gil([&] {
+  return on_team(n_threads, [&](Team& team) {
     Matrix spectra(3, groups.size());
-    team->run(groups.size(), groups.size() * (n * n * n + 5e3 * n), [&](Index i) {
-      const Vector values = Tridiagonal(groups.covariances[i], *team).extreme_values(count);
+    team.run(groups.size(), groups.size() * (n * n * n + 5e3 * n), [&](Index i) {
+      const Vector values = Tridiagonal(groups.covariances[i], team).extreme_values(count);
       spectra.col(i) << groups.covariances[i].trace(), values.head(count).sum(), values(count);
     });
     return spectra;
@@ -91,7 +68,7 @@ py::tuple from_solution(ScaSolution solution) {
 
 py::tuple sca(const std::vector<Symmetric>& covariances, Vector weights, Index rank,
               const Matrix& init, double unit, const std::string& name, const py::kwargs& options) {
-  Run run(options);
+  IterativeRun run(options);
   run.race.unit = unit;
   const ScaMethod method = name == "pattern" ? ScaMethod::common_pattern
                            : name == "als"   ? ScaMethod::alternating
@@ -104,14 +81,13 @@ py::tuple sca(const std::vector<Symmetric>& covariances, Vector weights, Index r
 }
 
 py::tuple regress_group(const Symmetric& covariances, const Matrix& weights) {
-  const auto team = make_team(1);
   const Groups group = groups_of({covariances}, Vector::Ones(1));
-  return from_solution(without_gil([&] { return solution_at(group, weights, *team); }));
+  return from_solution(on_team(1, [&](Team& team) { return solution_at(group, weights, team); }));
 }
 
 py::tuple indscal(py::handle data, Index rank, bool nonnegative, bool distances, const Matrix& init,
                   const py::kwargs& options) {
-  Run run(options);
+  IterativeRun run(options);
   const auto source = open_source(data, *run.team);
   IndscalFit fit = without_gil([&] {
     const SourceSlices slices(*source, distances, "S", *run.team);
@@ -139,7 +115,7 @@ std::pair<Matrix, Vector> score_subjects(py::handle data, const Matrix& coordina
 }
 
 py::tuple rotation(const Matrix& loadings, const std::string& method, const py::kwargs& options) {
-  Run run(options);
+  IterativeRun run(options);
   const Simplicity criterion = method == "varimax"     ? Simplicity::varimax
                                : method == "quartimax" ? Simplicity::quartimax
                                                        : Simplicity::oblimin;

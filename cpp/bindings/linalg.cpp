@@ -1,4 +1,4 @@
-#include "bindings/arrays.hpp"
+#include "bindings/run.hpp"
 #include "bindings/table_source.hpp"
 #include "dense/correlations.hpp"
 #include "dense/large.hpp"
@@ -14,32 +14,13 @@
 namespace lsfast {
 namespace {
 
-// Runs work(team) without the GIL.
-template <class Work>
-auto on_team(int n_threads, const Work& work) {
-  const auto team = make_team(n_threads);
-  const py::gil_scoped_release release;
-  return work(*team);
-}
-
-py::tuple minimize(double constant, Matrix linear, Factors left, Factors right, Matrix curvature,
-                   Matrix least_curvature, bool orthonormal, Index rank, const Factors& starts,
-                   Index n_starts, double tol, Index max_iter, std::uint64_t seed, int n_threads,
-                   py::handle callback) {
-  const TraceProblem problem{constant,
-                             std::move(linear),
-                             std::move(left),
-                             std::move(right),
-                             std::move(curvature),
-                             std::move(least_curvature),
-                             orthonormal,
-                             rank};
-  const auto team = make_team(n_threads);
-  Race race(*team, to_callback(callback));
-  TraceFit fit = [&] {
-    const py::gil_scoped_release release;
-    return minimize_trace(problem, starts, n_starts, {tol, max_iter}, seed, race);
-  }();
+py::tuple minimize(double constant, const Matrix& linear, const Factors& left, const Factors& right,
+                   const Matrix& curvature, const Matrix& least_curvature, bool orthonormal,
+                   Index rank, const Factors& starts, const py::kwargs& options) {
+  IterativeRun run(options);
+  const TraceProblem problem{constant,  linear,          left,        right,
+                             curvature, least_curvature, orthonormal, rank};
+  TraceFit fit = without_gil([&] { return minimize_trace(problem, starts, run.search, run.race); });
   return py::make_tuple(std::move(fit.x), to_python(fit.report));
 }
 
@@ -154,10 +135,7 @@ double regression_loss(Held::Array target, Held::Array left, Held::Array coeffic
 }  // namespace
 
 void bind_linalg(py::module_& module) {
-  module.def("minimize_trace", &minimize, "constant"_a, "linear"_a, "left"_a, "right"_a,
-             "curvature"_a, "least_curvature"_a, py::kw_only(), "orthonormal"_a, "rank"_a,
-             "starts"_a, "n_starts"_a, "tol"_a, "max_iter"_a, "seed"_a, "n_threads"_a,
-             "callback"_a);
+  module.def("minimize_trace", &minimize);
   module.def("cholesky_root", &cholesky_root);
   module.def("leading_eigenvectors", &leading_eigenvectors);
   module.def("singular_vectors", &singular_vectors);

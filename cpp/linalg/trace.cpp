@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "dense/decompositions.hpp"
-#include "runtime/random.hpp"
 
 namespace lsfast {
 namespace {
@@ -175,18 +174,18 @@ class TraceDescent final : public Descent {
 
 }  // namespace
 
-TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, Index n_starts,
-                        Stopping stopping, std::uint64_t seed, Race& race) {
+TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, const Search& search,
+                        Race& race) {
   const Index p = problem.linear.rows(), q = problem.linear.cols();
-  Random random(seed);
-  std::vector<std::unique_ptr<TraceDescent>> starts;
-  for (Index i = 0; i < n_starts; ++i) {
+  Random random(search.seed);
+  Starts<TraceDescent> starts;
+  for (Index i = 0; i < search.n_starts; ++i) {
     race.team.check_cancelled();
     Matrix start = i < std::ssize(given) ? given[i] : random.fork().centred(p, q);
     starts.push_back(
-        std::make_unique<TraceDescent>(problem, std::move(start), stopping, race.team));
+        std::make_unique<TraceDescent>(problem, std::move(start), search.stopping, race.team));
     if (i > 0 && starts[0]->ending == Ending::converged) starts[i]->leader = starts[0].get();
-    if (i > 0 || stopping.tol == 0) continue;
+    if (i > 0 || search.stopping.tol == 0) continue;
     race.run(starts, 0);
     if (starts[0]->is_global()) break;
   }

@@ -8,10 +8,8 @@
 // Newton step along the constraint set, and keeps the better.
 #pragma once
 
-#include <cstdint>
-
 #include "dense/matrix.hpp"
-#include "runtime/descent.hpp"
+#include "runtime/starts.hpp"
 
 namespace lsfast {
 
@@ -33,7 +31,7 @@ struct TraceFit {
 };
 
 // The starts are the projections of `given`, and then of random matrices.
-TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, Index n_starts,
-                        Stopping stopping, std::uint64_t seed, Race& race);
+TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, const Search& search,
+                        Race& race);
 
 }  // namespace lsfast

@@ -10,13 +10,15 @@ namespace lsfast {
 namespace {
 
 struct Problem {
-  Problem(const Matrix& loadings, Team& team) : loadings(loadings), team(team) {
+  Problem(const Matrix& loadings, Team& team)
+      : loadings(loadings), transposed(loadings.transpose()), team(team) {
     const Vector squares = loadings.rowwise().squaredNorm();
     bound = squares.squaredNorm();
     half_inverse = 0.5 * gramian_inverse(cross_product(loadings, squares.asDiagonal() * loadings));
   }
 
   const Matrix& loadings;
+  const Matrix transposed;
   Team& team;
   double bound;  // sum_i (sum_j s_ij)^2
   // Near simple structure, oblimin's Hessian is about 2 A' diag(sum_j s_ij) A for each column.
@@ -118,7 +120,7 @@ class Oblimin final : public QuasiNewton {
       slopes.resize(rows.rows(), k);
       multiply(rows, turn, slopes);
       value += kernels->solvers->oblimin_slopes(slopes.rows(), k, slopes.data());
-      cross_multiply(rows, slopes, pull, true);
+      multiply(problem_.transposed.middleCols(first, rows.rows()), slopes, pull, true);
     }
     const Vector through_scales = column_dots(u, pull).cwiseQuotient(scales_);
     gradient = 2 * (pull * scales_.asDiagonal() -

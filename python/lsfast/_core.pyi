@@ -171,16 +171,11 @@ def minimize_trace(
     right: Sequence[Floats],
     curvature: Floats,
     least_curvature: Floats,
-    *,
     orthonormal: bool,
     rank: int,
     starts: Sequence[Floats],
-    n_starts: int,
-    tol: float,
-    max_iter: int,
-    seed: int,
-    n_threads: int,
-    callback: Callable[[int, float], bool] | None,
+    /,
+    **options: Unpack[IterationOptions],
 ) -> tuple[Floats, Report]: ...
 def cholesky_root(a: Floats, limit: float, inverse: bool, n_threads: int, /) -> Floats | None: ...
 def leading_eigenvectors(

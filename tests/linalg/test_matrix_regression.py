@@ -110,3 +110,22 @@ def test_right_is_aligned_with_the_columns_by_name():
     Y = pd.DataFrame([[1, 2, 3], [2, 4, 6]], columns=list("abc"))
     right = pd.DataFrame([3, 1, 2], index=list("cab"))
     assert_allclose(linalg.least_squares(Y, right=right).x, [[1], [2]])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_columns_that_are_dependent_but_for_their_stored_rounding(dtype):
+    rng = np.random.default_rng(0)
+    A, y = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 4)), rng.normal(size=(40, 1))
+    x, tolerance = np.linalg.pinv(A, 1e-12) @ y, 100 * np.finfo(dtype).eps
+    fit = linalg.least_squares(y, left=A.astype(dtype))
+    assert fit.left_rank == 3
+    assert_allclose(fit.x, x, atol=tolerance)
+    assert_allclose(linalg.least_squares(y.T, right=A.astype(dtype)).x, x.T, atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_singular_float32_matrix_has_a_pseudo_inverse_root(seed):
+    A = np.random.default_rng(seed).normal(size=(4, 5))
+    root = linalg.inverse_sqrt((A.T @ A).astype("f4"))
+    assert_allclose(root @ root, np.linalg.pinv(A.T @ A, 1e-12), rtol=1e-3, atol=1e-4)
+    assert_allclose(linalg.inverse_sqrt(np.diag([1, 1e-10]).astype("f4")), np.diag([1, 1e5]))

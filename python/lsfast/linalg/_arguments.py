@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from lsfast import _core
+from lsfast._data import tables
 from lsfast._data.checks import check_workspace
 from lsfast._data.frames import index_names, places_of
-from lsfast._data.iteration import check_threads
+from lsfast._data.moments import narrow_precision
 from lsfast._data.tables import Table, as_table, check_paired, find_bad_cell
 from lsfast._types import Floats, Label
 from lsfast.linalg._scales import (
@@ -17,7 +18,6 @@ from lsfast.linalg._scales import (
     rescaled,
     sum_of_squares,
 )
-from lsfast.linalg._scales import size_of as size_of
 
 
 def dense(table: Table) -> Floats:
@@ -53,15 +53,23 @@ def as_matrix(value: object, name: str) -> Floats:
 
 
 def as_square(value: object, name: str) -> Floats:
-    matrix = as_matrix(value, name)
+    return square(as_matrix(value, name), name)
+
+
+def square(matrix: Floats, name: str) -> Floats:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be square, but its shape is {matrix.shape}")
     return matrix
 
 
+def stored_rounding(table: Table | None) -> Floats | float:
+    """The relative error of each column that was stored with fewer digits than float64 has."""
+    precision = None if table is None else narrow_precision(table.data)
+    return 0.0 if precision is None else precision
+
+
 def threads_for(matrix: Floats) -> int:
-    """Asking for the default takes longer than the work on a small matrix."""
-    return 1 if matrix.size < 2000 else check_threads(None)
+    return tables.threads_for(matrix.size, None)
 
 
 def order_for(table: Table, labels: tuple[Label, ...] | None, name: str) -> list[int] | slice:
@@ -79,7 +87,9 @@ class Problem:
     target: Floats
     left: Floats | None
     right: Floats | None
-    is_vector: bool
+    is_vector: bool = False
+    given_sides: tuple[Table | None, Table | None] = (None, None)
+    """They know the precision in which the sides were stored."""
 
     @classmethod
     def of(cls, Y: object, left: object, right: object, name: str = "Y") -> "Problem":
@@ -87,7 +97,7 @@ class Problem:
         a = None if left is None else as_table(left, "left", vector=True)
         if a is not None:
             check_paired(a, y)
-        b = None
+        b = side = None
         if right is not None:
             side = as_table(right, "right", vector=True)
             if side.n_rows != y.n_columns:
@@ -95,7 +105,9 @@ class Problem:
                     f"right has {side.n_rows} rows, but {name} has {y.n_columns} columns"
                 )
             b = viewed(side)[order_for(y, index_names(side.index), "right")]
-        return cls(viewed(y), None if a is None else viewed(a), b, y.is_vector and b is None)
+        return cls(
+            viewed(y), None if a is None else viewed(a), b, y.is_vector and b is None, (a, side)
+        )
 
     @property
     def shape(self) -> tuple[int, int]:

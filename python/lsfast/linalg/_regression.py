@@ -9,7 +9,7 @@ from lsfast import _core
 from lsfast._data.checks import check_integer
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import Problem, threads_for
+from lsfast.linalg._arguments import Problem, stored_rounding, threads_for
 from lsfast.linalg._forms import eigenvectors, singular_vectors
 from lsfast.linalg._range import Range
 from lsfast.linalg._scales import check_in_range, rescaled
@@ -70,21 +70,20 @@ def solve_linear(problem: Problem, rank: int | None) -> LinearSolution:
     if found := _core.regress_if_well_posed(Y, A, B, rank, threads_for(Y if A is None else A)):
         x, loss = found
     else:
-        x, loss, ranks = _solve_in_bases(Y, A, B, rank)
+        x, loss, ranks = _solve_in_bases(problem, rank)
     return LinearSolution(x=problem.shaped(x), loss=loss, left_rank=ranks[0], right_rank=ranks[1])
 
 
-def _solve_in_bases(
-    Y: Floats, A: Floats | None, B: Floats | None, rank: int
-) -> tuple[Floats, float, tuple[int, int]]:
+def _solve_in_bases(problem: Problem, rank: int) -> tuple[Floats, float, tuple[int, int]]:
     """In orthonormal bases for both sides, the regression is the fitting of one matrix."""
-    n_rows = len(Y)
+    Y, A, B, n_rows = problem.target, problem.left, problem.right, len(problem.target)
+    left_noise, right_noise = map(stored_rounding, problem.given_sides)
     if A is not None and Y.shape[1] <= 2 * (p := A.shape[1]) < n_rows / 3:
         # The triangle of both has the same residuals' lengths, and spares a tall basis.
         triangle = np.asarray(np.linalg.qr(np.hstack([A, Y]), mode="r"))
         A, Y = triangle[:, :p], triangle[:, p:]
-    left = None if A is None else Range(A, n_rows=n_rows)
-    right = None if B is None else Range(B)
+    left = None if A is None else Range(A, left_noise, n_rows)
+    right = None if B is None else Range(B, right_noise)
     x = Y if left is None else left.basis.T @ Y
     x = x if right is None else x @ right.basis
     ranks = len(x), len(x.T)
@@ -94,7 +93,7 @@ def _solve_in_bases(
     x = x if left is None else left.solve_times_lengths(x)
     x = x if right is None else right.solve_times_lengths(x.T).T
     a, b = (np.ones(1) if side is None else side.lengths for side in (left, right))
-    loss = Problem(Y, None if A is None else A / a, None if B is None else B / b, False).loss(x)
+    loss = Problem(Y, None if A is None else A / a, None if B is None else B / b).loss(x)
     # The quotient by either side's lengths alone may be out of range.
     (a, a_powers), (b, b_powers) = np.frexp(a[:, None]), np.frexp(b)
     with np.errstate(over="ignore", under="ignore"):

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast._data.checks import check_nonnegative
+from lsfast._data.tables import as_table
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_square, threads_for
+from lsfast.linalg._arguments import square, stored_rounding, threads_for, viewed
 from lsfast.linalg._forms import eigenvectors
 from lsfast.linalg._range import EPSILON
 from lsfast.linalg._scales import largest_entry
@@ -18,7 +19,8 @@ def gramian_spectrum(
     A: object, name: str, rtol: float | None, rtol_name: str = "rtol"
 ) -> tuple[Floats, Floats]:
     """The eigenvalues, descending and exactly 0 where negligible, and the eigenvectors."""
-    matrix = as_square(A, name)
+    table = as_table(A, name, vector=True)
+    matrix = square(viewed(table), name)
     cutoff = 8 * len(matrix) * EPSILON if rtol is None else check_nonnegative(rtol, rtol_name)
     if asymmetry := largest_entry(skew := matrix.T - matrix):
         if asymmetry > _ROUNDING * largest_entry(matrix):
@@ -33,6 +35,10 @@ def gramian_spectrum(
     # A negative eigenvalue shows how large the rounding errors are.
     if least <= (floor := max(cutoff * largest, -4 * least if rtol is None else 0)):
         values[values <= floor] = 0
+    if rtol is None and least < 1e-3 * largest and np.any(rounding := stored_rounding(table)):
+        # What rounding each entry to its own precision can leave along each eigenvector.
+        lost = values <= len(matrix) ** 0.5 * (rounding * matrix.diagonal()) @ vectors**2
+        values[np.logical_and.accumulate(lost[::-1])[::-1]] = 0
     return values, vectors
 
 

@@ -77,7 +77,7 @@ def superimpose(
     else:
         power = highest(x_power, y_power)
         slope, y = rescaled(1.0, x_power - power), rescaled(y, y_power - power)
-    rest = Problem(y, x, None, False).loss(slope * rotation)
+    rest = Problem(y, x, None).loss(slope * rotation)
     return Superimposition(
         rotation=rotation,
         scale=factor,

@@ -223,9 +223,9 @@ def descend(
         rights,
         most,
         np.empty((0, 0)) if rank else least,
-        orthonormal=orthonormal,
-        rank=rank,
-        starts=starts,
+        orthonormal,
+        rank,
+        starts,
         **options,
     )
     report["loss"], report["history"] = reported(report["loss"]), reported(report["history"])

@@ -11,11 +11,14 @@ from lsfast._data.arrays import finite_matrix
 from lsfast._data.checks import check_choice, check_flag
 from lsfast._data.frames import index_names, rows_by_name
 from lsfast._data.iteration import check_starts, iteration_options
-from lsfast._data.tables import as_table, find_bad_cell
+from lsfast._data.tables import as_table
 from lsfast._results.base import Model, iterative_fields
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
 from lsfast.linalg import least_squares, max_linear_form
+from lsfast.linalg._arguments import viewed
+from lsfast.linalg._forms import singular_vectors
+from lsfast.linalg._scales import largest_entry
 
 Method: TypeAlias = Literal["varimax", "quartimax", "oblimin", "promax", "target"]
 
@@ -118,11 +121,10 @@ def rotate(
     table = as_table(loadings, "loadings")
     if table.n_columns > MAX_FACTORS:
         raise ValueError(f"loadings has {table.n_columns} columns; the limit is {MAX_FACTORS}")
-    find_bad_cell(table)
+    given = viewed(table)
     chosen = _check_method(method, target)
     normalize = check_flag(normalize, "normalize")
-    given = table.to_array()
-    size = float(np.abs(given).max()) or 1.0
+    size = largest_entry(given) or 1.0
     scaled = given / size
     names = index_names(table.index)
     transformation, converged, criterion = np.eye(table.n_columns), True, 0.0
@@ -188,7 +190,7 @@ def _check_method(method: object, target: object) -> str:
 
 
 def _check_independent(loadings: Floats, method: str) -> None:
-    values = np.linalg.svd(loadings, compute_uv=False)
+    values = singular_vectors(loadings, min(loadings.shape))[1]
     if len(values) < loadings.shape[1] or values[-1] <= 1e-7 * values[0]:
         raise ValueError(
             f"the columns of loadings are linearly dependent, so {method} has no solution; "

@@ -1,0 +1,39 @@
+// The threads and options of one call. These need the GIL, and let go of it for the work.
+#pragma once
+
+#include "bindings/arrays.hpp"
+#include "runtime/starts.hpp"
+
+namespace lsfast {
+
+// Runs work(team) without the GIL.
+template <class Work>
+auto on_team(int n_threads, const Work& work) {
+  const auto team = make_team(n_threads);
+  const py::gil_scoped_release release;
+  return work(*team);
+}
+
+// An iterative fit, from the keywords of Python's IterationOptions.
+struct IterativeRun {
+  explicit IterativeRun(const py::kwargs& options)
+      : search{options["n_starts"].cast<Index>(),
+               {options["tol"].cast<double>(), options["max_iter"].cast<Index>()},
+               options["seed"].cast<std::uint64_t>()},
+        callback(options["callback"]),
+        team(make_team(options["n_threads"].cast<int>())),
+        race(*team, to_callback(callback)) {}
+
+  const Search search;
+  const py::object callback;
+  const std::unique_ptr<Team> team;
+  Race race;
+};
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const py::gil_scoped_release release;
+  return work();
+}
+
+}  // namespace lsfast
