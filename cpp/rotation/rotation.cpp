@@ -4,6 +4,7 @@
 
 #include "dense/decompositions.hpp"
 #include "kernels/solver_table.hpp"
+#include "linalg/cholesky.hpp"
 #include "runtime/quasi_newton.hpp"
 
 namespace lsfast {
@@ -107,10 +108,14 @@ class Oblimin final : public QuasiNewton {
     constexpr Index band = 120;
     const Matrix& loadings = problem_.loadings;
     const Index k = u.cols();
-    Matrix overlap = gram(u), lower = overlap;
+    Matrix lower = gram(u);
+    const Vector squares = lower.diagonal();
     gradient.setZero(k, k);
-    if (!cholesky(lower, k, 1e-9)) return Race::no_rival;
-    inverse_ = gramian_inverse(overlap);
+    if (!cholesky_by_panels(lower, problem_.team)) return Race::no_rival;
+    const Matrix root = transposed_inverse(lower, problem_.team);
+    inverse_ = product(root, root.transpose());
+    // So nearly dependent, the factors have collapsed.
+    if (!(inverse_.diagonal().dot(squares) < 1e9 * k)) return Race::no_rival;
     scales_ = inverse_.diagonal().cwiseSqrt();
     const Matrix turn = u * scales_.asDiagonal();
     Matrix pull = Matrix::Zero(k, k), slopes;
