@@ -178,9 +178,9 @@ def converts_whole(frame: Any) -> bool:
     """Whether a pandas frame is best read as one numeric array."""
     types = set(frame.dtypes.values)
     for dtype in types:
-        # Beside other types, booleans would become objects, and narrow floats hide their precision.
+        # Beside other types, booleans would become objects, and float32 would hide its precision.
         plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        if not plain or (len(types) > 1 and dtype.char in "?ef"):
+        if not plain or (len(types) > 1 and dtype.char in "?f"):
             return False
     if math.prod(frame.shape) < _SMALL_FRAME:
         return True

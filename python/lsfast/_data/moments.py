@@ -51,18 +51,21 @@ class Moments:
 
 
 def narrow_precision(data: TableData) -> Floats | None:
-    """Each column's machine epsilon if that exceeds float64's, and else 0. None if all are 0."""
-    found = [_narrow_epsilon(getattr(part.dtype, "type", part.dtype)) for part in data]
+    """The epsilon of float32 for the columns of that type, and 0 for others. None if all are 0.
+
+    Shorter floats count as exact, since their rounding is as large as real differences.
+    """
+    found = [_is_float32(getattr(part.dtype, "type", part.dtype)) for part in data]
     if not any(found):
         return None
-    return np.repeat(found, [part.shape[1] if len(part.shape) == 2 else 1 for part in data])
+    widths = [part.shape[1] if len(part.shape) == 2 else 1 for part in data]
+    return np.repeat(found, widths) * 2.0**-23
 
 
 @cache
-def _narrow_epsilon(scalar: Hashable) -> float:
+def _is_float32(scalar: Hashable) -> bool:
     """By the type's name, which all array libraries agree on."""
-    name = getattr(scalar, "__name__", str(scalar)).rpartition(".")[2]
-    return {"float32": 2**-23, "float16": 2**-10, "bfloat16": 2**-7}.get(name, 0)
+    return getattr(scalar, "__name__", str(scalar)).endswith("float32")
 
 
 def check_products_fit(order: int, *tables: Table) -> None:

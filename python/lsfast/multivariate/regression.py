@@ -138,7 +138,7 @@ def _fit_tall(x: Table, y: Table, center: bool, threads: int) -> tuple["Equation
     p = x.n_columns
     check_products_fit(p + y.n_columns, x, y)
     data = side_by_side(x, y)
-    # In narrow floats, columns may be dependent but for rounding, which the other route judges.
+    # In float32, columns may be dependent but for rounding, which the other route judges.
     limit = _REFINABLE if narrow_precision(x.data) is None else WELL_POSED
     fit, found = _core.fit_regression(data, p, center, y.is_vector, limit, threads)
     if fit is not None:

@@ -145,7 +145,7 @@ def singular_weight_pca(
 
     # Y = size Q R with orthonormal Q, so all that follows is of the order of the columns.
     sizes, size = relative_sizes(moments.spread / units)
-    R, solve = _factor(table, moments, sizes, threads)
+    R, solve, data_rank = _factor(table, moments, sizes, threads)
     size *= n**0.5
     U, V = R.dot(L), R.dot(K)
     if data_rtol is None:
@@ -156,7 +156,9 @@ def singular_weight_pca(
 
     # The fit must contain the columns of U. Its other dimensions best fit what they leave of V.
     J, u_values, u_right = np.linalg.svd(U, full_matrices=len(U) < U.shape[1])
-    t, found = int(np.count_nonzero(u_values > cutoff)), min(rank, len(R))
+    t = int(np.count_nonzero(u_values > cutoff))
+    data_rank = max(data_rank, t)
+    found = min(rank, data_rank)
     if rank < t:
         raise ValueError(
             f"rank={rank} is infeasible: the part of Y in the null space of weight must be fitted "
@@ -185,7 +187,7 @@ def singular_weight_pca(
         relations=relations,
         eigenvalues=padded((lengths * unit) ** 2, rank),
         weight_rank=len(roots),
-        data_rank=len(R),
+        data_rank=data_rank,
         min_rank=t,
         variables=variables,
         row_labels=row_labels(table.index),
@@ -196,14 +198,18 @@ def singular_weight_pca(
 
 def _factor(
     table: Table, moments: Moments, sizes: Floats, threads: int
-) -> tuple[Floats, Callable[[Floats], Floats]]:
-    """R of full row rank with the scaled table's cross-products, and its pseudo-inverse."""
+) -> tuple[Floats, Callable[[Floats], Floats], int]:
+    """R of full row rank with the scaled table's cross-products, its pseudo-inverse, and a rank.
+
+    Rounding to float32 does not count for that rank. It stays in R, and so in the loss.
+    """
     inverse = regular_whitening(moments.correlations, threads) if sizes.min() > 1e-150 else None
     root = tall_root(table.data, table.n_rows, moments, threads) * sizes
     if inverse is not None:
-        return root, lambda coordinates: inverse.dot(coordinates) / sizes[:, None]
-    space = Range(root, moments.noise)
-    return space.basis.T @ root, space.solve
+        return root, lambda coordinates: inverse.dot(coordinates) / sizes[:, None], len(root)
+    space = Range(root)
+    judged = space if moments.precision is None else Range(root, moments.noise)
+    return space.basis.T @ root, space.solve, judged.rank
 
 
 def _extended(
