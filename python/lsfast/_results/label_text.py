@@ -1,9 +1,9 @@
 """Users' labels as short lines of plain text, for summaries and plots."""
 
-import os
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime, time
+from itertools import takewhile
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -29,8 +29,9 @@ def label_texts(labels: Any, places: Iterable[int], width: int) -> list[str]:
     texts = list(map(_whole, chosen))
     if len(set(texts)) > 1 and max(map(len, texts)) > width:
         # The words with which all begin, such as the stem of a question, tell none apart.
-        stem = os.path.commonprefix([text.split(" ")[:-1] for text in texts])  # noqa: RUF071
-        texts = ["..." + text.split(" ", len(stem))[-1] for text in texts] if stem else texts
+        words = zip(*(text.split(" ")[:-1] for text in texts), strict=False)
+        if stem := list(takewhile(lambda column: len(set(column)) == 1, words)):
+            texts = ["..." + text.split(" ", len(stem))[-1] for text in texts]
     return [label_text(text, width) for text in texts]
 
 
