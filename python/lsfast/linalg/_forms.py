@@ -109,8 +109,8 @@ def eigenvectors(symmetric: Floats, rank: int, threads: int) -> tuple[Floats, Fl
     """The largest eigenvalues, and their vectors, each with its largest entry positive."""
     order = len(symmetric)
     if order <= 32 or 5 * rank <= order:
-        # Past this many iterations, the tridiagonal form would have been cheaper.
-        budget = order // (rank + 2) // 3 if worth_iterating(order, rank) else 0
+        # Past this many iterations, the tridiagonal form would have been cheaper; more so in cache.
+        budget = order // (rank + 2) // (3 if order < 1500 else 1) * worth_iterating(order, rank)
         columns = symmetric.T if symmetric.flags.c_contiguous else symmetric
         return _core.leading_eigenvectors(columns, rank, budget, threads)
     values, vectors = np.linalg.eigh(symmetric)

@@ -17,7 +17,7 @@ from lsfast._data.tables import Table, as_table
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.multivariate.reduction import warn_if_short
-from lsfast.multivariate.sca_groups import Group, totals_and_bounds
+from lsfast.multivariate.sca_groups import Group, threads_for_pass, totals_and_bounds
 from lsfast.multivariate.sca_result import ScaResult, group_table
 
 
@@ -149,7 +149,10 @@ def sca(
         row_labels=tuple(None if precomputed else row_labels(table.index) for table in tables),
         _scores=None
         if precomputed
-        else tuple(g.variables.project(g.table, weights, n_threads) for g in parts),
+        else tuple(
+            g.variables.project(g.table, weights, threads_for_pass(g.table, n_threads))
+            for g in parts
+        ),
         **iterative_fields(report, tol),
     )
 

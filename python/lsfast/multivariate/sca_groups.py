@@ -28,7 +28,9 @@ class Group:
             moments = given_moments(table)
         else:
             check_raw_data(table)
-            moments = find_moments(table, correlations=True, threads=threads)
+            moments = find_moments(
+                table, correlations=True, threads=threads_for_pass(table, threads)
+            )
         matrix, unit = moments.correlations, 1.0
         if standardize:
             check_varying(table, moments.spread)
@@ -45,6 +47,12 @@ class Group:
             unit,
             moments.spread,
         )
+
+
+def threads_for_pass(table: Table, threads: int) -> int:
+    """Each pass starts its own threads, which many small groups would not repay."""
+    small = isinstance(table.data, list) and table.n_rows * table.n_columns**2 < 2e7
+    return 1 if small and table.n_rows * table.n_columns < 3e5 else threads
 
 
 def totals_and_bounds(groups: Sequence[Group], rank: int, threads: int) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label, Memory
-from lsfast.linalg import inverse_sqrt
+from lsfast.linalg._forms import eigenvectors
 from lsfast.linalg._scales import size_of
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 from lsfast.multivariate.sca_groups import Group, totals_and_bounds
@@ -175,12 +175,13 @@ class ScaResult(IterativeResult):
         Without a group they are so over all groups, as in a new fit.
         """
         phi = self.phi if group is None else self.group_phi[self._group(group)]
-        # Components that the data lack are zero, and stay so.
-        filled = phi + np.diag(~self.weights.any(axis=0))
-        root = inverse_sqrt(filled, rtol=1e-12)
-        if np.trace(root @ filled @ root) < self.rank - 0.5:
+        values, axes = eigenvectors(phi, self.rank, 1)
+        if not values[-1] > 1e-12 * values[0]:
+            # Components that the data lack are zero, and stay so.
+            values, axes = eigenvectors(phi + np.diag(~self.weights.any(axis=0)), self.rank, 1)
+        if not values[-1] > 1e-12 * values[0]:
             raise ValueError(f"the components are linearly dependent in group {group}")
-        return self._with_components(root)
+        return self._with_components((axes / np.sqrt(values)).dot(axes.T))
 
     def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
         """The same model with simple structure in what is common: the weights, or the pattern.
