@@ -44,7 +44,7 @@ class Range:
         kept = significant(values, right, size, noise)
         self.basis: Floats = left[:, kept]
         self.rank = int(kept.sum())
-        self._values = values[kept]
+        self._values, self._dropped = values[kept], float(values[~kept].max(initial=0))
         self._directions = right[:, kept] * self._used[:, None]
 
     def solve(self, coordinates: Floats) -> Floats:
@@ -61,7 +61,10 @@ class Range:
     def _shorten(self, x: Floats) -> None:
         """Turn the shortest solution for unit-length columns into that for the given ones."""
         slack = 1 - np.einsum("ij,ij->i", self._directions, self._directions)
-        dependent = self._used & (slack > 100 * EPSILON * np.sqrt(len(slack)))
+        # Errors as large as the dropped values turn the null space towards the other columns.
+        turned = np.sum(np.square(self._directions * (4 * self._dropped / self._values)), axis=1)
+        floor = np.minimum(turned, 1e-4) + 100 * EPSILON * np.sqrt(len(slack))
+        dependent = self._used & (slack > floor)
         lengths = self.lengths[dependent, None]
         n_free = self.rank - int((self._used & ~dependent).sum())
         if n_free < 1 or np.ptp(lengths) <= 1e-12 * lengths.max():
