@@ -32,6 +32,10 @@ class IndscalDescent final : public QuasiNewton {
 
   bool is_exact(double value) const { return value <= 32 * epsilon * slices_.total; }
   Vector lengths() const { return x.colwise().norm(); }
+  // The dimensions' sums of squares, each taken alone.
+  double separate_squares() const {
+    return overlap_.diagonal().dot(lengths().array().pow(4).matrix());
+  }
 
   Matrix saliences;
 
@@ -88,8 +92,7 @@ class IndscalDescent final : public QuasiNewton {
   // Free saliences can grow without bound while two dimensions merge and cancel.
   double iterate() override {
     const double now = QuasiNewton::iterate();
-    const double sizes = overlap_.diagonal().dot(lengths().array().pow(4).matrix());
-    if (stopping.tol > 0 && sizes > 1e3 * slices_.total && ending == Ending::running) {
+    if (stopping.tol > 0 && separate_squares() > 1e3 * slices_.total && ending == Ending::running) {
       ending = Ending::diverging;
     }
     // An exact fit with dimensions to spare creeps along a valley that is flat to rounding.
@@ -198,8 +201,9 @@ IndscalFit fit_indscal(const SourceSlices& slices, Index rank, bool nonnegative,
   auto [best, report] = finish_best(
       starts, search.stopping, slices.total, race,
       [&](const IndscalDescent& start) {
-        // The difference of two sums of squares has no digits left for a near-zero loss.
-        if (start.loss() > 1e-6 * slices.total) return start.loss();
+        // A difference of sums of squares has no digits left for a loss far below its terms.
+        if (start.loss() > 1e-6 * std::max(slices.total, start.separate_squares()))
+          return start.loss();
         return slices.residual_squares(start.x, start.saliences).sum();
       },
       std::move(losses));

@@ -1,3 +1,5 @@
+import warnings
+
 import lsfast
 import numpy as np
 import pandas as pd
@@ -181,3 +183,17 @@ def test_a_labelled_init_is_aligned_by_name():
 def test_a_late_subject_can_revive_a_dimension():
     S = [np.diag([3, -1, -5.0])] * 250 + [np.diag([1, 4, -5.0])]
     assert lsfast.indscal(S, 2, init=np.eye(3)[:, [0, 2]]).loss == pytest.approx(250 * 26 + 25)
+
+
+def test_the_loss_is_true_where_dimensions_cancel():
+    S = np.array(
+        [
+            [[-54.80198, 256.22261], [256.22261, -1042.50433]],
+            [[0.09673, 5.56336], [5.56336, -27.06792]],
+        ]
+    )
+    with warnings.catch_warnings(action="ignore", category=lsfast.FitWarning):
+        fits = [lsfast.indscal(S, 2, nonnegative=False, n_starts=1, rng=seed) for seed in range(8)]
+    assert any(fit.degenerate for fit in fits)
+    for fit in fits:
+        assert fit.loss == pytest.approx(np.sum((S - fit.reconstruct()) ** 2), rel=1e-8)
