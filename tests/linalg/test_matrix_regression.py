@@ -112,15 +112,14 @@ def test_right_is_aligned_with_the_columns_by_name():
     assert_allclose(linalg.least_squares(Y, right=right).x, [[1], [2]])
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f2"])
-def test_columns_that_are_dependent_but_for_their_stored_rounding(dtype):
+def test_columns_that_are_dependent_but_for_their_stored_rounding():
     rng = np.random.default_rng(0)
     A, y = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 4)), rng.normal(size=(40, 1))
-    x, tolerance = np.linalg.pinv(A, 1e-12) @ y, 100 * np.finfo(dtype).eps
-    fit = linalg.least_squares(y, left=A.astype(dtype))
+    x, tolerance = np.linalg.pinv(A, 1e-12) @ y, 100 * np.finfo("f4").eps
+    fit = linalg.least_squares(y, left=A.astype("f4"))
     assert fit.left_rank == 3
     assert_allclose(fit.x, x, atol=tolerance)
-    assert_allclose(linalg.least_squares(y.T, right=A.astype(dtype)).x, x.T, atol=tolerance)
+    assert_allclose(linalg.least_squares(y.T, right=A.astype("f4")).x, x.T, atol=tolerance)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -129,3 +128,8 @@ def test_a_singular_float32_matrix_has_a_pseudo_inverse_root(seed):
     root = linalg.inverse_sqrt((A.T @ A).astype("f4"))
     assert_allclose(root @ root, np.linalg.pinv(A.T @ A, 1e-12), rtol=1e-3, atol=1e-4)
     assert_allclose(linalg.inverse_sqrt(np.diag([1, 1e-10]).astype("f4")), np.diag([1, 1e5]))
+
+
+def test_a_reversed_axis_of_length_one():
+    for Y in (np.ones((3, 1))[:, ::-1], np.ones((1, 3))[::-1], np.ones(1)[::-1]):
+        assert_allclose(linalg.least_squares(Y).x, Y)

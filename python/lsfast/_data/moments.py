@@ -117,7 +117,7 @@ def given_moments(table: Table) -> Moments:
     check_products_fit(table.n_columns, table)
     # A contiguous array is read in place: in C order as its mirror image, which is as good.
     matrix = table.data[0] if isinstance(table.data, list) else np.empty(0)
-    if matrix.shape != (table.n_rows, table.n_columns) or not matrix.flags.forc:
+    if matrix.shape != (table.n_rows, table.n_columns) or matrix.size == 1 or not matrix.flags.forc:
         matrix = table.to_array()
     found = _core.to_correlations(matrix.T if matrix.flags.c_contiguous else matrix, _ROUNDING)
     if found is None:

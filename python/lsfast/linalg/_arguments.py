@@ -31,7 +31,13 @@ def viewed(table: Table) -> Floats:
     _check_size(table)
     if isinstance(table.data, list) and len(table.data) == 1:
         (array,) = table.data
-        if array.dtype == float and (flags := array.flags).forc and flags.aligned:
+        # NumPy calls an array contiguous whatever the stride of an axis of length 1.
+        if (
+            array.dtype == float
+            and array.flags.forc
+            and array.flags.aligned
+            and min(array.strides) > 0
+        ):
             return _finite(array if array.ndim == 2 else array[:, None], table)
     return _finite(table.to_array(), table)
 

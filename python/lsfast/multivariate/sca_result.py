@@ -218,6 +218,10 @@ class ScaResult(IterativeResult):
             )
         return 0 if group is None else check_integer(group, "group", least=0, most=last)
 
+    def _is_consistent(self) -> bool:
+        pairs = zip(self.row_labels, self._scores or (), strict=False)
+        return all(labels is None or len(labels) == len(scores) for labels, scores in pairs)
+
     def _parts(self) -> Parts:
         group, variable = Axis("group"), Axis("variable", self.names)
         parts = parts_of(
