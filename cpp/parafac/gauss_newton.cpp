@@ -4,6 +4,7 @@
 #include "parafac/normal_matrix.hpp"
 #include "parafac/starts.hpp"
 #include "parafac/sweep.hpp"
+#include "runtime/secants.hpp"
 
 namespace lsfast {
 namespace {
@@ -46,11 +47,6 @@ class GaussNewton final : public Fit {
   }
 
  private:
-  struct Secant {
-    Factors step, turn;  // the changes in the point and in the gradient
-    double curvature;
-  };
-
   double step() override {
     if (sweeps_due_ > 0) return sweep();
     if (point_.empty()) {
@@ -139,29 +135,30 @@ class GaussNewton final : public Fit {
       return sum;
     };
 
-    // The two loops of L-BFGS, with the damping added to each change in the gradient.
-    Factors right = restrict(at_.gradient);
-    for (Matrix& part : right) part *= -1;
-    const Index n = std::ssize(secants_);
-    std::vector<Factors> turns(n);
-    Vector shares(n), curvatures(n);
-    for (Index i = n - 1; i >= 0; --i) {
-      turns[i] = secants_[i].step;
-      for (int axis = 0; axis < problem_.n_axes(); ++axis)
-        scale_columns(turns[i][axis], diagonals[axis]);
-      add_scaled(turns[i], 1, secants_[i].turn);
-      turns[i] = restrict(std::move(turns[i]));
-      curvatures(i) = std::max(inner(secants_[i].step, turns[i]), secants_[i].curvature);
-      shares(i) = inner(secants_[i].step, right) / curvatures(i);
-      add_scaled(right, -shares(i), turns[i]);
+    // The damping adds to each change in the gradient.
+    struct Damped {
+      const Factors& step;
+      Factors turn;
+      double curvature;
+    };
+    std::vector<Damped> damped;
+    for (const Secant<Factors>& secant : secants_) {
+      Factors turn = secant.step;
+      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+        scale_columns(turn[axis], diagonals[axis]);
+      }
+      add_scaled(turn, 1, secant.turn);
+      turn = restrict(std::move(turn));
+      const double curvature = std::max(inner(secant.step, turn), secant.curvature);
+      damped.push_back({secant.step, std::move(turn), curvature});
     }
-    right = weighted(std::move(right), true);
-    if (n > 0) right = matrix.without_trades(std::move(right));
-    const double accuracy = dear_passes_ ? 1e-3 : 0.05;
-    Factors change = weighted(matrix.solve(std::move(right), accuracy, 50), true);
-    for (Index i = 0; i < n; ++i) {
-      add_scaled(change, shares(i) - inner(turns[i], change) / curvatures(i), secants_[i].step);
-    }
+    Factors descent = restrict(at_.gradient);
+    for (Matrix& part : descent) part *= -1;
+    Factors change = two_loops(damped, std::move(descent), [&](Factors right) {
+      right = weighted(std::move(right), true);
+      if (!damped.empty()) right = matrix.without_trades(std::move(right));
+      return weighted(matrix.solve(std::move(right), dear_passes_ ? 1e-3 : 0.05, 50), true);
+    });
     Step step{restrict(std::move(change)), 0, 0};
     step.slope = -inner(step.change, at_.gradient);
     step.damped = damped_length(step.change);
@@ -240,7 +237,7 @@ class GaussNewton final : public Fit {
   }
 
   void remember(const Factors& point, const Factors& gradient) {
-    Secant secant{point, gradient, 0};
+    Secant<Factors> secant{point, gradient, 0};
     add_scaled(secant.step, -1, point_);
     add_scaled(secant.turn, -1, at_.gradient);
     secant.curvature = inner(secant.step, secant.turn);
@@ -275,7 +272,7 @@ class GaussNewton final : public Fit {
   double damping_, last_gain_ = 0;
   Factors point_;
   Evaluation at_;
-  std::deque<Secant> secants_;
+  std::deque<Secant<Factors>> secants_;
 };
 
 }  // namespace

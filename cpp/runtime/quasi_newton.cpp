@@ -15,24 +15,14 @@ void QuasiNewton::inherit(const QuasiNewton& other, const Matrix& basis) {
   }
 }
 
-// The two-loop recursion (Nocedal, 1980).
 Matrix QuasiNewton::direction() const {
-  Matrix d = -gradient_;
-  double shares[memory];
-  for (Index i = std::ssize(secants_) - 1; i >= 0; --i) {
-    shares[i] = inner(secants_[i].step, d) / secants_[i].curvature;
-    add_scaled(d, -shares[i], secants_[i].change);
-  }
-  d = precondition(d);
-  if (!secants_.empty()) {
-    const Secant& last = secants_.back();
-    d *= last.curvature / inner(last.change, precondition(last.change));
-  }
-  for (Index i = 0; i < std::ssize(secants_); ++i) {
-    const double back = inner(secants_[i].change, d) / secants_[i].curvature;
-    add_scaled(d, shares[i] - back, secants_[i].step);
-  }
-  return d;
+  return two_loops(secants_, Matrix(-gradient_), [&](const Matrix& vector) {
+    Matrix d = precondition(vector);
+    if (secants_.empty()) return d;
+    const Secant<Matrix>& last = secants_.back();
+    d *= last.curvature / inner(last.turn, precondition(last.turn));
+    return d;
+  });
 }
 
 double QuasiNewton::search(const Matrix& direction) {

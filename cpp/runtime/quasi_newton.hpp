@@ -3,6 +3,7 @@
 
 #include "dense/matrix.hpp"
 #include "runtime/descent.hpp"
+#include "runtime/secants.hpp"
 
 namespace lsfast {
 
@@ -28,17 +29,12 @@ class QuasiNewton : public Descent {
   double iterate() override;
 
  private:
-  struct Secant {
-    Matrix step, change;
-    double curvature;
-  };
-
   Matrix direction() const;
   // Moves x along `direction`, and returns the gain; 0 if there is none to be had.
   double search(const Matrix& direction);
 
   const double total_;
-  std::vector<Secant> secants_;
+  std::vector<Secant<Matrix>> secants_;
   Matrix gradient_;
   double value_ = 0;
   int n_negligible_ = 0;

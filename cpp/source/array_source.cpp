@@ -1,6 +1,5 @@
 #include "source/array_source.hpp"
 
-#include <array>
 #include <cstdlib>
 
 #include "source/contraction.hpp"
@@ -122,34 +121,6 @@ void ArraySource::contract(const Cells& cells, const Factors& factors, const Axe
                            Stack& out) const {
   contract_array(array_, layout, cells, {among(layout, axes), factors[0].cols(), nullptr, &factors},
                  out, team_);
-}
-
-// The first product reads the array, and the others what is left. So it takes the axis that shrinks
-// most, and rather one that serves all results than one that calls for a second read.
-std::vector<Stack> ArraySource::project(const Cells& cells, const Factors& bases,
-                                        const Axes& kept) const {
-  const auto share = [&](int axis) { return 1.0 * bases[axis].cols() / shape[axis]; };
-  const auto cost = [&](int axis) { return share(axis) + (contains(kept, axis) ? 0.1 : 0); };
-  Axes order(layout.rbegin(), layout.rend());
-  std::ranges::stable_sort(order, {}, cost);
-  std::array<Stack, 2> partials;
-  std::vector<Stack> results;
-  for (int axis : kept) {
-    const int first = order[axis == order[0]];
-    Stack& partial = partials[axis == order[0]];
-    if (partial.axes.empty()) {
-      contract(cells, Stack{{first}, {shape[first]}, bases[first]}, partial);
-      partial.axes.push_back(first);
-      partial.lengths.push_back(partial.width());
-      partial.values.resize(partial.values.size(), 1);
-    }
-    Stack rest;
-    for (int other : except(order, {axis, first})) {
-      rest = mode_product(rest.axes.empty() ? partial : rest, other, bases[other], team_);
-    }
-    results.push_back(permute(rest, c_layout(n_axes())));
-  }
-  return results;
 }
 
 // With X the matrix view, and U and V the Khatri-Rao products of its two sides, X V and X'U are

@@ -24,6 +24,9 @@ class ArraySource final : public Source {
   double rounding() const override { return array_.type == Scalar::f4 ? 0x1p-23 : epsilon; }
 
  private:
+  std::vector<Stack> project_at_once(const Cells& cells, const Factors& bases,
+                                     const Axes& kept) const;
+
   const Array array_;
   // The most nearly square matrix view that follows the layout.
   const Unfolding square_;

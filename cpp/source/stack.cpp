@@ -111,6 +111,18 @@ Stack mode_product(const Stack& stack, int axis, const Matrix& matrix, Team& tea
   return result;
 }
 
+void add_slab(Stack& sum, const Stack& slab, int axis, Index length, Index first) {
+  const Slabs in(slab, axis);
+  if (sum.axes.empty()) {
+    sum = {slab.axes, slab.lengths,
+           Matrix::Zero(slab.values.rows() / in.length * length, slab.width())};
+    sum.lengths[in.position] = length;
+  }
+  for (Index i = 0; i < in.after; ++i) {
+    Map(sum.values.data() + (i * length + first) * in.before, in.before, in.length) += in.slab(i);
+  }
+}
+
 Matrix unfolding_product(const Stack& a, const Stack& b, int axis, Team& team) {
   const Slabs left(a, axis), right(b, axis);
   // Each task has its own sum, which must stay small beside the stack.

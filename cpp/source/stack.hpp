@@ -40,6 +40,10 @@ Matrix unfold(const Stack& stack, const Axes& rows);
 // Replaces each fibre x along `axis` by matrix' x.
 Stack mode_product(const Stack& stack, int axis, const Matrix& matrix, Team& team);
 
+// Adds `slab` to `sum` from index `first` of `axis` on. An empty sum starts as zeros, with `length`
+// along that axis.
+void add_slab(Stack& sum, const Stack& slab, int axis, Index length, Index first);
+
 // A B', for A and B the unfoldings of two stacks that differ only in the length of `axis`.
 Matrix unfolding_product(const Stack& a, const Stack& b, int axis, Team& team);
 

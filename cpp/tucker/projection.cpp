@@ -64,8 +64,11 @@ bool needs_lean_passes(const Source& source, const Shape& ranks, Index link,
   for (int axis = 0; axis < source.n_axes(); ++axis) {
     lean = std::max(lean, 1.0 * cell_count(ranks) / ranks[axis] * source.shape[axis]);
   }
-  // Each block gives only its own rows of a lean result, but may give all of a wide one.
-  return !source.in_memory() && wide > source.result_limit() && lean < 2 * wide;
+  // In memory a bounded link keeps a pass small, and an unbounded one over several axes is dear.
+  const bool dear = source.in_memory() ? link >= cell_count(ranks) && sides[0].size() > 1
+                                       : wide > source.result_limit();
+  // A block gives just its own rows of a lean result, but may give all of a wide one.
+  return dear && lean < 2 * wide;
 }
 
 }  // namespace

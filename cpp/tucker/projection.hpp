@@ -21,7 +21,7 @@ class Projector {
  public:
   // Passes alternate between two sets of summed axes. `link` bounds the width of each pass, and
   // thereby the rank of the core's unfolding: that of a PARAFAC model is at most its rank. Where
-  // such a pass would give more than the source allows, passes project all axes but one instead.
+  // such a pass would be too dear, "lean" passes project all axes but one instead.
   Projector(const Source& source, const Cells& cells, Shape ranks, Index link, Team& team);
 
   // Starts from random bases, or from those of `known` completed at random.

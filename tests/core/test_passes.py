@@ -87,6 +87,19 @@ def test_shapes(shape, rank, order, dtype, rtol):
     check_passes((X, []), NumpySource(X), rank, rtol=rtol)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_projection_in_slabs(order):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(110, 120, 130)).astype("f4", order=order)
+    hidden = np.broadcast_to(rng.random((110, 1, 130)) < 0.1, X.shape)
+    bases, cells = [rng.normal(size=(n, 100)) for n in X.shape], PLAIN | dict(complete=False)
+    oracle = NumpySource(np.where(hidden, np.nan, X))
+    for kept in ([0], [2], [1, 2], [0, 1]):
+        results = _core.project((X, [(hidden, True)]), cells, bases, kept, 2)
+        for got, expected in zip(results, oracle.project(cells, bases, kept), strict=True):
+            assert_close(got, expected, 1e-12)
+
+
 @pytest.mark.parametrize(
     "dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "g", ">f8", ">f4", ">i2"]
 )

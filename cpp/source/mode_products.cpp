@@ -1,0 +1,68 @@
+// The pass that multiplies an array in memory by a basis along all axes but one.
+#include <array>
+
+#include "source/array_source.hpp"
+#include "source/contraction.hpp"
+
+namespace lsfast {
+
+// What the first product leaves may be large, so the array is taken in slabs along its slowest
+// axis. Offsets, scales and models come only with a block, which needs no cutting.
+std::vector<Stack> ArraySource::project(const Cells& cells, const Factors& bases,
+                                        const Axes& kept) const {
+  const int slowest = layout.back();
+  double least_share = 1;
+  for (int axis : except(layout, kept)) {
+    least_share = std::min(least_share, 1.0 * bases[axis].cols() / shape[axis]);
+  }
+  const double n_slabs = 4 * least_share * size() / workspace();
+  const Partition slabs(shape[slowest], static_cast<Index>(shape[slowest] / n_slabs) + 1, 1);
+  if (slabs.count() == 1 || cells.offsets || cells.scales || cells.model) {
+    return project_at_once(cells, bases, kept);
+  }
+  std::vector<Stack> sums(kept.size());
+  for (Index s = 0; s < slabs.count(); ++s) {
+    const Range rows = slabs[s];
+    Array slab = array_;
+    slab.shape[slowest] = rows.size();
+    slab.cells.data += rows.begin * slab.cells.strides[slowest];
+    for (Mask& mask : slab.masks) mask.flags.data += rows.begin * mask.flags.strides[slowest];
+    Factors own = bases;
+    if (kept != Axes{slowest}) own[slowest] = bases[slowest].middleRows(rows.begin, rows.size());
+    std::vector<Stack> parts = ArraySource(slab, team_).project_at_once(cells, own, kept);
+    for (std::size_t i = 0; i < kept.size(); ++i) {
+      add_slab(sums[i], parts[i], kept[i], shape[kept[i]], kept[i] == slowest ? rows.begin : 0);
+    }
+  }
+  return sums;
+}
+
+// The first product reads the array, and the others what is left. So it takes the axis that shrinks
+// most, and rather one that serves all results than one that calls for a second read.
+std::vector<Stack> ArraySource::project_at_once(const Cells& cells, const Factors& bases,
+                                                const Axes& kept) const {
+  const auto share = [&](int axis) { return 1.0 * bases[axis].cols() / shape[axis]; };
+  const auto cost = [&](int axis) { return share(axis) + (contains(kept, axis) ? 0.1 : 0); };
+  Axes order(layout.rbegin(), layout.rend());
+  std::ranges::stable_sort(order, {}, cost);
+  std::array<Stack, 2> partials;
+  std::vector<Stack> results;
+  for (int axis : kept) {
+    const int first = order[axis == order[0]];
+    Stack& partial = partials[axis == order[0]];
+    if (partial.axes.empty()) {
+      contract(cells, Stack{{first}, {shape[first]}, bases[first]}, partial);
+      partial.axes.push_back(first);
+      partial.lengths.push_back(partial.width());
+      partial.values.resize(partial.values.size(), 1);
+    }
+    Stack rest;
+    for (int other : except(order, {axis, first})) {
+      rest = mode_product(rest.axes.empty() ? partial : rest, other, bases[other], team_);
+    }
+    results.push_back(permute(rest, c_layout(n_axes())));
+  }
+  return results;
+}
+
+}  // namespace lsfast
