@@ -8,6 +8,7 @@ import warnings
 import lsfast
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "quick",
@@ -22,6 +23,10 @@ settings.register_profile(
 )
 if settings.get_current_profile_name() != "hunt":
     settings.load_profile("quick")
+
+# Hypothesis also draws the constants that it finds in local source files, so that any edit, or
+# installing the package, would change the examples. It has no setting for this.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(autouse=True)

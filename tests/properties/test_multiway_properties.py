@@ -96,7 +96,9 @@ def test_parafac_is_feasible_and_reports_its_loss(draw):
 
 def scoring_condition(fit, seen):
     """That of one sample's normal equations, once its own offsets are eliminated."""
-    steps, offsets = fit.preprocessing, [np.zeros((seen.sum(), 0))]
+    if not seen.any():
+        return 1
+    steps, offsets = fit.preprocessing, [np.zeros((seen.sum(), 1))]
     scales = math.prod(steps.scales, start=np.ones(fit.shape))[0][seen]
     fibres = np.arange(seen.size).reshape(seen.shape)
     for axis in set(steps.center) - {0}:
