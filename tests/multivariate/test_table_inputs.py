@@ -255,6 +255,23 @@ def test_columns_that_are_dependent_but_for_float32_rounding(form, offset):
     assert (fit.data_rank, fit.min_rank) == (4, 2)
 
 
+@pytest.mark.parametrize("unit", [1, 1e-3, 1e-6])
+def test_float32_rounding_does_not_draw_other_columns_into_a_dependence(unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4)) + 3000
+    y = X @ [1, 2, 3, 4] + rng.normal(size=300)
+    X = np.column_stack([X * [1, 1, 1, unit], 0.3 * X[:, 0] - 1.7 * X[:, 1]])
+    fit = lsfast.regression(narrow := X.astype("f4"), y)
+    assert_allclose(fit.coef, lsfast.regression(X, y).coef, rtol=1e-3)
+    assert fit.loss == pytest.approx(np.sum((y - fit.predict(narrow)) ** 2), rel=1e-9)
+
+
+def test_float16_values_count_as_exact():
+    a, b = np.random.default_rng(0).normal(size=(2, 200))
+    X = np.column_stack([a, a + 1e-3 * b]).astype("f2")
+    assert_allclose(lsfast.regression(X, X @ np.array([-1.0, 1.0])).coef, [-1, 1])
+
+
 def test_float32_rounding_adds_no_rank_to_a_wide_table():
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(20, 3)) @ rng.normal(size=(3, 90)) + 10).astype("f4")

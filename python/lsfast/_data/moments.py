@@ -59,7 +59,7 @@ def narrow_precision(data: TableData) -> Floats | None:
     if not any(found):
         return None
     widths = [part.shape[1] if len(part.shape) == 2 else 1 for part in data]
-    return np.repeat(found, widths) * 2.0**-23
+    return np.where(np.repeat(found, widths), 2.0**-23, 0.0)
 
 
 @cache

@@ -200,12 +200,13 @@ def pca(
     found = min(rank, data_rank)
     warn_if_short(found, rank)
     lengths, axes = np.sqrt(values[:found]), axes[:, :found]
-    scores, directions = None, axes if found else np.empty((p, 0))
+    scores, directions = None, axes.copy() if found else np.empty((p, 0))
     if wide and found:
         # Rounding leaks the large components into the small, whose weights would magnify them.
         scores, directions = axes * n**0.5, _core.orthonormalized(view.times(axes / lengths))
     signs = _core.column_signs(directions)
     weights = padded(directions * (signs / lengths / unit), rank)
+    directions *= signs * lengths * unit
     variables = Variables.of(table, moments, standardize=standardize, precomputed=precomputed)
     if scores is not None:
         scores = padded(scores * signs, rank)
@@ -215,7 +216,7 @@ def pca(
     return PcaResult(
         eigenvalues=padded(values[:found], rank) * unit * unit,
         weights=weights,
-        loadings=padded(directions * (signs * lengths * unit), rank),
+        loadings=padded(directions, rank),
         phi=np.eye(rank),
         transformation=np.eye(rank),
         data_rank=data_rank,

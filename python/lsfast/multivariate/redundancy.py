@@ -198,8 +198,9 @@ def _from_spans(pair: Pair, rank: int) -> _Components:
     weights, loadings = np.empty((len(pair.x.spread), 0)), np.empty((len(pair.y.spread), 0))
     if found := min(rank, space.rank, target.shape[1]):
         left, values, right = singular_vectors(space.basis.T @ target, found)
-        residuals = target - space.basis @ left * values @ right.T
-        weights = predictors.expand(space.solve(left)) / predictors.unit
+        solution = space.solve(left)
+        residuals = target - predictors.matrix @ solution * values @ right.T
+        weights = predictors.expand(solution) / predictors.unit
         loadings = responses.expand(right * values)
     rest, total = sum_of_squares(residuals), sum_of_squares(target)
     return _Components(values, weights, loadings, space.rank, rest, total, responses.unit)

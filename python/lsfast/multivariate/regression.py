@@ -167,8 +167,12 @@ def _solve(
     """For predictors that are standard scores times ``sizes``."""
     space = Range(predictors.matrix, predictors.noise)
     coordinates = space.basis.T @ responses.matrix
-    unexplained = np.sum((responses.matrix - space.basis @ coordinates) ** 2, axis=0)
-    standard = predictors.expand(space.solve(coordinates)) * sizes[:, None]
+    solution = space.solve(coordinates)
+    # The way to the least norm is null only up to the rounding of the stored values.
+    dependent = space.rank < min(predictors.matrix.shape)
+    fitted = predictors.matrix @ solution if dependent else space.basis @ coordinates
+    unexplained = np.sum((responses.matrix - fitted) ** 2, axis=0)
+    standard = predictors.expand(solution) * sizes[:, None]
     fit = _core.regression_in_units(
         moments.mean, moments.spread, standard, unexplained, y.n_rows, y.is_vector
     )
