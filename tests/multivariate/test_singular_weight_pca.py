@@ -117,3 +117,13 @@ def test_a_weight_with_a_wrong_name_is_refused():
     Y, A = pd.DataFrame(FULL, columns=list("abc")), pd.DataFrame(np.eye(3), columns=list("cbx"))
     with pytest.raises(ValueError, match="weight lacks the variable 'a'"):
         lsfast.singular_weight_pca(Y, 2, weight=A)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_singular_weight_stays_singular_in_float32(seed):
+    rng = np.random.default_rng(seed)
+    Y, half = rng.normal(size=(30, 5)), rng.normal(size=(5, 3))
+    expected = lsfast.singular_weight_pca(Y, 3, weight=half @ half.T)
+    fit = lsfast.singular_weight_pca(Y, 3, weight=(half @ half.T).astype("f4"))
+    assert (fit.weight_rank, fit.min_rank) == (3, 2)
+    assert_allclose(fit.reconstruct(), expected.reconstruct(), atol=1e-4)

@@ -135,7 +135,7 @@ def singular_weight_pca(
     rank = check_integer(rank, "rank", least=1, most=m)
     threads = threads_for((n + m) * m, threads)
     check_workspace(n * rank, f"rank={rank} on shape {(n, m)}")
-    A = weight_matrix(weight, table)
+    A = weight_matrix(weight, table, weight_rtol)
     moments = find_moments(table, center=False, correlations=True, threads=threads)
     as_given = weight_rtol is not None or data_rtol is not None
     K, L, roots, weight_size, units, leaks = split_weight(

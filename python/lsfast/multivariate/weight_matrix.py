@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._data.frames import as_frame, column_names, index_names, index_of
-from lsfast._data.tables import Table
+from lsfast._data.moments import narrow_precision
+from lsfast._data.tables import Table, as_table
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_square, order_for
+from lsfast.linalg._arguments import dense, order_for, square
 from lsfast.linalg._range import EPSILON
 from lsfast.linalg._roots import gramian_spectrum
 from lsfast.multivariate.reduction import SURE
@@ -46,15 +47,31 @@ def split_weight(
     return SplitWeight(K, L, np.sqrt(values / size), size, units, change / values[:, None])
 
 
-def weight_matrix(weight: object, table: Table) -> Floats:
-    A, m = as_square(weight, "weight"), table.n_columns
+def weight_matrix(weight: object, table: Table, rtol: float | None) -> Floats:
+    """In float64, and in the order of the table's columns."""
+    given = as_table(weight, "weight", vector=True)
+    A, m = square(dense(given), "weight"), table.n_columns
     if len(A) != m:
         raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
-    if (frame := as_frame(weight)) is None:
+    narrow = rtol is None and narrow_precision(given.data) is not None
+    if (frame := as_frame(weight)) is not None:
+        names = column_names(frame)
+        rows = order_for(table, index_names(index_of(frame)) or names, "weight")
+        A = A[rows][:, order_for(table, names, "weight")]
+    return _singular_again(A) if narrow else A
+
+
+def _singular_again(A: Floats) -> Floats:
+    """Without the eigenvalues that rounding to float32 has made out of zeros."""
+    # Powers of two even out the diagonal, and change no digit.
+    roots = np.ldexp(1.0, np.frexp(A.diagonal())[1] // 2)
+    even = np.clip(A / roots / roots[:, None], -1e30, 1e30)
+    values, vectors = gramian_spectrum(even.astype(np.float32), "weight", None)
+    weighted = A.any(axis=0)
+    if np.count_nonzero(values) == np.count_nonzero(weighted):
         return A
-    names = column_names(frame)
-    rows = order_for(table, index_names(index_of(frame)) or names, "weight")
-    return A[rows][:, order_for(table, names, "weight")]
+    half = vectors * np.sqrt(values) * (roots * weighted)[:, None]
+    return np.asarray(half @ half.T)
 
 
 def _working_units(A: Floats, weighted: NDArray[np.bool_], spread: Floats, threads: int) -> Floats:
