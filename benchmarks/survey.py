@@ -19,6 +19,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from statistics import median
+from string import ascii_uppercase
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -76,7 +77,7 @@ def duration(seconds: float) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:.0f}" if value >= 9.95 else f"{value:.2g}"
+    return f"{value:.{0 if value >= 9.95 else 1 if value >= 0.995 else 2}f}"
 
 
 def log(line: str) -> None:
@@ -187,6 +188,7 @@ def main() -> None:
     parser.add_argument("--mode", choices=modes, default="peers")
     parser.add_argument("--sizes", nargs="+", choices=sorted({s for c in CASES for s in c.shapes}))
     parser.add_argument("--ways", nargs="+", choices=sorted({w for c in CASES for w in c.ways}))
+    parser.add_argument("--functions", action="store_true", help="no methods of results, or plots")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     options = parser.parse_args(namespace=argparse.Namespace(faults=[]))
     if missing := without_case():
@@ -195,6 +197,7 @@ def main() -> None:
         case
         for case in CASES
         if any(fnmatchcase(case.name.partition(",")[0], pattern) for pattern in options.names)
+        and not (options.functions and case.name.startswith((*ascii_uppercase, "plot.")))
         and (options.mode == "peers" or "large" in case.shapes)
     ]
     if not cases:
