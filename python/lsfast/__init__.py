@@ -30,7 +30,8 @@ from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import Preprocessing
 from lsfast.multiway.select_rank import RankSelection, select_rank
 from lsfast.multiway.split_half import SplitHalf, split_half
-from lsfast.multiway.tucker import TuckerResult, tucker
+from lsfast.multiway.tucker import tucker
+from lsfast.multiway.tucker_result import TuckerResult
 
 __version__ = "0.1.0"
 

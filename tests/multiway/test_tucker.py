@@ -103,3 +103,14 @@ def test_a_start_that_sees_only_zeros():
     X[0] = 0
     fit = lsfast.tucker(X, (1, 1, 1), init=[np.eye(n, 1) for n in X.shape])
     assert fit.loss == pytest.approx(lsfast.tucker(X, 1).loss, rel=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(12, 9, 8), (6, 190, 180), (7, 30, 29, 28)])
+@pytest.mark.parametrize("noise", [0.1, 1e-9])
+def test_scores_of_small_and_large_samples(shape, noise):
+    X, _ = planted(shape, 3, noise=noise)
+    fit = lsfast.tucker(X, 3)
+    basis = np.linalg.pinv(fit.factors[0]) @ fit.reconstruct().reshape(len(X), -1)
+    scores, squares = np.linalg.lstsq(basis.T, X.reshape(len(X), -1).T)[:2]
+    np.testing.assert_allclose(fit.transform(X), scores.T, atol=1e-12)
+    np.testing.assert_allclose(fit.residual_ss(X), squares, rtol=1e-5)

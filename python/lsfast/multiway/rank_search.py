@@ -16,7 +16,8 @@ from lsfast.multiway.options import ParafacOptions, Request
 from lsfast.multiway.parafac import parafac
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.passes import plain_cells, residual_cells
-from lsfast.multiway.tucker import TuckerResult, tucker
+from lsfast.multiway.tucker import tucker
+from lsfast.multiway.tucker_result import TuckerResult
 
 if TYPE_CHECKING:
     from lsfast._core import Cells, Data

@@ -13,7 +13,7 @@ from lsfast.multivariate.pca import PcaResult
 from lsfast.multivariate.rotation import Rotation
 from lsfast.multivariate.sca_result import ScaResult
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.tucker import TuckerResult
+from lsfast.multiway.tucker_result import TuckerResult
 from lsfast.plot._canvas import (
     MOST_LABELS,
     Axes,
