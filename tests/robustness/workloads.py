@@ -41,6 +41,11 @@ def parafac(d, options, array="cube", **more):
     return lsfast.parafac(X, d.rank, **options, **more).residual_ss(X, threads=options["threads"])
 
 
+def tucker(d, options):
+    fit = lsfast.tucker(d.cube.astype("f4"), d.rank, **options)
+    return fit.transform(d.cube, threads=options["threads"])
+
+
 def indscal(d, options):
     fit = lsfast.indscal(d.products, d.rank, **options)
     return fit.residual_ss(d.products, threads=options["threads"])
@@ -68,7 +73,7 @@ ITERATIVE = {
         d, o, constraints=("nonnegative", "unimodal", "orthogonal")
     ),
     "parafac_missing": lambda d, o: parafac(d, o, "gappy", center=0, scale=1),
-    "tucker": lambda d, o: lsfast.tucker(d.cube.astype("f4"), d.rank, **o),
+    "tucker": tucker,
     "indscal": indscal,
     "minres": lambda d, o: lsfast.minres(d.table, d.rank, **o),
     "minres_als": lambda d, o: lsfast.minres(d.table, d.rank, solver="als", **o),
