@@ -47,6 +47,24 @@ def test_unknown_and_wrong_chunk_sizes_are_refused():
         lsfast.parafac(lazy.map_blocks(np.repeat, 2, 0, meta=X[:0, :0, :0]), 3)
 
 
+def test_a_dask_frame_is_refused_rather_than_read_by_position():
+    pytest.importorskip("pyarrow")
+    frame = pytest.importorskip("pandas").DataFrame(X[0, :, :3], columns=list("abc"))
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(frame, 2)
+    fit = lsfast.pca(frame, 2)
+    with pytest.raises(TypeError, match="new is a Dask DataFrame"):
+        fit.transform(lazy[list("cba")])
+    with pytest.raises(TypeError, match="is a Dask Series"):
+        lsfast.regression(frame[["a", "b"]], lazy["c"])
+    assert lsfast.pca(lazy.to_dask_array(lengths=True), 2).loss == pytest.approx(fit.loss)
+
+
+def test_a_mask_on_a_device():
+    fit, observed = lsfast.parafac(X, 3), X < 3
+    scores = fit.transform(da.from_array(X, 30), observed=homes.device(observed))
+    np.testing.assert_allclose(scores, fit.transform(X, observed=observed), atol=1e-9)
+
+
 def test_a_pass_is_one_graph_that_moves_little():
     large = planted((200, 180, 160), 8, noise=0.2)[0]
     lazy, sent, received = da.from_array(large, (100, 45, 20)), [], []
@@ -114,6 +132,16 @@ def test_a_read_that_fails_on_a_worker_raises_its_own_exception(client):
 
     with pytest.raises(PermissionError, match="no access"):
         lsfast.parafac(da.from_array(X, 30).map_blocks(read, meta=X[:0, :0, :0]), 3)
+
+
+def test_fits_within_tasks_leave_the_workers_free_for_their_passes(client):
+    array = X
+
+    def fit():
+        return lsfast.parafac(da.from_array(array, 30), 3).loss
+
+    futures = [client.submit(fit, workers=[worker], pure=False) for worker in client.has_what()]
+    assert [future.result(timeout=120) for future in futures] == [LOSS, LOSS]
 
 
 def test_the_answer_survives_the_loss_of_a_worker(client):

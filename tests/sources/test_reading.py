@@ -111,6 +111,44 @@ def test_a_file_may_give_masked_blocks(max_memory):
     assert fit.loss == pytest.approx(lsfast.parafac(masked, 8).loss, rel=1e-9)
 
 
+@pytest.mark.parametrize("home", [homes.Recorded, homes.dask])
+def test_a_list_of_stored_samples_keeps_their_masks(home):
+    clean = X[:12, :20, :10]
+    hidden = np.random.default_rng(0).random(clean.shape) < 0.1
+    masked = np.ma.array(np.where(hidden, -9999, clean), mask=hidden)
+    fit = lsfast.parafac([home(sample) for sample in masked], 1)
+    assert fit.n_missing == hidden.sum()
+    assert fit.loss == lsfast.parafac(masked, 1).loss
+
+
+def test_the_chunks_of_a_netcdf_variable_are_respected():
+    file = homes.Recorded(X)
+    for chunking, step in [([7, 90, 80], 7), ("contiguous", 1)]:
+        file.chunking, file.reads = lambda chunking=chunking: chunking, []
+        lsfast.tucker(file, 8, max_memory="2MB")
+        assert np.gcd.reduce([index[0].start for index in file.reads]) % step == 0
+
+
+def test_a_labelled_memory_map_is_aligned_block_by_block(tmp_path):
+    xr = pytest.importorskip("xarray")
+    coords = {dim: np.arange(n) for dim, n in zip("abc", X.shape, strict=True)}
+    labelled = xr.DataArray(X, coords)
+    fit = lsfast.parafac(labelled, 8)
+    shuffle = np.random.default_rng(0).permutation
+    shuffled = labelled.isel(b=shuffle(90), c=shuffle(80)).transpose("c", "a", "b")
+    mapped = shuffled.copy(data=homes.memmap(shuffled.values, tmp_path))
+    tracemalloc.start()
+    scores = fit.transform(mapped, max_memory="1MB")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+    np.testing.assert_allclose(scores, fit.transform(X), atol=1e-9)
+    np.testing.assert_allclose(fit.transform(mapped), scores, atol=1e-9)
+    observed = xr.DataArray(homes.memmap(X < 3, tmp_path), coords)
+    scores = fit.transform(mapped, observed=observed, max_memory="1MB")
+    np.testing.assert_allclose(scores, fit.transform(X, observed=X < 3), atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("given", "size"),
     [(5000, 5000), (1e9, 10**9), ("2GB", 2 * 10**9), ("1.5 MiB", 3 * 2**19), ("64k", 64_000)],

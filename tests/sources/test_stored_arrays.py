@@ -114,6 +114,16 @@ def test_the_other_methods_take_it_too(home):
     )
 
 
+def test_only_xarray_names_the_axes(home):
+    xr = pytest.importorskip("xarray")
+    X, _ = planted((12, 9, 9), 2)
+    fit = lsfast.parafac(home(X), 2)
+    assert fit.labels.dims == ("axis_0", "axis_1", "axis_2")
+    variable = xr.Variable(("a", "b", "c"), X)
+    fit = lsfast.parafac(variable, 2)
+    assert_allclose(fit.transform(variable.transpose("a", "c", "b")), fit.transform(X))
+
+
 def test_pytorch_as_if_on_a_gpu(monkeypatch):
     torch = pytest.importorskip("torch")
     X = planted(SHAPE, 2, missing=0.1)[0]

@@ -36,6 +36,7 @@ def real_array(value: object, name: str) -> NDArray[Any]:
     """``value`` as an array of real numbers, with no copy if it is one. Masks are ignored."""
     if type(value) is not np.ndarray:
         _refuse_sparse(value, name)
+        _refuse_dask_frame(value, name)
         value = kinds.to_host(kinds.unwrapped(value))
     try:
         array = np.asarray(value)
@@ -54,8 +55,18 @@ def _refuse_sparse(value: object, name: str) -> None:
         raise TypeError(f"{name} must be a dense array, not a sparse one")
 
 
+def _refuse_dask_frame(value: object, name: str) -> None:
+    """NumPy would load it whole, and lose the names by which columns and rows are matched."""
+    if kinds.is_dask_frame(value):
+        raise TypeError(
+            f"{name} is a Dask {type(value).__name__}; pass its compute() to load it with its "
+            "labels, or its to_dask_array(lengths=True) to read it in chunks"
+        )
+
+
 def stored_array(value: object, name: str, max_memory: int | None) -> Any:
     """The array of numbers in ``value`` if it is to stay where it lives, or else None."""
+    _refuse_dask_frame(value, name)
     array = kinds.unwrapped(value)
     if not kinds.needs_blocks(array, max_memory):
         return None
@@ -87,6 +98,7 @@ def _objects_as_floats(array: NDArray[Any], name: str) -> Floats:
 
 
 def finite_matrix(value: object, name: str, shape: tuple[int, int]) -> Floats:
+    value = kinds.to_host(kinds.unwrapped(value))
     matrix = real_array(value, name).astype(float)
     if matrix.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {matrix.shape}")
@@ -114,10 +126,8 @@ def multiway_data(
     X: object, name: str, observed: object = None
 ) -> tuple["InMemory", tuple[int, ...]]:
     """The data in memory as the extension takes them, and their shape."""
-    if isinstance(X, list | tuple) and _holds_masked_arrays(X):
-        X = _stack_masked(X)
-    elif type(X) is not np.ndarray:
-        X = kinds.to_host(kinds.unwrapped(X))
+    if type(X) is not np.ndarray:
+        X = _stack_masked(kinds.to_host(kinds.unwrapped(X)))
     array = X if type(X) is np.ndarray and X.dtype.kind == "f" else real_array(X, name)
     shape, masks = _check_shape(array.shape, name), []
     if (hidden := getattr(X, "_mask", None)) is not None and np.ndim(hidden):

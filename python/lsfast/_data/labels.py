@@ -33,16 +33,18 @@ def default_dims(n_axes: int) -> tuple[str, ...]:
 
 
 def labelled(X: Any, name: str) -> Labelled:
-    """Read a DataArray, a pandas frame or series, or a list with one of these per sample."""
+    """Read an xarray object, a pandas frame or series, or a list with one of these per sample."""
     if kinds.is_data_array(X):
         indexes = X.indexes
         coords = (frames.label_array(indexes[dim]) if dim in indexes else None for dim in X.dims)
         return Labelled(X, tuple(map(str, X.dims)), tuple(coords))
-    if frames.is_pandas(X):
+    if frames.is_pandas(X) and not kinds.is_dask_frame(X):
         return Labelled(X, (), tuple(map(_own_labels, X.axes)))
     if isinstance(X, list | tuple) and X and all(map(_has_labels, X)):
         return _stacked(X, name)
-    return Labelled(X, tuple(map(str, getattr(X, "dims", ()))))
+    if kinds.is_variable(X):
+        return Labelled(X, tuple(map(str, X.dims)), (None,) * X.ndim)
+    return Labelled(X)
 
 
 def _own_labels(index: Any) -> NDArray[Any] | None:
@@ -102,13 +104,13 @@ def _arranged(data: Labelled, order: Sequence[int], coords: Coords, name: str, o
     """
     array = kinds.unwrapped(data.values)
     array = real_array(array, name) if kinds.home_of(array) == "memory" else array
-    array = kinds.transposed(array, list(order))
-    for axis, (source, want) in enumerate(zip(order, coords, strict=True)):
+    moves = {}
+    for source, want in zip(order, coords, strict=True):
         where = repr(data.dims[source]) if data.dims else f"axis {source}"
         chosen = places(data.coords[source], want, f"{where} of {name}", owner)
-        if chosen is not None and array.shape[axis] > 1:
-            array = kinds.taken(array, chosen, axis)
-    return array
+        if chosen is not None and array.shape[source] > 1:
+            moves[source] = chosen
+    return kinds.rearranged(array, list(order), moves)
 
 
 def align_mask(observed: Any, data: Labelled, name: str) -> Any:
@@ -145,8 +147,8 @@ def align_samples(
         data = data._replace(values=real_array(data.values, "new"))
     if observed is not None:
         mask = observed_mask(align_mask(observed, data, "new"), "new", data.values.shape)
-        if kinds.home_of(mask) != "dask" and not kinds.is_variable(mask):
-            mask = real_array(mask, "observed")
+        if kinds.home_of(mask) != "dask" and not labelled(observed, "observed").dims:
+            mask = real_array(mask, "observed")  # Not every file can be indexed in any order.
         observed = _arranged(data._replace(values=mask), order, wanted, "new", "the fit")
     return _arranged(data, order, wanted, "new", "the fit"), observed
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import array_api_compat
@@ -32,7 +33,7 @@ class Device:
 
     def run(self, name: str, *arguments: Any) -> Any:
         # The solvers expect overflow and NaN in a sum, and a namespace may be built on NumPy.
-        with np.errstate(all="ignore"):
+        with self._current(), np.errstate(all="ignore"):
             return getattr(self, name)(*arguments)
 
     def put(self, array: Any) -> Any:
@@ -45,10 +46,15 @@ class Device:
         return self.xp.asarray(array, device=self._device)
 
     def floats(self, array: Any) -> Any:
-        return self.xp.astype(self.put(array), self.xp.float64, copy=False)
+        with self._current():
+            return self.xp.astype(self.put(array), self.xp.float64, copy=False)
 
     def get(self, array: Any) -> Floats:
         return np.array(kinds.to_host(array))
+
+    def _current(self) -> Any:
+        """CuPy computes on the thread's current device, wherever the operands are."""
+        return self._device if array_api_compat.is_cupy_namespace(self.xp) else nullcontext()
 
 
 class DeviceArray(Device):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise, product
+from threading import Lock
 from typing import Any
 from uuid import uuid4
 
@@ -33,6 +34,8 @@ _FAN_IN = 32
 # A part of an operand whose copies in all tasks would take more is a node of its own, which
 # travels to each worker only once.
 _MOST_COPIED = 2**22
+# Dask's settings are global, so two fits must not change and restore one at the same time.
+_CONFIG = Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,8 +111,11 @@ class GraphRunner:
             client, "gather"
         ):
             return self._get(graph, keys, num_workers=n_tasks)
+        if _within_task():
+            # This gives up the worker's thread while it waits, as the passes may need that thread.
+            return client.get(graph, keys)
         # Offsets can make a graph large, and there is no other way for them to go.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
+        with _CONFIG, dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
             futures = client.get(graph, keys, sync=False)
         # A client sends one batch of messages in 10 ms. Had it just released the last results,
         # this graph would have had to wait.
@@ -132,6 +138,16 @@ class GraphRunner:
             return [parts[own] for own in places]
         graph |= {(name, *own): DataNode((name, *own), part) for own, part in parts.items()}
         return [TaskRef((name, *own)) for own in places]
+
+
+def _within_task() -> bool:
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def _chunks_of(main: Any, shape: tuple[int, ...], whole: Collection[int]) -> list[tuple[int, ...]]:

@@ -32,6 +32,8 @@ class StoredArray:
             from lsfast._sources.device import Device
 
             masks = [(Device(array).put(mask), hides) for mask, hides in masks]
+        else:
+            masks = [(_off_device(mask), hides) for mask, hides in masks]
         self._array = Operand(array, self._axes)
         self._masks = [(Operand(mask, self._axes), hides) for mask, hides in masks]
         stored = [self._array, *(mask for mask, _ in self._masks)]
@@ -80,6 +82,10 @@ class StoredArray:
         per_block = {key: _per_axis(cells[key]) for key in ("scales", "model")}
         given = [name, self._array, self._masks, {**cells, **per_block, "offsets": offsets}]
         return self._runner.total(_run_pass, [*given, *arguments], outputs, n_threads)
+
+
+def _off_device(array: Any) -> Any:
+    return kinds.to_host(array) if kinds.home_of(array) == "device" else array
 
 
 def _per_axis(arrays: Sequence[Floats]) -> list[Operand]:
