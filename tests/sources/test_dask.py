@@ -59,6 +59,14 @@ def test_a_dask_frame_is_refused_rather_than_read_by_position():
     assert lsfast.pca(lazy.to_dask_array(lengths=True), 2).loss == pytest.approx(fit.loss)
 
 
+def test_a_mask_derived_from_the_data_costs_no_read():
+    file, fit = homes.Recorded(X), lsfast.parafac(X, 3)
+    lazy = da.from_array(file, 30)
+    scores = fit.transform(lazy, observed=lazy < np.inf)
+    np.testing.assert_allclose(scores, fit.transform(X), atol=1e-9)
+    assert file.n_passes == 1
+
+
 def test_a_mask_on_a_device():
     fit, observed = lsfast.parafac(X, 3), X < 3
     scores = fit.transform(da.from_array(X, 30), observed=homes.device(observed))

@@ -12,7 +12,8 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
-from dask.base import get_scheduler, optimize
+from dask.base import get_scheduler
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from lsfast._sources import kinds
@@ -58,9 +59,12 @@ class GraphRunner:
     ) -> None:
         chunks = _chunks_of(main, shape, whole)
         elsewhere = [operand for operand in stored if not isinstance(operand.values, np.ndarray)]
-        # Each pass adds its tasks to this graph, which is fused only once.
-        arrays = optimize(*(_in_chunks(operand, chunks) for operand in elsewhere))
-        self._graph = {key: task for array in arrays for key, task in array.dask.items()}
+        arrays = [_in_chunks(operand, chunks) for operand in elsewhere]
+        # Each pass adds its tasks to this graph, which is fused only once. Fused one by one, arrays
+        # with a common origin, such as X and X > 0, would each read it.
+        merged = HighLevelGraph.merge(*(array.dask for array in arrays))
+        keys = [array.__dask_keys__() for array in arrays]
+        self._graph = dict(da.Array.__dask_optimize__(merged, keys))
         self._arrays = dict(zip(elsewhere, arrays, strict=True))
         self._get = get_scheduler(collections=arrays)
         self._shape, self.block_shape = shape, tuple(map(max, chunks))
