@@ -24,9 +24,10 @@ void Groups::clear_dominant_rows(Matrix& matrix) const {
 }
 
 Matrix Groups::in_standard_form(Matrix b) const {
+  b = sizes.asDiagonal() * b;
   orthonormalize(b);
   const Index q = n_dominant(), k = b.cols();
-  if (q == 0) return b;
+  if (q == 0) return sizes.cwiseInverse().asDiagonal() * b;
   for (Index r = 0; r < q; ++r) {
     const Index row = dominant[r];
     Index pivot;
@@ -44,7 +45,7 @@ Matrix Groups::in_standard_form(Matrix b) const {
   clear_dominant_rows(others);
   b.leftCols(q) -= product(others, cross_product(others, b.leftCols(q)));
   b.rightCols(k - q) = others;
-  return b;
+  return sizes.cwiseInverse().asDiagonal() * b;
 }
 
 Components::Components(const Groups& groups, const Matrix& weights)

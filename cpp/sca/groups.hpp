@@ -19,6 +19,10 @@ struct Groups {
   Vector weights;
   // In the order of their components.
   std::vector<Index> dominant;
+  // The spreads, as shares of that of the ordinary variables and at most 1. A slight variable can
+  // serve a component through a huge weight, so lengths and angles of weights are taken times
+  // these.
+  Vector sizes = {};
 
   Index size() const { return std::ssize(covariances); }
   Index n_dominant() const { return std::ssize(dominant); }

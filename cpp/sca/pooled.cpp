@@ -36,6 +36,12 @@ Pooled::Pooled(const Groups& groups, Index rank, Team& team) : rank_(rank), team
     if (std::pow(graded_root_.columns(pivots[r], r), 2) <= dwarfing * variances.sum()) break;
     dominant.push_back(pivots[r]);
   }
+  variances = covariances.diagonal();
+  for (Index row : dominant) variances(row) = 0;
+  const double usual = variances.maxCoeff() / dwarfing;
+  sizes = variances.unaryExpr([&](double variance) {
+    return variance > floor && variance < usual ? std::sqrt(variance / usual) : 1.0;
+  });
 }
 
 Pooled::Root Pooled::factor(const Vector& priorities, Index most) const {
@@ -50,7 +56,8 @@ Pooled::Root Pooled::factor(const Vector& priorities, Index most) const {
     auto column = root.columns.col(j);
     column = covariances.col(pivot);
     multiply(root.columns.leftCols(j), -root.columns.row(pivot).head(j).transpose(), column, true);
-    for (Index earlier : root.pivots) column(earlier) = 0;
+    // What an exhausted variable has left is rounding, which could dwarf a small pivot.
+    column = (residuals > 0).select(column.array(), 0).matrix();
     column(pivot) = residuals(pivot);
     column *= 1 / std::sqrt(residuals(pivot));
     residuals -= column.array().square(), residuals(pivot) = 0;

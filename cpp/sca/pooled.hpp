@@ -22,6 +22,7 @@ class Pooled {
   Matrix covariances;
   // The variables that dwarf those which `rank` components leave to be explained.
   std::vector<Index> dominant;
+  Vector sizes;  // as Groups describes
 
  private:
   // A Cholesky factor with a column for each pivot.

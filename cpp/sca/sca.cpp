@@ -24,12 +24,20 @@ struct Problem {
 class ScaDescent final : public QuasiNewton {
  public:
   ScaDescent(const Problem& problem, Matrix start, Stopping stopping)
-      : QuasiNewton(problem.groups.in_standard_form(std::move(start)), problem.ordinary, stopping),
+      : QuasiNewton(
+            problem.groups.sizes.asDiagonal() * problem.groups.in_standard_form(std::move(start)),
+            problem.ordinary, stopping),
         problem_(problem),
         groups_(problem.groups),
         grams_(groups_.size()) {}
 
+  // x holds the weights times the groups' sizes.
+  Matrix weights() const { return over_sizes(x); }
+
  private:
+  Matrix over_sizes(const Matrix& m) const { return groups_.sizes.cwiseInverse().asDiagonal() * m; }
+  void standardize() { x = groups_.sizes.asDiagonal() * groups_.in_standard_form(weights()); }
+
   // sum_i w_i C_i side(i), added in a fixed order.
   template <class Side>
   Matrix sum_over_groups(const Side& side) const {
@@ -43,7 +51,8 @@ class ScaDescent final : public QuasiNewton {
 
   // The gradient is -2 sum_i w_i C_i (I - B P_i') P_i. Columns of B add nothing to the last
   // factor, so it may lose its dominant rows to them.
-  double evaluate(const Matrix& at, Matrix& gradient) override {
+  double evaluate(const Matrix& sized, Matrix& gradient) override {
+    const Matrix at = over_sizes(sized);
     const Components components(groups_, at);
     const Index q = groups_.n_dominant();
     const auto dominant_weights = components.ordinary.leftCols(q);
@@ -64,6 +73,7 @@ class ScaDescent final : public QuasiNewton {
     // The loss depends on the span of B alone, so B' times the gradient is zero.
     const Matrix rows = -cross_product(dominant_weights, gradient);
     for (Index r = 0; r < q; ++r) gradient.row(groups_.dominant[r]) = rows.row(r);
+    gradient = over_sizes(gradient);
     Matrix mean = Matrix::Zero(at.cols(), at.cols());
     for (Index i = 0; i < groups_.size(); ++i) add_scaled(mean, problem_.shares(i), grams_[i]);
     half_inverse_ = 0.5 * gramian_inverse(mean);
@@ -87,7 +97,7 @@ class ScaDescent final : public QuasiNewton {
     const Index n = x.cols() - groups_.n_dominant();
     Matrix overlap = gram(x.rightCols(n));
     if (overlap.trace() <= 4.0 * n && cholesky(overlap, n, 0.1)) return false;
-    x = groups_.in_standard_form(std::move(x));
+    standardize();
     return true;
   }
 
@@ -103,7 +113,7 @@ class ScaDescent final : public QuasiNewton {
     if (!problem_.textbook) return QuasiNewton::iterate();
     if (history.empty()) evaluate(x, gradient_);
     regress_weights();
-    x = groups_.in_standard_form(std::move(x));
+    standardize();
     const double now = std::clamp(evaluate(x, gradient_), 0.0, loss());
     if (stopping.negligible(loss() - now, now, 8 * epsilon * problem_.ordinary))
       ending = Ending::converged;
@@ -116,7 +126,9 @@ class ScaDescent final : public QuasiNewton {
     double size = inner(residual, direction);
     const double enough = std::max(1e-24 * size, 1e-29 * problem_.ordinary);
     for (Index step = 0; step < 4 * x.size() && size > enough; ++step) {
-      const Matrix image = sum_over_groups([&](Index i) { return product(direction, grams_[i]); });
+      const Matrix step_in_weights = over_sizes(direction);
+      const Matrix image =
+          over_sizes(sum_over_groups([&](Index i) { return product(step_in_weights, grams_[i]); }));
       const double curvature = 2 * inner(direction, image);
       if (!(curvature > 1e-13 * size)) return;
       add_scaled(x, size / curvature, direction);
@@ -153,7 +165,7 @@ Matrix random_start(const Groups& groups, Index rank, bool one_group, Random& ra
 }
 
 Groups with_weight(const Groups& all) {
-  Groups groups{{}, Vector((all.weights.array() > 0).count()), all.dominant};
+  Groups groups{{}, Vector((all.weights.array() > 0).count()), all.dominant, all.sizes};
   for (Index i = 0; i < all.size(); ++i) {
     if (all.weights(i) == 0) continue;
     groups.weights(groups.size()) = all.weights(i);
@@ -167,7 +179,9 @@ std::pair<Matrix, Report> search_weights(const Groups& groups, const Pooled& poo
                                          const Search& search, Race& race) {
   Vector shares = groups.weights / pooled.covariances.trace();
   for (Index i = 0; i < groups.size(); ++i) shares(i) *= groups.covariances[i].trace();
-  const Problem problem{groups, pooled.whitening(), shares, ordinary, textbook, race.team};
+  const Problem problem{groups,   groups.sizes.asDiagonal() * pooled.whitening(),
+                        shares,   ordinary,
+                        textbook, race.team};
   const Index rank = first.cols();
   const auto make = [&](Index i, Random& random) {
     return std::make_unique<ScaDescent>(
@@ -178,7 +192,7 @@ std::pair<Matrix, Report> search_weights(const Groups& groups, const Pooled& poo
   const auto starts = race_starts(search, 2 * groups.work(rank), race, make, true);
   auto [best, report] = finish_best(starts, search.stopping, ordinary, race);
   report.explained = 1 - best->loss() / pooled.covariances.trace();
-  return {pooled.within_span(std::move(best->x)), std::move(report)};
+  return {pooled.within_span(best->weights()), std::move(report)};
 }
 
 }  // namespace
@@ -186,7 +200,7 @@ std::pair<Matrix, Report> search_weights(const Groups& groups, const Pooled& poo
 ScaFit fit_sca(Groups groups, Index rank, const Matrix& init, ScaMethod method,
                const Search& search, Race& race) {
   const Pooled pooled(groups, rank, race.team);
-  groups.dominant = pooled.dominant;
+  groups.dominant = pooled.dominant, groups.sizes = pooled.sizes;
   ScaFit fit{{}, {}, 0, pooled.covariances.diagonal()};
   for (Index i = 0; i < groups.size(); ++i) {
     fit.ordinary_variance += groups.weights(i) * groups.ordinary_variance(i);

@@ -309,3 +309,16 @@ def test_a_result_as_init_is_aligned_by_name(method):
         data, turned = [data, data[:50]], [turned, turned[:50]]
     fit = method(data, 2)
     assert method(turned, 2, init=fit).history[0] == pytest.approx(fit.loss)
+
+
+@pytest.mark.parametrize("solver", ["auto", "als"])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_slight_variable_serves_the_components_at_any_size(solver, repeated):
+    losses = []
+    for size in (1e-5, 1e-12, 1e-40):
+        groups = [g * [1, 1, 1, size, 1, 1, 1] for g in samples((12, 15, 18))]
+        groups = [np.c_[g, 2 * g[:, 0]] for g in groups] if repeated else groups
+        fit = lsfast.sca(groups, 2, standardize=False, solver=solver)
+        assert fit.loss == pytest.approx(sum(exact_losses(groups, fit.weights)), rel=1e-11)
+        losses.append(fit.loss)
+    assert_allclose(losses, losses[0], rtol=1e-8)
