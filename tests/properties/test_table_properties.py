@@ -25,6 +25,12 @@ def assert_standardised(scores):
     assert_orthonormal(scores[:, scores.any(axis=0)] / len(scores) ** 0.5, 1e-5)
 
 
+def slack(X):
+    """Directions within float32's rounding are dropped, which turns the others a little."""
+    with np.errstate(over="ignore", under="ignore"):
+        return 1e-5 if np.array_equal(X, X.astype("f4")) and np.any(X % 1) else 1e-9
+
+
 @given(draws)
 def test_pca_attains_the_eckart_young_bound(draw):
     n, p, standardize = draw.length(2, 14), draw.length(1, 7), draw.flag()
@@ -64,7 +70,7 @@ def test_regression_reports_the_least_loss(draw):
     assert_finite(fit.coef, fit.intercept, fit.multiple_r)
     assert np.all((fit.multiple_r >= 0) & (fit.multiple_r <= 1))
     assert_loss(fit.loss, squares(Y - X @ fit.coef - fit.intercept), squares(Y), 1e-9)
-    assert fit.loss <= least_loss(A, B) + 1e-9 * squares(B)
+    assert fit.loss <= least_loss(A, B) + slack(X) * squares(B)
     assert_loss(fit.explained * squares(B), squares(B) - fit.loss, squares(B), 1e-9)
     assert_loss(fit.loss, squares(Y - fit.predict(held)), squares(Y), 1e-9)
     assert_alone_as_in_batch(fit.predict, X, draw.integer(0, n - 1), 1e-6)
@@ -83,7 +89,7 @@ def test_redundancy_reports_its_loss(draw):
     assert_close(fit.scores, A @ fit.weights, 1e-5)
     assert_loss(fit.loss, squares(B - A @ fit.coef), squares(B), 1e-7)
     if rank == min(p, q):
-        assert fit.loss <= least_loss(A, B) + 1e-9 * squares(B)
+        assert fit.loss <= least_loss(A, B) + slack(X) * squares(B)
     assert_alone_as_in_batch(fit.predict, X, draw.integer(0, n - 1), 1e-6)
 
 
