@@ -1,5 +1,6 @@
 #include "tucker/tucker.hpp"
 
+#include "dense/decompositions.hpp"
 #include "dense/signs.hpp"
 #include "source/array_source.hpp"
 
@@ -46,6 +47,18 @@ TuckerModel truncate(TuckerModel model, const Shape& ranks, Team& team) {
   return model;
 }
 
+// A basis that turns away from the model's by an angle t loses about sin(t)^2 times the least
+// eigenvalue of its axis, and can gain no more than the residuals. Where these are far smaller, any
+// better model lies close by, and other starts have nothing to find.
+bool has_no_rival(const TuckerModel& model, const Stack& data, Team& team) {
+  const double residuals = data.values.squaredNorm() - model.core.values.squaredNorm();
+  return std::ranges::all_of(model.core.axes, [&](int axis) {
+    if (model.core.length(axis) == data.length(axis)) return true;
+    const Matrix products = unfolding_product(model.core, model.core, axis, team);
+    return residuals < 0.1 * symmetric_eigen(products).values.minCoeff();
+  });
+}
+
 // The same array as a sum of outer products: one for each core fibre along the axis of most rank.
 Factors as_outer_products(const TuckerModel& model) {
   const Stack& core = model.core;
@@ -80,31 +93,26 @@ TuckerModel best_start(const Source& source, const Survey& data, const TuckerOpt
   Team& team = race.team;
   Random random(options.search.seed);
   Shape widths = options.ranks;
-  const Index margin = source.n_axes() <= 4 ? 5 : 2;  // It multiplies up over the axes.
+  // The margin multiplies up over the axes.
+  const Index margin = source.n_axes() <= 4 ? 5 : source.n_axes() == 5 ? 2 : 1;
   for (Index& width : widths) width = std::clamp(widest_link(source), width, width + margin);
   std::ranges::transform(useful_ranks(source.shape, widths), options.ranks, widths.begin(),
                          std::ranges::max);
   Cells cells = data.cells;
   cells.single_precision = true;
-  // With more than three axes, both the weights and the result of a pass are large.
-  const Index link = source.n_axes() == 3
-                         ? no_link_bound
-                         : std::max(widest_link(source) / 3, std::ranges::max(widths));
-  TuckerModel wide = compress(source, cells, widths, link, 2, {}, random, team);
+  TuckerModel wide = compress(source, cells, widths, no_link_bound, 2, {}, random, team);
 
   const ArraySource core(wide.core, source.n_axes(), team);
-  const Search search{options.search.n_starts, options.search.stopping.loosened(1e-8, 500),
-                      options.search.seed};
+  TuckerModel in_core{{}, wide.core};
+  for (Index width : widths) in_core.bases.push_back(Matrix::Identity(width, width));
+  const TuckerModel leading = truncate(std::move(in_core), options.ranks, team);
+  Search search = options.search;
+  search.stopping = search.stopping.loosened(1e-8, 500);
+  if (search.n_starts == 0) search.n_starts = has_no_rival(leading, wide.core, team) ? 1 : 10;
   const auto make = [&](Index i, Random& stream) {
     auto start = std::make_unique<TuckerDescent>(core, Cells{.complete = true}, data.sum_squares,
                                                  options.ranks, search.stopping, team);
-    if (i > 0) {
-      start->projector.start(stream);
-      return start;
-    }
-    TuckerModel in_core{{}, wide.core};
-    for (Index width : widths) in_core.bases.push_back(Matrix::Identity(width, width));
-    start->projector.start(truncate(std::move(in_core), options.ranks, team));
+    i == 0 ? start->projector.start(leading) : start->projector.start(stream);
     return start;
   };
   const auto starts = race_starts(search, 2e5 + 10.0 * core.size() * widths[0], race, make);

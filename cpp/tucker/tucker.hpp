@@ -8,8 +8,8 @@ namespace lsfast {
 
 struct TuckerOptions {
   Shape ranks;
-  Factors init;  // empty for none
-  Search search;
+  Factors init;   // empty for none
+  Search search;  // 0 starts for the default
 };
 
 struct TuckerFit {

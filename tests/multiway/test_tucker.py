@@ -114,3 +114,14 @@ def test_scores_of_small_and_large_samples(shape, noise):
     scores, squares = np.linalg.lstsq(basis.T, X.reshape(len(X), -1).T)[:2]
     np.testing.assert_allclose(fit.transform(X), scores.T, atol=1e-12)
     np.testing.assert_allclose(fit.residual_ss(X), squares, rtol=1e-5)
+
+
+def test_one_start_is_taken_only_where_many_find_nothing_better():
+    counts = set()
+    for seed in range(40):
+        X, _ = planted((14, 12, 13), 2 + seed % 3, noise=0.05 * seed, seed=seed)
+        fit = lsfast.tucker(X, 3)
+        counts.add(len(fit.start_losses))
+        if len(fit.start_losses) == 1:
+            assert fit.loss <= lsfast.tucker(X, 3, n_starts=30).loss * (1 + 1e-9)
+    assert counts == {1, 10}

@@ -45,8 +45,8 @@ def tucker(
     ranks
         The core's length on each axis, or one length for all.
     init, n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
-        As for :func:`parafac`. There are 10 starts by default. ``init`` also takes TensorLy's
-        ``TuckerTensor``.
+        As for :func:`parafac`. By default there are 10 starts, or 1 where the residuals are too
+        small for another minimum to be better. ``init`` also takes TensorLy's ``TuckerTensor``.
 
     Examples
     --------
@@ -56,9 +56,9 @@ def tucker(
     given = labelled(X, "X")
     data, shape = multiway_source(given.values, "X", None, max_memory)
     lengths = _check_ranks(ranks, shape)
-    starts = check_starts(n_starts, init is not None, default=10)
+    starts = check_starts(n_starts, init is not None, default=0)
     per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
-    check_workspace((starts + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
+    check_workspace(((starts or 10) + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
     init = align_rows(split_model(init, "core")[1], given.coords, "init")
     with iteration_options(
         n_starts=starts,
