@@ -143,7 +143,7 @@ def cluster(samples_per_chunk: list[int]) -> None:
     fill(X, np.random.default_rng(0))
     own, expected = best_time(lambda: lsfast.parafac(X, RANK))
     print(f"{X.nbytes / 1e9:.1f} GB in memory: {own:.3f} s")
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := f"{folder}/X.npy", X)
 

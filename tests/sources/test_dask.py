@@ -101,7 +101,7 @@ def test_a_pass_is_one_graph_that_moves_little():
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster) as client,
