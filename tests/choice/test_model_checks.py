@@ -164,6 +164,13 @@ def test_core_consistency_refuses_values_in_the_cells_that_the_fit_left_out():
         lsfast.core_consistency(X, fit)
 
 
+def test_core_consistency_refuses_masked_cells_that_the_fit_had():
+    X, _ = planted((9, 8, 7), 2)
+    masked = np.ma.masked_equal(X, X.max())
+    with pytest.raises(ValueError, match="1 missing cells, but the fit had 0"):
+        lsfast.core_consistency(masked, lsfast.parafac(X, 2))
+
+
 def test_match_aligns_frames_and_takes_tensorly_models():
     fit = fitted("parafac")
     frames = [fit.to_pandas()[f"{dim}_factor"].iloc[::-1, ::-1] for dim in fit.labels.dims]

@@ -65,9 +65,12 @@ def core_consistency(
     if shape != fit.shape:
         raise ValueError(f"X must be the fitted array, of shape {fit.shape}, not one of {shape}")
     n_threads, cells, rank = check_threads(threads), residual_cells(fit), fit.rank
-    if fit.n_missing and _core.scan(data, plain_cells(len(shape)), n_threads)[2] < fit.n_missing:
+    # A complete array in memory needs no count: a missing cell would show in the core.
+    skips_cells = fit.n_missing or not isinstance(data, tuple) or data[1]
+    n_missing = _core.scan(data, plain_cells(len(shape)), n_threads)[2] if skips_cells else 0
+    if n_missing != fit.n_missing:
         raise ValueError(
-            f"X has values in some of the {fit.n_missing:,} cells that the fit had as missing; "
+            f"X has {n_missing:,} missing cells, but the fit had {fit.n_missing:,}; "
             "pass the fitted array, and the same observed"
         )
     check_workspace(3 * rank ** len(shape), f"the core of rank {rank} on {len(shape)} axes")
@@ -84,7 +87,7 @@ def core_consistency(
         return 0.0
     identity = np.zeros((rank,) * len(shape))
     identity[(np.arange(rank),) * len(shape)] = 1
-    if fit.n_missing or not isinstance(data, tuple) or data[1]:
+    if skips_cells:
         excess = project(data, cells, bases, n_threads)
         excess = _over_observed(data, cells, bases, excess, n_threads)
         core = multiply(identity, [v.T @ v for v in spans]) + multiply(excess, inverses)
