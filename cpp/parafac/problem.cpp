@@ -1,6 +1,7 @@
 #include "parafac/problem.hpp"
 
 #include "parafac/dimension_tree.hpp"
+#include "runtime/descent.hpp"
 
 namespace lsfast {
 
@@ -61,9 +62,8 @@ double Problem::expansion_error(double squared_weights) const {
 
 double Problem::residual_error(double criterion, double squared_weights) const {
   // Wild weights must not excuse any loss as rounding.
-  const double per_model =
-      16 * epsilon * std::sqrt(total + std::min(squared_weights, 1e10 * total));
-  return per_model * (per_model + std::sqrt(criterion / source.size())) + 8 * epsilon * criterion;
+  return residual_rounding(criterion, total + std::min(squared_weights, 1e10 * total),
+                           source.size());
 }
 
 bool Problem::needs_residuals(double criterion, double squared_weights) const {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <memory>
 
+#include "dense/matrix.hpp"
 #include "runtime/team.hpp"
 
 namespace lsfast {
@@ -23,6 +25,13 @@ struct Stopping {
     return tol > 0 ? Stopping{std::max(tol, coarser_tol), std::min(max_iter, fewer)} : *this;
   }
 };
+
+// The rounding error of a sum of `n_cells` squared residuals, for data and a model whose own sums
+// of squares add up to `total`.
+inline double residual_rounding(double loss, double total, Index n_cells) {
+  const double per_model = 16 * epsilon * std::sqrt(total);
+  return per_model * (per_model + std::sqrt(loss / n_cells)) + 8 * epsilon * loss;
+}
 
 enum class Ending { running, converged, diverging, max_iter, dropped, stopped };
 

@@ -9,30 +9,68 @@ namespace {
 
 constexpr Index no_link_bound = PTRDIFF_MAX;
 
+// The same array as a sum of outer products: one for each core fibre along the axis of most rank.
+Factors as_outer_products(const TuckerModel& model) {
+  const Stack& core = model.core;
+  const int widest = core.axes[std::ranges::max_element(core.lengths) - core.lengths.begin()];
+  const Matrix fibres = unfold(core, {widest});
+  Factors factors(model.bases.size());
+  factors[widest] = product(model.bases[widest], fibres);
+  Index repeat = 1;
+  for (int axis : except(core.axes, {widest})) {
+    const Matrix& basis = model.bases[axis];
+    factors[axis].resize(basis.rows(), fibres.cols());
+    for (Index j = 0; j < fibres.cols(); ++j) {
+      factors[axis].col(j) = basis.col(j / repeat % basis.cols());
+    }
+    repeat *= basis.cols();
+  }
+  return factors;
+}
+
 // An iteration is one pass, and two in a row update every axis. Near a minimum one pass without
 // gain is enough: the axes that it left alone are still as good as the pass before made them.
 class TuckerDescent final : public Descent {
  public:
   TuckerDescent(const Source& source, const Cells& cells, double total, const Shape& ranks,
                 Stopping stopping, Team& team)
-      : Descent(stopping), projector(source, cells, ranks, no_link_bound, team), total_(total) {}
+      : Descent(stopping),
+        projector(source, cells, ranks, no_link_bound, team),
+        source_(source),
+        cells_(cells),
+        total_(total) {}
 
   void rest() override { projector.release_memory(); }
 
+  // The loss from the residuals, at the price of a pass.
+  double residual_ss() const {
+    const Factors model = as_outer_products(projector.model);
+    return source_.scan(cells_.as(Reading::residuals, &model)).sum_squares;
+  }
+
   Projector projector;
   bool near_minimum = false;
+  // Below this share of the total, each iteration takes its loss from the residuals.
+  double measured_below = 0;
 
  private:
   double iterate() override {
     projector.pass();
-    const double now = std::clamp(total_ - projector.model.core.values.squaredNorm(), 0.0, loss());
-    const bool was_idle =
-        std::exchange(idle_, stopping.negligible(loss() - now, now, 8 * epsilon * total_));
-    // For nearly exact data, rounding hides what a pass gains.
-    if (idle_ && (was_idle || (near_minimum && now > 1e-10 * total_))) ending = Ending::converged;
+    double now = std::max(total_ - projector.model.core.values.squaredNorm(), 0.0);
+    double resolution = 8 * epsilon * total_;
+    const bool measured = now < measured_below * total_;
+    if (measured) {
+      now = residual_ss();
+      resolution = residual_rounding(now, total_, source_.size());
+    }
+    now = std::min(now, loss());
+    const bool was_idle = std::exchange(idle_, stopping.negligible(loss() - now, now, resolution));
+    if (idle_ && (was_idle || (near_minimum && !measured))) ending = Ending::converged;
     return now;
   }
 
+  const Source& source_;
+  const Cells cells_;
   const double total_;
   bool idle_ = false;
 };
@@ -57,25 +95,6 @@ bool has_no_rival(const TuckerModel& model, const Stack& data, Team& team) {
     const Matrix products = unfolding_product(model.core, model.core, axis, team);
     return residuals < 0.1 * symmetric_eigen(products).values.minCoeff();
   });
-}
-
-// The same array as a sum of outer products: one for each core fibre along the axis of most rank.
-Factors as_outer_products(const TuckerModel& model) {
-  const Stack& core = model.core;
-  const int widest = core.axes[std::ranges::max_element(core.lengths) - core.lengths.begin()];
-  const Matrix fibres = unfold(core, {widest});
-  Factors factors(model.bases.size());
-  factors[widest] = product(model.bases[widest], fibres);
-  Index repeat = 1;
-  for (int axis : except(core.axes, {widest})) {
-    const Matrix& basis = model.bases[axis];
-    factors[axis].resize(basis.rows(), fibres.cols());
-    for (Index j = 0; j < fibres.cols(); ++j) {
-      factors[axis].col(j) = basis.col(j / repeat % basis.cols());
-    }
-    repeat *= basis.cols();
-  }
-  return factors;
 }
 
 void fix_signs(TuckerModel& model, Team& team) {
@@ -132,6 +151,9 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
   race.unit = data.cells.unit;
   TuckerDescent winner(source, data.cells, data.sum_squares, options.ranks, options.search.stopping,
                        race.team);
+  // The difference of two sums of squares loses the digits of a small loss: below 1e-6 of the
+  // total some that are reported, and below this those that tell whether it still falls.
+  winner.measured_below = 1e-9;
   std::vector<double> start_losses;
   if (options.init.empty()) {
     winner.projector.start(best_start(source, data, options, race, start_losses));
@@ -143,14 +165,11 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
   }
   race.run({&winner}, 0);
 
+  if (winner.loss() < 1e-6 * data.sum_squares) winner.correct_loss(winner.residual_ss());
+
   TuckerFit fit{std::move(winner.projector.model), {}};
   rotate_to_principal_axes(fit.model, race.team);
   fix_signs(fit.model, race.team);
-  // The difference of two sums of squares has no digits left for a near-zero loss.
-  if (winner.loss() < 1e-6 * data.sum_squares) {
-    const Factors model = as_outer_products(fit.model);
-    winner.correct_loss(source.scan(data.cells.as(Reading::residuals, &model)).sum_squares);
-  }
   if (start_losses.empty()) start_losses = {winner.loss()};
   share_refinement(start_losses, std::ranges::min(start_losses), winner.loss(), data.sum_squares);
   fit.report = race.report(winner, winner.loss(), data.sum_squares, start_losses);

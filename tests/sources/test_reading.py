@@ -167,3 +167,12 @@ def test_bad_sizes_are_refused_also_for_arrays_in_memory(given):
 def test_a_chunk_beyond_the_limit_is_refused():
     with pytest.raises(ValueError, match="one chunk of the file takes 2,880,000"):
         lsfast.parafac(homes.Recorded(X, (50, 90, 80)), 2, max_memory="1MB")
+
+
+@pytest.mark.parametrize("offset", [1e5, 1e7, 1e9])
+def test_tucker_converges_where_an_offset_dwarfs_the_loss(offset):
+    array = planted((60, 50, 40), 3)[0] + offset
+    fit = lsfast.tucker(homes.Recorded(array), 4, max_memory="100kB")
+    settled = lsfast.tucker(array, 4, init=fit, tol=0, max_iter=30)
+    assert fit.loss == pytest.approx(settled.loss, rel=1e-6)
+    assert lsfast.tucker(array, 4).loss == pytest.approx(settled.loss, rel=1e-6)
