@@ -38,6 +38,8 @@ PARTS_OF_RESULTS = (lsfast.Variables, lsfast.Preprocessing)
 # An array that outgrows the cache is read at a third of the speed.
 GROWTH_SLACK = 3
 MEGABYTE = 1e6
+# After a threaded call, OpenBLAS keeps a core busy for a little over 0.1 s.
+BLAS_SPIN = 0.12
 
 Row = Sequence[str]
 
@@ -67,7 +69,7 @@ def contest_of(case: Case, seed: int, way: str, shape: Shape) -> Contest:
 
 def timed(call: Call, size: str) -> tuple[float, Any]:
     """The best of 20 ms of runs, and of at least three, or two if the call is slow."""
-    first, answer = best_time(call, 1, 0, pause=0 if size == "small" else 0.06)
+    first, answer = best_time(call, 1, 0, pause=0 if size == "small" else BLAS_SPIN)
     return min(first, best_time(call, 1 if first > 0.1 else 3, 0.02, pause=0)[0]), answer
 
 

@@ -1,5 +1,6 @@
 """What all results share, on a PCA of samples by variables, and on a parallel analysis."""
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -82,9 +83,17 @@ def read_arrays(path):
 @case("Model.save", TALL, LABELLED)
 def save(rng, way, n, p):
     fit, path, arrays = saved(rng, way, n, p)
+
+    def baseline():
+        """Like `save`, it returns once the file is on the disk."""
+        with open(path.with_stem("arrays"), "wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+
     return Contest(
         partial(fit.save, path),
-        {"NumPy": partial(np.savez, path.with_stem("arrays"), **arrays)},
+        {"NumPy": baseline},
         lambda *_: same(lsfast.load(path).scores, fit.scores),
     )
 

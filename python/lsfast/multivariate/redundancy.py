@@ -178,7 +178,7 @@ def _from_correlations(
     if whitening is None:
         return None
     p = len(whitening)
-    cross = whitening.T.dot(pair.joint.correlations[:p, p:])
+    cross = _core.cross_product(whitening, pair.joint.correlations[:p, p:], threads)
     total, unit = float(cross.shape[1]), 1.0
     if not standardize:
         sizes, unit = relative_sizes(pair.y.spread)
