@@ -2,6 +2,7 @@ import lsfast
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -96,6 +97,7 @@ def test_new_answers():
     fit = lsfast.homogeneity(frame, 2)
     assert fit.categories[:2] == (("a", 0), ("a", 1))
     assert_allclose(fit.transform(frame[list("cab")].astype(float)), fit.scores)
+    assert_allclose(fit.transform(pa.table(frame[list("cab")])), fit.scores)
     with pytest.raises(ValueError, match="lacks the column 'b'"):
         fit.transform(frame[list("ac")])
     with pytest.raises(ValueError, match="column 'b' of new has the level 9"):

@@ -9,6 +9,7 @@ import lsfast
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -107,7 +108,7 @@ def test_large_tables_are_not_copied(form):
 
 
 @each_method
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
 def test_new_data(method, frame):
     columns = dict(zip(NAMES, Q.T, strict=True))
     fit = pickle.loads(pickle.dumps(method(frame(columns))))

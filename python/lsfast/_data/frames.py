@@ -25,12 +25,20 @@ def is_frame_or_series(value: object) -> bool:
     return False
 
 
+def from_arrow(value: Any) -> Any:
+    """An Arrow table as a pandas frame, since NumPy would drop its names; else ``value``."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None and isinstance(value, (arrow.Table, arrow.RecordBatch)):
+        return value.to_pandas(split_blocks=True)
+    return value
+
+
 def as_frame(value: Any, names: Sequence[Label] | None = None) -> Any:
     """``value`` if it is a data frame, a frame of one column if it is a series, or else None.
 
     A DataArray with coordinates on one or two axes becomes a pandas frame over the same memory.
     """
-    if is_frame_or_series(value):
+    if is_frame_or_series(value := from_arrow(value)):
         return value.to_frame() if len(value.shape) == 1 else value
     if (labelled := as_labelled_table(value, names)) is not None:
         array, rows, columns = labelled

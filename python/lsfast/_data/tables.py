@@ -115,7 +115,7 @@ def as_table(
     if plain and max_memory is None:
         return _array_table(X, name, vector)
     limit = check_memory(max_memory)
-    if frames.is_frame_or_series(X):
+    if frames.is_frame_or_series(X := frames.from_arrow(X)):
         return _frame_table(X, name, vector, names)
     array, index, columns = _labelled_array(X, name, vector, names)
     if (stored := stored_array(array, name, limit)) is None:
