@@ -126,3 +126,8 @@ def test_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             lsfast.rotate(*arguments, **options)
+
+
+def test_factors_that_would_coincide_are_refused():
+    with pytest.raises(ValueError, match="linearly dependent"):
+        lsfast.rotate([[4.968256087, -0.011275555], [-3.244389296, 0.007345675]], "promax")

@@ -159,6 +159,8 @@ def rotate(
             transformation[np.ix_(live, live)] = turn
     phi = np.eye(table.n_columns)
     if chosen in _OBLIQUE:
+        # The correlations hold the square of its condition number.
+        _check_independent(transformation, chosen, 1e-5)
         phi = transformed_covariances(phi, transformation)
         np.fill_diagonal(phi, 1)
     if chosen != "target":
@@ -189,9 +191,9 @@ def _check_method(method: object, target: object) -> str:
     return chosen
 
 
-def _check_independent(loadings: Floats, method: str) -> None:
+def _check_independent(loadings: Floats, method: str, rtol: float = 1e-7) -> None:
     values = singular_vectors(loadings, min(loadings.shape))[1]
-    if len(values) < loadings.shape[1] or values[-1] <= 1e-7 * values[0]:
+    if len(values) < loadings.shape[1] or values[-1] <= rtol * values[0]:
         raise ValueError(
             f"the columns of loadings are linearly dependent, so {method} has no solution; "
             "use fewer factors"
