@@ -53,9 +53,16 @@ Components::Components(const Groups& groups, const Matrix& weights)
   groups.clear_dominant_rows(ordinary);
   Matrix variances(weights.rows(), groups.size());
   for (Index i = 0; i < groups.size(); ++i) variances.col(i) = groups.covariances[i].diagonal();
-  scales = cross_product(weights.cwiseAbs2(), variances).unaryExpr([](double variance) {
-    return variance > 0 ? 1 / std::sqrt(variance) : 0;
-  });
+  scales = cross_product(weights.cwiseAbs2(), variances);
+  // Weights are known only to rounding, also where they fall on a group's constant variables.
+  if (groups.sizes.size() > 0) {
+    const Vector squares = (groups.sizes.asDiagonal() * weights).colwise().squaredNorm();
+    for (Index i = 0; i < groups.size(); ++i) {
+      scales.col(i) += 1e-4 * groups.ordinary_variance(i) * squares;
+    }
+  }
+  scales =
+      scales.unaryExpr([](double variance) { return variance > 0 ? 1 / std::sqrt(variance) : 0; });
 }
 
 GroupRegression::GroupRegression(const Groups& groups, Index i, const Components& components) {
@@ -69,10 +76,23 @@ GroupRegression::GroupRegression(const Groups& groups, Index i, const Components
   }
   covariances = cross_product(components.weights, structure);
   const auto scales = components.scales.col(i).asDiagonal();
-  root = inverse_root(scales * covariances * scales);
-  singular = root.col(k - 1).isZero(0) || inner(root, root) > 1e12;
-  root = scales * root;
   groups.clear_dominant_rows(structure);
+  const Matrix scaled = scales * covariances * scales;
+  root = inverse_root(scaled);
+  if (root.col(k - 1).isZero(0) || inner(root, root) > 1e6) {
+    // A direction that all but cancels in this group explains what rounding makes of it. It is
+    // left out unless that error is slight, or the search would be drawn to it.
+    const Spectrum axes = symmetric_eigen(scaled);
+    const Vector squares = product(structure, scales * axes.vectors).colwise().squaredNorm();
+    for (Index j = 0; j < k; ++j) {
+      const double value = axes.values(j);
+      const bool null = value <= 8 * k * epsilon;
+      const bool sure = epsilon * squares(j) <= 1e-8 * value * value * groups.ordinary_variance(i);
+      root.col(j) = axes.vectors.col(j) * (sure && !null ? 1 / std::sqrt(value) : 0);
+      n_null += null;
+    }
+  }
+  root = scales * root;
   const Matrix loadings = product(structure, root);
   pattern = product(loadings, root.transpose());
   loss -= inner(loadings, loadings);

@@ -55,7 +55,7 @@ struct GroupRegression {
   Matrix covariances, root;       // B'C B, and a W for which W W' is its inverse
   Matrix pattern, dominant_rows;  // P with zeros in the dominant rows, and those rows
   double loss;
-  bool singular;  // Whether the components are dependent, or nearly so.
+  Index n_null = 0;  // the number of relations among the components in this group
 };
 
 }  // namespace lsfast

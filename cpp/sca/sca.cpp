@@ -213,11 +213,16 @@ ScaFit fit_sca(Groups groups, Index rank, const Matrix& init, ScaMethod method,
                        method == ScaMethod::alternating, search, race);
   }
   fit.solution = solution_in_span(groups, pooled, std::move(basis), common, race.team);
+  const double loss = exact ? 0 : groups.weights.dot(fit.solution.losses);
+  const double reported = loss / race.unit / race.unit, explained = 1 - loss / fit.variances.sum();
   if (common || exact) {
-    const double loss = exact ? 0 : groups.weights.dot(fit.solution.losses);
-    const double reported = loss / race.unit / race.unit;
-    fit.report = {
-        reported, 1 - loss / fit.variances.sum(), Ending::converged, {reported}, {reported}};
+    fit.report = {reported, explained, Ending::converged, {reported}, {reported}};
+  } else if (loss > fit.report.loss * race.unit * race.unit + 1e-9 * fit.ordinary_variance) {
+    // Where a component all but cancels in a group, the last change of basis can tip it over.
+    fit.report.loss = reported, fit.report.explained = explained;
+    for (auto* losses : {&fit.report.history, &fit.report.start_losses}) {
+      for (double& entry : *losses) entry = std::max(entry, reported);
+    }
   }
   return fit;
 }

@@ -15,10 +15,8 @@ Matrix whole_pattern(const Groups& groups, GroupRegression& fit) {
 }
 
 // Of all patterns that fit alike where the components are dependent, the shortest.
-Matrix shortest(const Matrix& pattern, const Matrix& phi) {
-  const Spectrum axes = symmetric_eigen(phi);
-  const Index count = (axes.values.array() > 1e-14 * phi.rows() * axes.values(0)).count();
-  const auto kept = axes.vectors.leftCols(count);
+Matrix shortest(const Matrix& pattern, const Matrix& phi, Index n_null) {
+  const Matrix kept = symmetric_eigen(phi).vectors.leftCols(phi.rows() - n_null);
   return product(product(pattern, kept), kept.transpose());
 }
 
@@ -37,8 +35,8 @@ ScaSolution regress(const Groups& groups, const Matrix& basis, const Matrix& cha
     solution.patterns[i] = product(common.size() > 0 ? common : own, back);
     if (common.size() > 0) {
       fit.loss += inner(gram(common - own), fit.covariances);
-    } else if (fit.singular) {
-      solution.patterns[i] = shortest(solution.patterns[i], solution.phis[i]);
+    } else if (fit.n_null > 0) {
+      solution.patterns[i] = shortest(solution.patterns[i], solution.phis[i], fit.n_null);
     }
     solution.losses(i) = std::max(fit.loss, 0.0);
   });

@@ -322,3 +322,16 @@ def test_a_slight_variable_serves_the_components_at_any_size(solver, repeated):
         assert fit.loss == pytest.approx(sum(exact_losses(groups, fit.weights)), rel=1e-11)
         losses.append(fit.loss)
     assert_allclose(losses, losses[0], rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+@pytest.mark.parametrize("seed", range(60))
+def test_the_loss_is_true_where_a_component_can_cancel_in_a_group(seed):
+    rng, groups = np.random.default_rng(seed), []
+    for n in rng.choice([3, 5, 20], 3):
+        groups.append(rng.normal(size=(n, 5)) @ rng.normal(size=(5, 5)))
+        groups[-1][:, rng.choice(5, rng.integers(4))] = 1
+    fit = lsfast.sca(groups, seed % 3 + 1, standardize=False, max_iter=200)
+    true = [fit.residual_ss(g, group=i).sum() for i, g in enumerate(groups)]
+    total = sum(np.sum(standard(g, scaled=False) ** 2) for g in groups)
+    assert_allclose([fit.loss, *fit.group_losses], [sum(true), *true], rtol=0, atol=1e-7 * total)
