@@ -55,10 +55,20 @@ def test_residuals_and_singular_weights(home):
 
 def test_factors_with_missing_cells(home):
     X = np.where(np.random.default_rng(2).random(TALL.shape) < 0.1, np.nan, TALL)
-    fit, expected = lsfast.minres(home(X), 3), lsfast.minres(X, 3)
+    fit, expected = lsfast.minres(home(X), 3, **home.options), lsfast.minres(X, 3)
     assert fit.loss == pytest.approx(expected.loss, rel=1e-8)
     assert_allclose(fit.transform(home(X), **home.options), fit.transform(X), atol=1e-9)
     assert_allclose(fit.residual_ss(home(X), **home.options), fit.residual_ss(X))
+
+
+def test_groups_and_similarities(home):
+    groups = [TALL, TALL[::-1, ::-1].copy()]
+    fit = lsfast.sca(list(map(home, groups)), 2, **home.options)
+    assert fit.loss == pytest.approx(lsfast.sca(groups, 2).loss, rel=1e-8)
+    S = np.array([np.cov(part) for part in np.split(TALL[:240], 12)])
+    fit, expected = lsfast.indscal(home(S), 2, **home.options), lsfast.indscal(S, 2)
+    assert fit.loss == pytest.approx(expected.loss, rel=1e-8)
+    assert_allclose(fit.transform(home(S), **home.options), fit.transform(S), atol=1e-9)
 
 
 @pytest.mark.parametrize(("solver", "step"), [("eigen", 2), ("homals", 2), ("eigen", 0.5)])

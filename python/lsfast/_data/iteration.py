@@ -50,7 +50,6 @@ def check_seed(rng: Seed) -> int:
 
 @contextmanager
 def iteration_options(
-    *,
     n_starts: int,
     max_iter: int,
     tol: float,

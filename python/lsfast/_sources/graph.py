@@ -111,9 +111,8 @@ class GraphRunner:
         return assemble(self._compute(graph, keys, n_tasks), outputs, self._shape)
 
     def _compute(self, graph: dict[Any, Any], keys: list[Any], n_tasks: int) -> Any:
-        if (client := getattr(self._get, "__self__", None)) is None or not hasattr(
-            client, "gather"
-        ):
+        client: Any = getattr(self._get, "__self__", None)
+        if not hasattr(client, "gather"):
             return self._get(graph, keys, num_workers=n_tasks)
         if _within_task():
             # This gives up the worker's thread while it waits, as the passes may need that thread.

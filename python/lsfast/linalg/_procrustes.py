@@ -74,13 +74,13 @@ def procrustes(
         )
     balanced, power = problem.balanced()
     with iteration_options(
-        n_starts=check_starts(n_starts, init is not None, DEFAULT_STARTS),
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
+        check_starts(n_starts, init is not None, DEFAULT_STARTS),
+        max_iter,
+        tol,
+        rng,
+        threads,
+        progress,
+        callback,
     ) as options:
         start = None if init is None else given_start(init, (p, q))
         x, report = _solve(balanced, power, start, options)

@@ -126,13 +126,13 @@ def minimize_trace(
             else normalized(start)[0]
         )
     with iteration_options(
-        n_starts=check_starts(n_starts, init is not None, DEFAULT_STARTS),
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
+        check_starts(n_starts, init is not None, DEFAULT_STARTS),
+        max_iter,
+        tol,
+        rng,
+        threads,
+        progress,
+        callback,
     ) as options:
         x, report = descend(0, linear, terms, power, [start], options, orthonormal, rank or 0)
     x = rescaled(x, x_power)

@@ -168,15 +168,7 @@ def homogeneity(
     few = min(n, k) <= max(_FEW, 10 * rank) and init is None
     closed = solver == "eigen" or (solver == "auto" and few) or k <= 3 * (rank + 2)
 
-    with iteration_options(
-        n_starts=1,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(1, max_iter, tol, rng, threads, progress, callback) as options:
         start, report = _start(init, k, rank), None
         if closed:
             check_workspace(12 * min(n, k) ** 2, f"the eigen solution for {k:,} categories")

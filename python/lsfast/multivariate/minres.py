@@ -67,15 +67,7 @@ def minres(
     table, rank = factor_table(X, rank, 1, max_memory)
     problem, start, starts = _prepare(table, rank, precomputed, n_samples, init, n_starts, threads)
     textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
-    with iteration_options(
-        n_starts=starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         loadings, report = _core.fit_minres(
             problem.correlations, problem.rank, start, True, textbook, **options
         )
@@ -107,15 +99,7 @@ def uls(
     """
     table, rank = factor_table(X, rank, 1, max_memory)
     problem, start, starts = _prepare(table, rank, precomputed, n_samples, init, n_starts, threads)
-    with iteration_options(
-        n_starts=starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         loadings, report = _core.fit_minres(
             problem.correlations, problem.rank, start, False, False, **options
         )

@@ -65,15 +65,7 @@ def mrfa(
     guess = None if init is None else 1 - np.sum(problem.start(init) ** 2, axis=1)
     if isinstance(init, FactorResult):
         guess = in_order(init.uniquenesses, init.variables.names, table.names, "init")
-    with iteration_options(
-        n_starts=starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         psi, report = _uniquenesses(problem, guess, options)
     reduced = problem.correlations - np.diag(psi)
     values, axes = eigenvectors(reduced, max(rank, 1), options["n_threads"])

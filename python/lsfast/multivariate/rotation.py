@@ -131,13 +131,7 @@ def rotate(
     # A column of zeros is no factor, and takes no part.
     live = np.flatnonzero(given.any(axis=0))
     with iteration_options(
-        n_starts=check_starts(n_starts, False, default=20),
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
+        check_starts(n_starts, False, default=20), max_iter, tol, rng, threads, progress, callback
     ) as options:
         if chosen == "target":
             goal = finite_matrix(rows_by_name(target, names, "target"), "target", given.shape)

@@ -89,15 +89,7 @@ def sca(
     workspace = (m + 8) * p * p + (40 * starts + 6 * m) * p * rank
     check_workspace(workspace, f"rank={rank} on {m} groups of {p} variables")
     start = np.empty((0, 0)) if init is None else _check_init(init, tables[0], rank)
-    with iteration_options(
-        n_starts=starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         n_threads = options["n_threads"]
         parts = [
             Group.of(table, standardize=standardize, precomputed=precomputed, threads=n_threads)

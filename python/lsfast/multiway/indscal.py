@@ -152,15 +152,7 @@ def indscal(
     starts = check_starts(n_starts, init is not None, default=20)
     workspace = 3 * n_subjects * n * (2 * rank + 24) + starts * (40 * n + n_subjects) * rank
     check_workspace(workspace, f"rank={rank} on shape {(n_subjects, n, n)}")
-    with iteration_options(
-        n_starts=starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         start = np.empty((0, 0)) if init is None else _check_init(init, given, n, rank)
         coordinates, saliences, report = _core.fit_indscal(
             data, rank, nonnegative, distances, start, **options

@@ -109,15 +109,7 @@ def parafac(
     centred = check_axes(center, "center", len(shape), given.dims)
     scaled = check_axes(scale, "scale", len(shape), given.dims)
     ridge = check_nonnegative(ridge, "ridge")
-    with iteration_options(
-        n_starts=starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         fit = _core.fit_parafac(
             data,
             rank,

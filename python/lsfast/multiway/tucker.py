@@ -60,15 +60,7 @@ def tucker(
     per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
     check_workspace(((starts or 10) + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
     init = align_rows(split_model(init, "core")[1], given.coords, "init")
-    with iteration_options(
-        n_starts=starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-        threads=threads,
-        progress=progress,
-        callback=callback,
-    ) as options:
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         start = [] if init is None else check_factors(init, shape, lengths)
         fit = _core.fit_tucker(data, lengths, init=start, **options)
     if fit["report"]["loss"] == 0 and not fit["core"].any():
