@@ -21,15 +21,6 @@ METHODS = {
 }
 
 
-@pytest.fixture(params=homes.HOMES)
-def home(request, tmp_path):
-    def move(X):
-        return homes.HOMES[request.param](X, tmp_path)
-
-    move.options = {"max_memory": homes.memory_for(request.param)}
-    return move
-
-
 def output(fit, new, **options):
     return getattr(fit, "predict", None if hasattr(fit, "coef") else fit.transform)(new, **options)
 
