@@ -1,9 +1,13 @@
 import json
+import signal
 from pathlib import Path
 
 import pytest
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+# A job in the background ignores Ctrl-C, and the fits that wait for one would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -30,7 +30,8 @@ class RankChoice(Frozen):
         """The table as a data frame, indexed by rank."""
         import pandas as pd
 
-        return pd.DataFrame(self.table).set_index("rank")
+        columns = self.table
+        return pd.DataFrame(columns, pd.Index(columns.pop("rank"), name="rank", copy=True))
 
     def summary(self) -> str:
         """The table as text, up to 20 rows beyond the best."""

@@ -63,16 +63,16 @@ def to_xarray(parts: Parts) -> Any:
         for values, axes in parts.values()
         for axis, length in zip(axes, values.shape, strict=True)
     }
+    arrays = {
+        unused(name, indexes): ([axis.name for axis in axes], values.copy())
+        for name, (values, axes) in parts.items()
+    }
     dataset = xr.Dataset(
-        {
-            unused(name, indexes): ([axis.name for axis in axes], values.copy())
-            for name, (values, axes) in parts.items()
-        }
+        arrays, {dim: index for dim, index in indexes.items() if index.nlevels == 1}
     )
     for dim, index in indexes.items():
-        nested = index.nlevels > 1
-        coords = xr.Coordinates.from_pandas_multiindex(index, dim) if nested else {dim: index}
-        dataset = dataset.assign_coords(coords)
+        if index.nlevels > 1:
+            dataset = dataset.assign_coords(xr.Coordinates.from_pandas_multiindex(index, dim))
     return dataset
 
 
