@@ -84,10 +84,8 @@ def test_a_constant_slice_is_not_blown_up():
 
 
 def test_axes_by_dimension_name():
-    class Labelled(np.ndarray):
-        dims = ("sample", "sensor", "time")
-
-    fit = lsfast.parafac(X.view(Labelled), 2, center="sample", scale=("sensor", -1))
+    named = pytest.importorskip("xarray").Variable(("sample", "sensor", "time"), X)
+    fit = lsfast.parafac(named, 2, center="sample", scale=("sensor", -1))
     assert (fit.preprocessing.center, fit.preprocessing.scale) == ((0,), (1, 2))
 
 
