@@ -79,7 +79,9 @@ void Team::take_tasks() {
 }
 
 void Team::serve() {
-  if (!prepare_thread()) return;  // The others take its share.
+  const bool prepared = prepare_thread();
+  ++n_started_;
+  if (!prepared) return;  // The others take its share.
   while (!closing_) {
     if (wait_briefly([&] { return unclaimed_ > 0 || closing_; })) take_tasks();
   }
@@ -92,6 +94,8 @@ void Team::share(Index n_tasks, const std::function<void(Index)>& task) {
   try {
     while (std::ssize(workers_) + 1 < std::min<Index>(n_threads_, n_tasks)) {
       workers_.emplace_back([this] { serve(); });
+      // Under a cap, this thread could take the room that the new one has just found for itself.
+      while (memory_is_capped() && n_started_ < workers_.size()) std::this_thread::yield();
     }
   } catch (const std::system_error&) {
     throw ThreadRefused();

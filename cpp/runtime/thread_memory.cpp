@@ -1,5 +1,7 @@
 #include "runtime/thread_memory.hpp"
 
+#include <sys/resource.h>
+
 #include <array>
 #include <cstdlib>
 #include <exception>
@@ -29,6 +31,13 @@ bool prepare_thread() noexcept {
   std::free(room);
   [[maybe_unused]] const volatile auto used = std::uncaught_exceptions() + buffers[0].size();
   return true;
+}
+
+bool memory_is_capped() noexcept {
+  rlimit space{}, data{};
+  getrlimit(RLIMIT_AS, &space);
+  getrlimit(RLIMIT_DATA, &data);
+  return space.rlim_cur != RLIM_INFINITY || data.rlim_cur != RLIM_INFINITY;
 }
 
 }  // namespace lsfast

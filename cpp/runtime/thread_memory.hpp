@@ -15,4 +15,7 @@ void* thread_buffer(int slot, Index bytes);
 // such first uses now, and is false, without throwing, if there is no room for them.
 bool prepare_thread() noexcept;
 
+// Whether the process has a limit that can make even a small allocation fail.
+bool memory_is_capped() noexcept;
+
 }  // namespace lsfast
