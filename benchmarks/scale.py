@@ -159,12 +159,16 @@ def cluster(samples_per_chunk: list[int]) -> None:
                 f"as long, loss differs by {abs(fit.loss / expected.loss - 1):.0e}"
             )
 
-        for count in samples_per_chunk:
+        def persisted(count: int) -> da.Array:
             chunks = da.core.normalize_chunks((count, -1, -1), X.shape)
-            lazy = da.map_blocks(read, chunks=chunks, meta=X[:0, :0, :0])
-            report("threads", lazy.persist())
+            return da.map_blocks(read, chunks=chunks, meta=X[:0, :0, :0]).persist()
+
+        # Threads come first, since a LocalCluster sets OMP_NUM_THREADS=1 in this process too.
+        for count in samples_per_chunk:
+            report("threads", persisted(count))
+        for count in samples_per_chunk:
             with LocalCluster(n_workers=2, **local) as workers, Client(workers):
-                wait(lazy := lazy.persist())
+                wait(lazy := persisted(count))
                 report("two workers", lazy)
 
 
@@ -196,7 +200,7 @@ def main() -> None:
     part.add_argument("--kinds", nargs="+", default=["npy", "h5", "zarr"])
     part.add_argument("--caches", nargs="+", default=["cold", "warm"])
     part = parts.add_parser("cluster")
-    part.add_argument("--samples-per-chunk", type=int, nargs="+", default=[160, 40, 10])
+    part.add_argument("--samples-per-chunk", type=int, nargs="+", default=[160, 80, 40, 10])
     part = parts.add_parser("gpu")
     part.add_argument("--device", default="cuda")
     part.add_argument("--length", type=int, default=800)
