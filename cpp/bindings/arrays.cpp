@@ -120,6 +120,16 @@ Race::Callback to_callback(const py::handle& callback) {
   };
 }
 
+Race::Trace debug_trace() {
+  const auto logger = [] { return py::module_::import("logging").attr("getLogger")("lsfast"); };
+  constexpr int debug_level = 10;
+  if (!logger().attr("isEnabledFor")(debug_level).cast<bool>()) return {};
+  return [logger](const std::string& line) {
+    const py::gil_scoped_acquire gil;
+    logger().attr("debug")(line);
+  };
+}
+
 py::dict to_python(const Report& report) {
   // In the order of Ending.
   static constexpr const char* endings[]{"running",  "converged", "diverging",

@@ -38,6 +38,8 @@ Offsets to_offsets(const py::handle& list);
 std::unique_ptr<Team> make_team(int n_threads);
 // `callback`, which may be None, must outlive the result.
 Race::Callback to_callback(const py::handle& callback);
+// Lines go to the logger "lsfast", if it is enabled for DEBUG.
+Race::Trace debug_trace();
 py::dict to_python(const Report& report);
 
 void bind_parafac(py::module_& module);

@@ -28,7 +28,7 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
                          std::move(scale),
                          ridge,
                          {textbook, std::move(init), n_starts, {tol, max_iter}, seed}};
-  Race race(*team, to_callback(callback));
+  Race race(*team, to_callback(callback), debug_trace());
   ParafacFit fit = [&] {
     const py::gil_scoped_release release;
     return fit_parafac(*source, std::move(options), race);

@@ -22,7 +22,7 @@ struct IterativeRun {
                options["seed"].cast<std::uint64_t>()},
         callback(options["callback"]),
         team(make_team(options["n_threads"].cast<int>())),
-        race(*team, to_callback(callback)) {}
+        race(*team, to_callback(callback), debug_trace()) {}
 
   const Search search;
   const py::object callback;

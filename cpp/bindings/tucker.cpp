@@ -10,7 +10,7 @@ py::dict fit(py::handle data, Shape ranks, Factors init, Index n_starts, double 
   const auto team = make_team(n_threads);
   const auto source = open_source(data, *team);
   const TuckerOptions options{std::move(ranks), std::move(init), {n_starts, {tol, max_iter}, seed}};
-  Race race(*team, to_callback(callback));
+  Race race(*team, to_callback(callback), debug_trace());
   TuckerFit fit = [&] {
     const py::gil_scoped_release release;
     return fit_tucker(*source, options, race);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <sstream>
 
 #include "dense/matrix.hpp"
 #include "runtime/team.hpp"
@@ -91,9 +92,21 @@ class Race {
   // Gets the count of iterations so far and the loss of the last; true stops the race.
   using Callback = std::function<bool(Index, double)>;
 
+  // Takes a line about a decision of the search.
+  using Trace = std::function<void(const std::string&)>;
+
   static constexpr double no_rival = std::numeric_limits<double>::infinity();
 
-  Race(Team& team, Callback callback) : team(team), callback_(std::move(callback)) {}
+  Race(Team& team, Callback callback, Trace trace = {})
+      : team(team), callback_(std::move(callback)), trace_(std::move(trace)) {}
+
+  // Joins the parts into a line of the trace, if anyone listens. Not for use within a task.
+  void trace(const auto&... parts) const {
+    if (!trace_) return;
+    std::ostringstream line;
+    (line << ... << parts);
+    trace_(line.str());
+  }
 
   // Runs each start until it ends or is hopeless beside the others and `rival`, a loss already in
   // hand. `work` is that of one iteration if starts may run on different threads, else 0.
@@ -121,6 +134,7 @@ class Race {
   void run_until(Descent& start, Index iteration);
 
   const Callback callback_;
+  const Trace trace_;
   Index n_reported_ = 0;
   bool stopped_ = false;
 };
