@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "dense/large.hpp"
+#include "dense/orthonormal.hpp"
 #include "dense/signs.hpp"
 #include "kernels/solver_table.hpp"
 #include "runtime/random.hpp"
@@ -68,6 +69,33 @@ class ShiftedSystem {
   };
   std::vector<Row> rows_;
 };
+
+// Applies the reflections I - v v' in turn, where v is a column of `reflections` above the
+// diagonal. For a block V of them that is x -= V y, with (I + L) y = V'x and L the part of V'V
+// below its diagonal.
+void reflect_back(const MatrixView& reflections, Matrix& vectors, Team& team) {
+  const Index n = vectors.rows(), width = vectors.cols();
+  const Index block = width < 12 ? 1 : 16, group = 48;
+  team.run(ceil_div(width, group), 1.0 * n * n * width, [&](Index task) {
+    const Index n_own = std::min(group, width - task * group);
+    Matrix storage(n, block), overlaps(block, block), y(n_own, block), negated(block, n_own);
+    for (Index first = 1; first < n; first += block) {
+      if (first > 200) team.check_cancelled();
+      const Index count = std::min(block, n - first), n_rows = first + count - 1;
+      auto v = storage.topLeftCorner(n_rows, count);
+      v = reflections.block(0, first, n_rows, count);
+      for (Index j = 0; j < count; ++j) v.col(j).tail(count - 1 - j).setZero();
+      auto x = vectors.block(0, task * group, n_rows, n_own);
+      cross_multiply(x, v, y.leftCols(count));
+      if (count > 1) cross_multiply(v, v, overlaps.topLeftCorner(count, count));
+      for (Index j = 0; j < count; ++j) {
+        for (Index l = 0; l < j; ++l) y.col(j) -= overlaps(l, j) * y.col(l);
+      }
+      negated.topRows(count) = -y.leftCols(count).transpose();
+      multiply(v, negated.topRows(count), x, true);
+    }
+  });
+}
 
 }  // namespace
 
@@ -139,29 +167,42 @@ Vector Tridiagonal::extreme_values(Index count) const {
   return size_ * (radius_ * bisect(places));
 }
 
+// A vector errs towards another by epsilon over the distance of their eigenvalues. Only those of
+// a cluster need therefore be kept apart while iterating, and one orthonormalisation does the rest.
 Matrix Tridiagonal::inverse_iteration(const Vector& values) const {
-  Matrix vectors = Random(0).centred(n_, values.size());
-  Vector overlap(values.size());
-  double shift = 2;
-  for (Index j = 0, first_close = 0; j < values.size(); ++j) {
-    if (n_ > 200) team_.check_cancelled();
-    // Equal shifts would favour one direction of a repeated eigenvalue.
-    shift = std::min(values(j), shift - 4 * epsilon);
-    while (values(first_close) > values(j) + 1e-3) ++first_close;
-    const ShiftedSystem system(diagonal_, beside_, shift);
-    auto x = vectors.col(j);
-    for (int step = 0, n_steps = first_close < j ? 3 : 2; step < n_steps; ++step) {
-      system.solve(x.data());
-      const Index n_earlier = step + 1 == n_steps ? j : j - first_close;
-      const auto earlier = vectors.middleCols(j - n_earlier, n_earlier);
-      for (int pass = 0; pass < (first_close < j ? 2 : 1) && n_earlier > 0; ++pass) {
-        cross_multiply(earlier, x, overlap.head(n_earlier));
-        overlap = -overlap;
-        multiply(earlier, overlap.head(n_earlier), x, true);
-      }
-      x *= 1 / std::sqrt(dot(n_, x.data(), x.data()));
-    }
+  constexpr double cluster_width = 1e-10;
+  const Index count = values.size();
+  // A task takes 16 vectors, and more where that would split a cluster.
+  std::vector<Index> bounds{0};
+  for (Index j = 1; j < count; ++j) {
+    if (j >= bounds.back() + 16 && values(j - 1) > values(j) + cluster_width) bounds.push_back(j);
   }
+  bounds.push_back(count);
+  Matrix vectors = Random(0).centred(n_, count);
+  team_.run(std::ssize(bounds) - 1, 300.0 * n_ * count, [&](Index task) {
+    Vector overlap(count);
+    double shift = 2;
+    for (Index j = bounds[task], first_close = j; j < bounds[task + 1]; ++j) {
+      if (n_ > 200) team_.check_cancelled();
+      // Equal shifts would favour one direction of a repeated eigenvalue.
+      shift = std::min(values(j), shift - 4 * epsilon);
+      while (values(first_close) > values(j) + cluster_width) ++first_close;
+      const Index n_close = j - first_close;
+      const auto close = vectors.middleCols(first_close, n_close);
+      const ShiftedSystem system(diagonal_, beside_, shift);
+      auto x = vectors.col(j);
+      for (int step = 0; step < (n_close > 0 ? 3 : 2); ++step) {
+        system.solve(x.data());
+        for (int pass = 0; pass < 2 && n_close > 0; ++pass) {
+          cross_multiply(close, x, overlap.head(n_close));
+          overlap = -overlap;
+          multiply(close, overlap.head(n_close), x, true);
+        }
+        x *= 1 / std::sqrt(dot(n_, x.data(), x.data()));
+      }
+    }
+  });
+  orthonormalize(vectors, team_);
   return vectors;
 }
 
@@ -175,7 +216,15 @@ double Tridiagonal::typical_residual(const Vector& values, const Matrix& vectors
 Spectrum Tridiagonal::leading(Index count) const {
   std::vector<Index> places(count);
   for (Index j = 0; j < count; ++j) places[j] = n_ - 1 - j;
-  const Vector values = bisect(places);
+  // Each eigenvalue takes some 50 counts of n divisions.
+  constexpr Index group = 32;
+  Vector values(count);
+  team_.run(ceil_div(count, group), 300.0 * n_ * count, [&](Index task) {
+    const Index first = task * group, end = std::min(first + group, count);
+    values.segment(first, end - first) = bisect({places.begin() + first, places.begin() + end});
+  });
+  // Groups bisect to different last digits, which must not upset the order.
+  std::sort(values.begin(), values.end(), std::greater{});
   Matrix vectors = inverse_iteration(values);
   // Inverse iteration can fail within a large cluster of nearly equal eigenvalues.
   if (!(typical_residual(values, vectors) < 100 * epsilon)) {
@@ -183,14 +232,7 @@ Spectrum Tridiagonal::leading(Index count) const {
     whole.diagonal(-1) = whole.diagonal(1) = beside_.tail(n_ - 1);
     vectors = symmetric_eigen(whole).vectors.leftCols(count);
   }
-  Vector overlap(count);
-  for (Index m = 1; m < n_; ++m) {
-    if (m > 200) team_.check_cancelled();
-    const auto v = reflections_.col(m).head(m);
-    cross_multiply(vectors.topRows(m), v, overlap);
-    overlap = -overlap;
-    multiply(v, Matrix::Map(overlap.data(), 1, count), vectors.topRows(m), true);
-  }
+  reflect_back(reflections_.topLeftCorner(n_, n_), vectors, team_);
   scale_columns(vectors, column_signs(vectors));
   return {size_ * (radius_ * values), std::move(vectors)};
 }
