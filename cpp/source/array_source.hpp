@@ -20,6 +20,7 @@ class ArraySource final : public Source {
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override;
   std::vector<Stack> project(const Cells& cells, const Factors& bases,
                              const Axes& kept) const override;
+  Matrix axis_gram(const Cells& cells, int axis) const override;
   bool in_memory() const override { return true; }
   double rounding() const override { return array_.type == Scalar::f4 ? 0x1p-23 : epsilon; }
 

@@ -6,13 +6,19 @@ namespace {
 // If the fastest axis is summed over, the summed cells are the rows of the matrix view and the
 // kernel takes dot products down its columns. Otherwise the summed cells are columns, which the
 // kernel combines, and any slower kept axes count off a batch of such matrices.
-Unfolding view_for(const Axes& layout, const Axes& summed, const Axes& kept) {
+Unfolding view_for(const Shape& shape, const Axes& layout, const Weights& weights,
+                   const Axes& kept) {
+  const Axes& summed = weights.axes;
   if (contains(summed, layout[0])) return {summed, kept, kept.size()};
   Unfolding view{{}, summed, summed.size()};
   bool leading = true;
   for (int axis : layout) {
     leading = leading && !contains(summed, axis);
     if (!contains(summed, axis)) (leading ? view.rows : view.columns).push_back(axis);
+  }
+  // A few rows, such as an image's colours, leave lanes idle. Wide weights repay a gather.
+  if (cell_count(shape, view.rows) < 8 && weights.matrix && weights.width >= 24) {
+    return {summed, kept, kept.size()};
   }
   return view;
 }
@@ -148,7 +154,7 @@ void contract_array(const Array& array, const Axes& layout, const Cells& cells,
   out.values.resize(1, out.values.size());
   out.values.conservativeResize(1, cell_count(out.lengths) * weights.width);
   out.values.resize(cell_count(out.lengths), weights.width);
-  const Unfolding view = view_for(layout, weights.axes, out.axes);
+  const Unfolding view = view_for(array.shape, layout, weights, out.axes);
   const Index n_kept = out.values.rows();
   if (!reads_as_float32(array, cells, view)) {
     Contraction<double>(array, cells, view, weights, n_kept).run(out.values, team);

@@ -1,4 +1,5 @@
-// The pass that multiplies an array in memory by a basis along all axes but one.
+// The passes of Tucker over an array in memory: its product with a basis along all axes but one,
+// and the Gram matrix of an unfolding.
 #include <array>
 
 #include "source/array_source.hpp"
@@ -63,6 +64,37 @@ std::vector<Stack> ArraySource::project_at_once(const Cells& cells, const Factor
     results.push_back(permute(rest, c_layout(n_axes())));
   }
   return results;
+}
+
+// Tasks share out the fibres, each with a sum of its own. Where only one such sum fits, they share
+// out its panels instead.
+Matrix ArraySource::axis_gram(const Cells& cells, int axis) const {
+  constexpr Index panel = 24;
+  const Index n = shape[axis];
+  const Unfolding view{.rows = except(layout, {axis}), .columns = {axis}, .n_block_axes = 1};
+  const Partition blocks(size() / n, std::max<Index>(8192 / n, 248), 8);
+  const Index n_tasks = std::clamp<Index>(std::min(blocks.count() / 4, 400'000 / (n * n)), 1, 8);
+  std::vector<Matrix> sums(n_tasks);
+  team_.run(n_tasks, 0.5 * size() * n, [&](Index task) {
+    BlockReader reader(array_, cells, view);
+    Matrix& sum = sums[task] = Matrix::Zero(n, n);
+    Matrix fibres;
+    for (Index b = blocks.count() * task / n_tasks; b < blocks.count() * (task + 1) / n_tasks;
+         ++b) {
+      // A copy is compact, where the array's own stride may map all columns to one cache set.
+      const Block<double> block = reader.read<double>(blocks[b], {0, n});
+      fibres = Matrix::Map(block.data, blocks[b].size(), n, Eigen::OuterStride<>(block.ld));
+      team_.run(ceil_div(n, panel), 0.5 * fibres.size() * n, [&](Index i) {
+        const Index first = i * panel, count = std::min(panel, n - first);
+        cross_multiply(fibres.rightCols(n - first), fibres.middleCols(first, count),
+                       sum.block(first, first, n - first, count), true);
+      });
+    }
+  });
+  Matrix& sum = sums[0];
+  for (Index task = 1; task < n_tasks; ++task) add_scaled(sum, 1, sums[task]);
+  for (Index j = 1; j < n; ++j) sum.col(j).head(j) = sum.row(j).head(j);
+  return std::move(sum);
 }
 
 }  // namespace lsfast

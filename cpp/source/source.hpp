@@ -62,6 +62,10 @@ class Source {
   virtual std::vector<Stack> project(const Cells& cells, const Factors& bases,
                                      const Axes& kept) const = 0;
 
+  // X X', for X the unfolding along `axis`. It only gives a better start, so just the sources in
+  // memory offer it.
+  virtual Matrix axis_gram(const Cells&, int /*axis*/) const { return {}; }
+
   // Whether passes may run on several threads at once.
   virtual bool in_memory() const { return false; }
   // The relative error of a product under Cells::single_precision.
