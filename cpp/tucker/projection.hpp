@@ -1,32 +1,44 @@
 // Orthonormal bases for the axes of an array, improved one pass at a time, with the core that the
-// array has in them. This is both the Tucker iteration and the compression of other methods.
+// array has in them. This is both the Tucker iteration (higher-order orthogonal iteration, HOOI)
+// and the compression of other methods.
 #pragma once
 
-#include <array>
+#include <optional>
 
 #include "runtime/random.hpp"
-#include "source/source.hpp"
+#include "tucker/model.hpp"
+#include "tucker/pass_plan.hpp"
 
 namespace lsfast {
 
-struct TuckerModel {
-  Factors bases;
-  Stack core;  // one array, in C order
+// What a pass saw while it updated the bases.
+struct PassFacts {
+  // Whether it took subspace steps somewhere because solving was over its allowance.
+  bool economised = false;
+  // Whether it solved for every basis that it updated.
+  bool solved_all = true;
+  // The largest ratio that solve_for_leading() gave.
+  double next_over_last = 0;
+
+  void note(std::optional<double> ratio);
 };
 
-// Rotates each basis so that the core's slices are orthogonal and of descending size.
-void rotate_to_principal_axes(TuckerModel& model, Team& team);
-
+// An axis whose rank is its length keeps the identity as its basis, and costs no products.
 class Projector {
  public:
-  // Passes alternate between two sets of summed axes. `link` bounds the width of each pass, and
-  // thereby the rank of the core's unfolding: that of a PARAFAC model is at most its rank. Where
-  // such a pass would be too dear, "lean" passes project all axes but one instead.
+  // `link` bounds the width of each pass, and thereby the rank of the core's unfolding: that of a
+  // PARAFAC model is at most its rank.
   Projector(const Source& source, const Cells& cells, Shape ranks, Index link, Team& team);
 
   // Starts from random bases, or from those of `known` completed at random.
   void start(Random& random, const Factors& known = {});
-  void start(TuckerModel from);
+  // Goes on from a model. `n_passes` went into it, which tells whose turn it is to be summed.
+  void start(TuckerModel from, Index n_passes = 0);
+  // Starts from the sequentially truncated HOSVD: one basis from the Gram matrix of the data, and
+  // the others from a pass. That needs data in memory, passes over single axes, and a Gram matrix
+  // within these limits.
+  bool offers_hosvd(double most_work, Index largest_order) const;
+  void start_from_hosvd(Random& random);
   // Bases count as guesses until a pass has updated them, unless they are vouched for.
   void trust_bases() { estimated_.assign(model.bases.size(), true); }
 
@@ -38,12 +50,22 @@ class Projector {
   void release_memory() { partial_ = {}; }
 
   TuckerModel model;
+  PassFacts last_pass;
+  // A basis is solved for where that takes at most this many multiply-adds more than subspace
+  // steps. See directions.hpp.
+  static constexpr double never_solve = -1;
+  double solving_allowance = never_solve;
+  // Successive over-relaxation: a wide pass first takes the last update of its summed axis further
+  // by this share. If the core then shrinks, the pass is repeated without.
+  double over_relaxation = 0;
 
  private:
-  Stack link_basis(const Axes& summed) const;
-  void improve(Matrix& basis, const Stack& fibres, int axis, int n_steps) const;
+  bool is_whole(int axis) const { return ranks_[axis] == source_.shape[axis]; }
+  Matrix link_basis(const Axes& summed) const;
+  void improve(Matrix& basis, const Stack& fibres, int axis, int n_steps);
   Stack update_bases(const Axes& kept);
   void wide_pass(const Axes& summed);
+  bool over_relaxed_pass(const Axes& summed);
   bool lean_pass(const Axes& summed);
 
   const Source& source_;
@@ -51,10 +73,12 @@ class Projector {
   const Shape ranks_;
   const Index link_;
   Team& team_;
-  std::array<Axes, 2> summed_;
-  const bool lean_;
+  const PassPlan plan_;
   Index n_passes_ = 0;
   std::vector<bool> estimated_;
+  // While over-relaxing: the bases before the last pass.
+  Factors earlier_;
+  // The result of the last wide pass, whose memory the next one reuses.
   Stack partial_;
   // For lean passes: the bases with every update so far, of which the model has those that are
   // known to help, and the sum of squares of its core.
@@ -68,8 +92,5 @@ TuckerModel compress(const Source& source, const Cells& cells, const Shape& rank
 
 // Each rank, cut to the length of its axis and to the product of the other ranks.
 Shape useful_ranks(const Shape& shape, Shape ranks);
-
-// The widest pass that the source's workspace allows for every axis to be updated.
-Index widest_link(const Source& source);
 
 }  // namespace lsfast

@@ -2,7 +2,7 @@
 
 #include "runtime/starts.hpp"
 #include "source/survey.hpp"
-#include "tucker/projection.hpp"
+#include "tucker/model.hpp"
 
 namespace lsfast {
 
@@ -10,6 +10,8 @@ struct TuckerOptions {
   Shape ranks;
   Factors init;   // empty for none
   Search search;  // 0 starts for the default
+  // Whether a fit may end short of its tolerance where only a flat tail of the spectrum is left.
+  bool stop_in_tail;
 };
 
 struct TuckerFit {
@@ -18,7 +20,8 @@ struct TuckerFit {
 };
 
 // Minimises ||X - G x_1 U_1 ... x_N U_N||^2 over the core G and orthonormal bases U_n, for
-// complete data (Kroonenberg & de Leeuw, 1980). The starts run on a wider core where that pays.
+// complete data (Kroonenberg & de Leeuw, 1980). search.hpp finds a start, descent.hpp refines it on
+// the data, and tuning.hpp has the numbers that steer both.
 TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& race);
 
 }  // namespace lsfast

@@ -236,6 +236,7 @@ def fit_tucker(
     n_starts: int,
     tol: float,
     max_iter: int,
+    stop_in_tail: bool,
     seed: int,
     n_threads: int,
     callback: Callable[[int, float], bool] | None,

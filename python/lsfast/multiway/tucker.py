@@ -18,6 +18,8 @@ from lsfast._warnings import warn
 from lsfast.multiway.factors import check_factors, split_model
 from lsfast.multiway.tucker_result import TuckerResult
 
+_CLEAR_TOL = 1e-10
+
 
 def tucker(
     X: ArrayLike,
@@ -26,7 +28,7 @@ def tucker(
     init: TuckerResult | Sequence[ArrayLike] | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
-    tol: float = 1e-10,
+    tol: float | None = None,
     rng: Seed = 0,
     threads: int | None = None,
     max_memory: Memory = None,
@@ -44,9 +46,15 @@ def tucker(
         Real numbers on three or more axes, with no missing cell. It is read where it lives.
     ranks
         The core's length on each axis, or one length for all.
-    init, n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
-        As for :func:`parafac`. By default there are 10 starts, or 1 where the residuals are too
-        small for another minimum to be better. ``init`` also takes TensorLy's ``TuckerTensor``.
+    n_starts
+        By default up to 10 where components compete for the places in the core, and 1 where the
+        minimum is clear or the ranks are so generous that all minima are alike.
+    tol
+        The fit has converged once a pass over the data lowers the loss by less than this share.
+        ``None`` stands for 1e-10, but ends sooner where all that is left to gain lies in noise or
+        in a flat tail of the spectrum. 0 turns off every early stop.
+    init, max_iter, rng, threads, max_memory, progress, callback
+        As for :func:`parafac`. ``init`` also takes TensorLy's ``TuckerTensor``.
 
     Examples
     --------
@@ -60,16 +68,17 @@ def tucker(
     per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
     check_workspace(((starts or 10) + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
     init = align_rows(split_model(init, "core")[1], given.coords, "init")
-    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
+    tight = _CLEAR_TOL if tol is None else tol
+    with iteration_options(starts, max_iter, tight, rng, threads, progress, callback) as options:
         start = [] if init is None else check_factors(init, shape, lengths)
-        fit = _core.fit_tucker(data, lengths, init=start, **options)
+        fit = _core.fit_tucker(data, lengths, init=start, stop_in_tail=tol is None, **options)
     if fit["report"]["loss"] == 0 and not fit["core"].any():
         warn("X is zero, so the core is zero", stacklevel=2)
     return TuckerResult(
         core=fit["core"],
         factors=tuple(fit["factors"]),
         labels=Labels(**given.axes(len(shape))),
-        **iterative_fields(fit["report"], tol),
+        **iterative_fields(fit["report"], tight),
     )
 
 
