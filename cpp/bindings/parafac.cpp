@@ -1,6 +1,6 @@
 #include "parafac/parafac.hpp"
 
-#include "bindings/arrays.hpp"
+#include "bindings/run.hpp"
 #include "parafac/scores.hpp"
 
 namespace lsfast {
@@ -17,29 +17,48 @@ Constraints to_constraints(const py::sequence& list) {
   return constraints;
 }
 
+py::dict to_python(const Diagnosis& diagnosis) {
+  // In the order of Flaw.
+  static constexpr std::array flaws{"none", "cancelling", "hiding"};
+  py::object free_pair = py::none(), groups = py::none();
+  if (const auto& pair = diagnosis.free_pair) {
+    free_pair = py::make_tuple(pair->components, pair->proportional);
+  }
+  if (const auto& found = diagnosis.groups) {
+    groups = py::make_tuple(found->axis, found->through, found->members);
+  }
+  return py::dict("flaw"_a = flaws[static_cast<int>(diagnosis.flaw)],
+                  "bounded"_a = diagnosis.bounded, "culprits"_a = diagnosis.culprits, "noise"_a = diagnosis.noise,
+                  "redundant"_a = diagnosis.redundant, "ambiguous"_a = diagnosis.ambiguous,
+                  "free_pair"_a = free_pair, "groups"_a = groups);
+}
+
+// Without a `ridge`, the search chooses one.
 py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes center, Axes scale,
-             double ridge, bool textbook, Factors init, Index n_starts, double tol, Index max_iter,
-             std::uint64_t seed, int n_threads, py::handle callback) {
-  const auto team = make_team(n_threads);
-  const auto source = open_source(data, *team);
-  ParafacOptions options{rank,
-                         to_constraints(constraints),
-                         std::move(center),
-                         std::move(scale),
-                         ridge,
-                         {textbook, std::move(init), n_starts, {tol, max_iter}, seed}};
-  Race race(*team, to_callback(callback), debug_trace());
-  ParafacFit fit = [&] {
-    const py::gil_scoped_release release;
-    return fit_parafac(*source, std::move(options), race);
-  }();
+             std::optional<double> ridge, bool textbook, Factors init, bool spares_noise,
+             const py::kwargs& iteration) {
+  IterativeRun run(iteration);
+  const auto source = open_source(data, *run.team);
+  ParafacOptions options{.rank = rank,
+                         .constraints = to_constraints(constraints),
+                         .center = std::move(center),
+                         .scale = std::move(scale),
+                         .ridge = ridge.value_or(0),
+                         .search = {.textbook = textbook,
+                                    .auto_ridge = !ridge,
+                                    .init = std::move(init),
+                                    .n_starts = run.search.n_starts,
+                                    .stopping = run.search.stopping,
+                                    .spares_noise = spares_noise,
+                                    .seed = run.search.seed}};
+  ParafacFit fit = without_gil([&] { return fit_parafac(*source, std::move(options), run.race); });
   return py::dict(
       "factors"_a = std::move(fit.model.factors), "weights"_a = std::move(fit.model.weights),
-      "report"_a = to_python(fit.report), "unit"_a = fit.unit, "n_missing"_a = fit.n_missing,
-      "offsets"_a = to_python(fit.offsets), "scales"_a = std::move(fit.scales),
-      "scale_origin"_a = to_python(fit.scale_origin), "empty_slices"_a = fit.empty_slices,
-      "opposed"_a = std::tuple(fit.opposed.first, fit.opposed.second, fit.opposed.congruence),
-      "redundant"_a = fit.redundant, "all_zero"_a = fit.all_zero);
+      "report"_a = lsfast::to_python(fit.report), "unit"_a = fit.unit, "n_missing"_a = fit.n_missing,
+      "offsets"_a = lsfast::to_python(fit.offsets), "scales"_a = std::move(fit.scales),
+      "scale_origin"_a = lsfast::to_python(fit.scale_origin), "empty_slices"_a = fit.empty_slices,
+      "ridge"_a = fit.ridge, "observed_share"_a = fit.observed_share,
+      "diagnosis"_a = to_python(fit.diagnosis), "all_zero"_a = fit.all_zero);
 }
 
 // The scorer stays in the core between calls, so that scoring one sample converts nothing.
@@ -66,8 +85,7 @@ auto score_samples(py::handle data, const py::capsule& scorer, bool with_residua
 void bind_parafac(py::module_& module) {
   module.attr("constraint_names") = constraint_names();
   module.def("fit_parafac", &fit, "data"_a, "rank"_a, py::kw_only(), "constraints"_a, "center"_a,
-             "scale"_a, "ridge"_a, "textbook"_a, "init"_a, "n_starts"_a, "tol"_a, "max_iter"_a,
-             "seed"_a, "n_threads"_a, "callback"_a);
+             "scale"_a, "ridge"_a, "textbook"_a, "init"_a, "spares_noise"_a);
   module.def("make_scorer", &make_scorer, "factors"_a, py::kw_only(), "nonnegative"_a, "ridge"_a,
              "unit"_a, "center"_a, "scale"_a, "offsets"_a, "scale_origin"_a, "scales"_a,
              "fits_offsets"_a);

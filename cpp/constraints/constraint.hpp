@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "dense/matrix.hpp"
+#include "dense/rows.hpp"
 
 namespace lsfast {
 
@@ -18,11 +18,19 @@ struct NormalEquations {
   Matrix row_grams = {};
   // If not empty, a unit vector that the offsets absorb: an orthogonal factor must avoid it.
   Vector absorbed = {};
+  // Unless null, the threads that share the rows.
+  Team* team = nullptr;
 
   bool shared() const { return row_grams.size() == 0; }
   // The column of row_grams that holds entry (r, s).
   Index entry(Index r, Index s) const;
   void gram_of_row(Index i, Matrix& out) const;
+  // Calls solve(first row, number of rows) for bands that cover the rows.
+  template <class Solve>
+  void for_bands(const Solve& solve) const {
+    if (!team) return solve(0, right.rows());
+    for_row_bands(right.rows(), 1.0 * gram.size() * gram.rows(), *team, solve);
+  }
   // The rows G_i b_i.
   Matrix apply(const Matrix& rows) const;
   // The sum of a_i' G_i b_i.

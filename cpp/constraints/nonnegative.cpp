@@ -74,15 +74,23 @@ class Nonnegative final : public ConeConstraint {
   Region region() const override { return Region::orthant; }
 
   Matrix solve(const NormalEquations& equations, Matrix rows) const override {
+    equations.for_bands([&](Index first, Index count) { solve_band(equations, first, count, rows); });
+    return rows;
+  }
+
+ private:
+  static void solve_band(const NormalEquations& equations, Index first, Index count, Matrix& rows) {
     // A row whose free solution is feasible needs no more, and those are all solved at once.
-    const Matrix free =
-        equations.shared() ? solve_gramian(equations.gram, equations.right) : Matrix();
+    Matrix free;
+    if (equations.shared()) {
+      free = solve_gramian(equations.gram, equations.right.middleRows(first, count));
+    }
     ActiveSet solver(rows.cols());
     Matrix own_gram;
     Vector right, x;
-    for (Index i = 0; i < rows.rows(); ++i) {
-      if (equations.shared() && free.row(i).minCoeff() >= 0) {
-        rows.row(i) = free.row(i);
+    for (Index i = first; i < first + count; ++i) {
+      if (equations.shared() && free.row(i - first).minCoeff() >= 0) {
+        rows.row(i) = free.row(i - first);
         continue;
       }
       if (!equations.shared()) equations.gram_of_row(i, own_gram);
@@ -91,7 +99,6 @@ class Nonnegative final : public ConeConstraint {
       solver.solve(equations.shared() ? equations.gram : own_gram, right, x);
       rows.row(i) = x;
     }
-    return rows;
   }
 };
 

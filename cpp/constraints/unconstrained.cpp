@@ -10,10 +10,22 @@ class Unconstrained final : public ConeConstraint {
   Region region() const override { return Region::everywhere; }
 
   Matrix solve(const NormalEquations& equations, Matrix rows) const override {
-    if (equations.shared()) return solve_gramian(equations.gram, std::move(rows = equations.right));
+    equations.for_bands([&](Index first, Index count) {
+      if (equations.shared()) {
+        rows.middleRows(first, count) =
+            solve_gramian(equations.gram, equations.right.middleRows(first, count));
+      } else {
+        solve_each(equations, first, count, rows);
+      }
+    });
+    return rows;
+  }
+
+ private:
+  static void solve_each(const NormalEquations& equations, Index first, Index count, Matrix& rows) {
     Matrix system;
     Vector row;
-    for (Index i = 0; i < rows.rows(); ++i) {
+    for (Index i = first; i < first + count; ++i) {
       equations.gram_of_row(i, system);
       if (cholesky(system, system.rows(), 1e-10)) {
         row = equations.right.row(i);
@@ -24,7 +36,6 @@ class Unconstrained final : public ConeConstraint {
         rows.row(i) = solve_gramian(system, equations.right.row(i));
       }
     }
-    return rows;
   }
 };
 

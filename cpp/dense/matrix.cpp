@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/solver_table.hpp"
+
 namespace lsfast {
 
 // Both products cut the inner dimension so that a tile's operands stay in the first-level cache.
@@ -69,6 +71,10 @@ double inner(const Factors& a, const Factors& b) {
 void scale_columns(Matrix& a, const Vector& scales) {
   kernels->f64.scale_columns(a.rows(), a.cols(), a.data(), a.rows(), scales.data(), a.data(),
                              a.rows(), false);
+}
+
+void multiply_cells(Matrix& a, const Matrix& b) {
+  kernels->solvers->multiply_cells(a.size(), a.data(), b.data(), a.data(), false);
 }
 
 void add_scaled(Matrix& to, double scale, const Matrix& from) {

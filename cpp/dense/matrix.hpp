@@ -38,6 +38,8 @@ double inner(const Factors& a, const Factors& b);
 
 // a = a diag(scales)
 void scale_columns(Matrix& a, const Vector& scales);
+// a *= b elementwise
+void multiply_cells(Matrix& a, const Matrix& b);
 // to += scale * from
 void add_scaled(Matrix& to, double scale, const Matrix& from);
 void add_scaled(Factors& to, double scale, const Factors& from);

@@ -166,7 +166,14 @@ inline double oblimin_slopes(Index m, Index n, double* a) {
   return predux(total);
 }
 
+inline void multiply_cells(Index n, const double* a, const double* b, double* to, bool accumulate) {
+  for_each_packet<double>(n, [&](Index i, const auto& lanes) LSFAST_INLINE_LAMBDA {
+    const Doubles before = accumulate ? lanes.load(to + i) : all(0);
+    lanes.store(to + i, pmadd(lanes.load(a + i), lanes.load(b + i), before));
+  });
+}
+
 inline constexpr SolverKernels solver_table{&regress_rows, &reflect,    &count_below,
-                                            &plane_sums,   &turn_plane, &oblimin_slopes};
+                                            &plane_sums,   &turn_plane, &oblimin_slopes, &multiply_cells};
 
 }  // namespace lsfast::simd

@@ -50,6 +50,9 @@ struct SolverKernels {
   void (*turn_plane)(Index n, double* u, double* v, double c, double s);
   // Replaces each a_ij by a_ij sum_{l != j} a_il^2. Returns sum_i sum_{j<l} a_ij^2 a_il^2.
   double (*oblimin_slopes)(Index m, Index n, double* a);
+
+  // to = a * b elementwise, or to += that.
+  void (*multiply_cells)(Index n, const double* a, const double* b, double* to, bool accumulate);
 };
 
 }  // namespace lsfast

@@ -8,16 +8,23 @@
 namespace lsfast {
 namespace {
 
+// The sweeps that an extrapolation combines.
+constexpr Index most_sweeps = 8;
+// Components of weight zero are redrawn during this many iterations.
+constexpr Index reviving_iterations = 20;
+// A sweep gains about this share of what is left to gain.
+constexpr double sweep_share = 0.1;
+
 // Anderson acceleration: among the affine combinations of recent sweeps, take the one whose
 // changes cancel best. That point may be infeasible, but a sweep from it is feasible, and is
 // kept only if it lowers the criterion.
 class Accelerated final : public Fit {
  public:
-  Accelerated(const Problem& problem, Model start, Stopping stopping, Random random)
-      : Fit(problem, std::move(start), stopping),
+  Accelerated(const Problem& given, Model start, Stopping stopping, Random random)
+      : Fit(given, std::move(start), stopping),
         sweeper_(problem, false),
         random_(random),
-        depth_(std::clamp<Index>(problem.source.workspace() / 8 / problem.n_parameters(), 2, 8)) {}
+        depth_(std::max<Index>(problem.memory_depth(most_sweeps), 2)) {}
 
   void rest() override { sweeper_.release_memory(); }
 
@@ -42,28 +49,30 @@ class Accelerated final : public Fit {
     shares(n - 1) -= 1;
     for (Index i = 0; i < n; ++i) add_scaled(point, shares(i), recent_[i].result);
     // Large shares would magnify the rounding errors in a fixed factor, which no sweep restores.
-    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-      if (!contains(problem_.cycle, axis)) point[axis] = recent_.back().result[axis];
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
+      if (!contains(problem.cycle, axis)) point[axis] = recent_.back().result[axis];
     }
     return point;
   }
 
   double step() override {
     Model trial = model;
-    if (history.size() < 20 && revive(problem_, trial, random_)) recent_.clear(), sweeper_.forget();
+    if (std::ssize(history) < reviving_iterations && revive(problem, trial, random_)) {
+      recent_.clear();
+      sweeper_.forget();
+    }
     const bool extrapolated = recent_.size() > 1;
     if (extrapolated) {
       trial.assign(extrapolate());
       sweeper_.forget();
     }
-    const Factors from = trial.balanced(problem_.constraints);
+    const Factors from = trial.balanced(problem.constraints);
     const double expanded = sweeper_.sweep(trial).criterion;
     const Sweeper::Measure now = sweeper_.measure(trial, expanded);
     const double gain = loss() - now.criterion;
-    // A sweep gains only a small part of what is left to gain.
-    const bool settled = stopping.negligible(gain, now.criterion / 10, now.resolution);
+    const bool settled = stopping.negligible(gain, sweep_share * now.criterion, now.resolution);
 
-    Sweep sweep{trial.balanced(problem_.constraints), {}};
+    Sweep sweep{trial.balanced(problem.constraints), {}};
     sweep.change = sweep.result;
     add_scaled(sweep.change, -1, from);
     if (std::ssize(recent_) == depth_) recent_.pop_front();

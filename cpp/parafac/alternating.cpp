@@ -9,24 +9,24 @@ namespace {
 // fallen so far that the error inherited from the first sweep begins to show.
 class Alternating final : public Fit {
  public:
-  Alternating(const Problem& problem, Model start, Stopping stopping)
-      : Fit(problem, std::move(start), stopping), sweeper_(problem, true) {}
+  Alternating(const Problem& given, Model start, Stopping stopping)
+      : Fit(given, std::move(start), stopping), sweeper_(problem, true) {}
 
   void rest() override { sweeper_.release_memory(); }
 
  private:
   double step() override {
     const Sweeper::Outcome outcome = sweeper_.sweep(model);
-    const double rounding = problem_.cells.complete ? problem_.source.rounding() : epsilon;
+    const double rounding = problem.criterion.uniform() ? problem.criterion.source.rounding() : epsilon;
     const double squared_weights = model.weights.squaredNorm();
     double gain = history.empty() ? loss() : std::max(outcome.gain, 0.0);
     double criterion = history.empty() ? outcome.criterion : std::max(loss() - gain, 0.0);
-    error_ += rounding * std::sqrt(problem_.total * (history.empty() ? problem_.total : gain));
+    error_ += rounding * std::sqrt(problem.criterion.total * (history.empty() ? problem.criterion.total : gain));
 
-    if (problem_.centering || (history.empty() && !problem_.cells.complete) ||
+    if (problem.criterion.centering || (history.empty() && !problem.criterion.uniform()) ||
         error_ > 1e-3 * criterion) {
       const double summed = sweeper_.measure(model, 0).criterion;
-      if (problem_.centering) {
+      if (problem.criterion.centering) {
         gain = loss() - summed;
       } else if (!history.empty()) {
         correct_loss(summed + gain);
@@ -35,9 +35,9 @@ class Alternating final : public Fit {
       error_ = 0;
     }
     const double noise = 4 * rounding * rounding *
-                         (problem_.total + std::min(squared_weights, 1e10 * problem_.total));
+                         (problem.criterion.total + std::min(squared_weights, 1e10 * problem.criterion.total));
     if (stopping.negligible(gain, criterion, noise) ||
-        (stopping.tol > 0 && criterion <= problem_.residual_error(0, squared_weights))) {
+        (stopping.tol > 0 && criterion <= problem.criterion.residual_error(0, squared_weights))) {
       ending = Ending::converged;
     }
     return criterion;

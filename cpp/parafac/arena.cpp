@@ -1,70 +1,89 @@
 #include "parafac/arena.hpp"
 
+#include "parafac/effort.hpp"
+#include "parafac/noise.hpp"
+#include "parafac/tuning.hpp"
 #include "runtime/starts.hpp"
 
 namespace lsfast {
 namespace {
 
-// A bound on the share of a white array's sum of squares that one component can fit.
-double chance_share(const Shape& shape) {
-  double roots = 0;
-  for (Index length : shape) roots += std::sqrt(length);
-  return std::min(roots * roots / cell_count(shape), 1.0);
-}
-
 // Whether so few cells are observed that a wrong model can fit them nearly as well as the right
 // one.
 bool is_scarce(const Problem& problem) {
+  const Criterion& criterion = problem.criterion;
   Index n_unknowns = problem.n_parameters();
-  for (int axis : problem.centering ? problem.centering->axes : Axes()) {
-    n_unknowns += problem.source.size() / problem.source.shape[axis];
+  for (int axis : criterion.centering ? criterion.centering->axes : Axes()) {
+    n_unknowns += criterion.source.size() / criterion.source.shape[axis];
   }
-  return !problem.cells.complete && problem.observed_share * problem.source.size() < 2 * n_unknowns;
+  return !criterion.uniform() && criterion.n_observed() < tuning.scarce * n_unknowns;
+}
+
+// What the model would lose with one component fewer.
+double weakest_contribution(const Problem& problem, const Model& model) {
+  const double weakest = unique_contributions(model).minCoeff();
+  if (std::ranges::max(problem.criterion.source.shape) < problem.rank) return weakest;
+  // Several components may also share the work of fewer, which no single one reveals.
+  return std::min(weakest, 2 * distance_to_lower_rank(model));
 }
 
 }  // namespace
 
-Arena::Arena(const Problem& problem, double outside, const Shape& data_shape, Race& race)
-    : problem(problem), outside_(outside), noise_share_(chance_share(data_shape)), race_(race) {
-  if (!problem.cells.complete) noise_share_ /= problem.observed_share;
-}
+Arena::Arena(const Problem& full, std::unique_ptr<Core> core, Race& race, Random& random)
+    : full_(full), core_(std::move(core)), race_(race), random_(random) {}
 
-// Residuals have structure, so allow a multiple of chance.
+double Arena::noise_level() const { return noise_gain(full_.criterion, full_.rank, data_loss()); }
+
 double Arena::residual_level() const {
-  const double share = std::min(4 * chance_share(problem.source.shape), 1.0);
-  return std::max((best().loss() - outside_) * share, noise_level());
+  const double share = tuning.structure * chance_share(problem().criterion.source.shape);
+  return std::max(to_data(best().plain_loss()) * std::min(share, 1.0), noise_level());
 }
 
-// Equal losses count as one minimum, since a model need not be unique.
-bool Arena::agree(const Fit& a, const Fit& b) const {
-  return same_minimum(a.loss(), b.loss(), problem.total) ||
-         (std::abs(a.loss() - b.loss()) <= 1e-4 * a.loss() && same_components(a.model, b.model));
-}
-
-void Arena::compete(std::vector<Minimum> newcomers) {
-  std::vector<Descent*> runners;
-  for (const Minimum& minimum : newcomers) runners.push_back(minimum.fit.get());
-  race_.run(runners, problem.start_work(), minima.empty() ? Race::no_rival : best().loss());
-  for (Minimum& minimum : newcomers) {
-    work_spent += minimum.fit->history.size() * problem.iteration_work();
-    const auto known = std::ranges::find_if(
-        minima, [&](const Minimum& other) { return agree(*other.fit, *minimum.fit); });
-    if (known == minima.end()) {
-      minima.push_back(std::move(minimum));
-      continue;
-    }
-    if (minimum.fit->loss() < known->fit->loss()) known->fit = std::move(minimum.fit);
-    known->starts.insert(known->starts.end(), minimum.starts.begin(), minimum.starts.end());
-    known->n_independent += minimum.n_independent;
+void Arena::compete(std::vector<Entrant> entrants, Stopping stopping) {
+  const Problem penalised = problem().with_ridge(ridge);
+  Fits fits;
+  for (Entrant& entrant : entrants) {
+    fits.push_back(
+        fastest_fit(penalised, std::move(entrant.model), stopping, random_.fork(), entrant.warm));
   }
+  race_.run(fits, penalised.parallel_work(), minima.empty() ? Race::no_rival : best().loss());
+  std::ostringstream outcomes;
+  for (std::size_t i = 0; i < fits.size(); ++i) {
+    outcomes << ' ' << fits[i]->loss() << " (" << fits[i]->history.size() << ')';
+    work_spent += fits[i]->history.size() * iteration_work(penalised);
+    merge({std::move(fits[i]), std::move(entrants[i].starts)});
+  }
+  n_entrants += std::ssize(fits);
   std::ranges::stable_sort(minima, {}, [](const Minimum& minimum) { return minimum.fit->loss(); });
-  // Several components may also share the work of fewer, which no single one reveals.
-  weakest_ = unique_contributions(best().model).minCoeff();
-  if (std::ranges::max(problem.source.shape) >= problem.rank) {
-    weakest_ = std::min(weakest_, 2 * distance_to_lower_rank(best().model));
+  standing = judge();
+  static constexpr std::array standings{"exact", "clear", "in doubt", "near noise"};
+  race_.trace(core_ ? "core" : "data", ", ridge ", ridge, ": losses (iterations)", outcomes.str(),
+              "; ", minima[0].starts.size(), " agree, ", standings[static_cast<int>(standing)]);
+}
+
+void Arena::merge(Minimum newcomer) {
+  const Fit& fit = *newcomer.fit;
+  for (Minimum& known : minima) {
+    const double loss = known.fit->loss();
+    if (std::abs(fit.loss() - loss) > 30 * tuning.exploring_tol * loss + exact_share * fit.problem.criterion.total) continue;
+    // Equal losses count as one minimum, since a model need not be unique.
+    const bool alike = same_components(fit.model, known.fit->model);
+    if (!alike && !same_minimum(fit.loss(), loss, fit.problem.criterion.total)) continue;
+    known.ambiguous = known.ambiguous || !alike;
+    known.starts.insert(known.starts.end(), newcomer.starts.begin(), newcomer.starts.end());
+    if (fit.loss() < loss) known.fit = std::move(newcomer.fit);
+    return;
   }
-  weakest_ *= problem.observed_share;
-  if (inflated() || is_scarce(problem)) weakest_ = 0;
+  minima.push_back(std::move(newcomer));
+}
+
+Standing Arena::judge() const {
+  if (data_loss() <= exact_share * full_.criterion.total) return Standing::exact;
+  const double weakest =
+      full_.criterion.observed_share() * weakest_contribution(problem(), best().model);
+  if (weakest < tuning.near_noise * noise_level()) return Standing::near_noise;
+  if (weakest < tuning.doubt * residual_level() || is_scarce(full_)) return Standing::in_doubt;
+  return Standing::clear;
 }
 
 }  // namespace lsfast

@@ -1,59 +1,74 @@
 // Where starts compete: the data, or a core of them.
 #pragma once
 
+#include "parafac/core.hpp"
 #include "parafac/fit.hpp"
 
 namespace lsfast {
 
-// Where one or more starts ended.
+// A model that is to go on, and the independent starts that led to it.
+struct Entrant {
+  Model model;
+  std::vector<Index> starts;
+  // Whether it is feasible and near a minimum.
+  bool warm;
+};
+
+// Where one or more entrants ended.
 struct Minimum {
   std::unique_ptr<Fit> fit;
   std::vector<Index> starts;
-  Index n_independent;  // not counting those that began near it
+  // Whether an entrant ended at this loss with other components.
+  bool ambiguous = false;
+};
+
+// How sure it is that no other minimum is better. A lower one must trade a component of the best
+// model for something that this model leaves out, so it depends on the weakest component.
+enum class Standing {
+  exact,       // nothing is left out
+  clear,       // the weakest is far larger than what one more component could fit
+  in_doubt,    // it is not, or the data are too scarce to tell
+  near_noise,  // it is hardly larger than what one could fit of pure noise
 };
 
 class Arena {
  public:
-  // `outside` is the part of every loss that lies outside the arena.
-  Arena(const Problem& problem, double outside, const Shape& data_shape, Race& race);
+  // On the data if `core` is null.
+  Arena(const Problem& full, std::unique_ptr<Core> core, Race& race, Random& random);
 
-  // Runs the newcomers against the minima so far, and merges them in.
-  void compete(std::vector<Minimum> newcomers);
-
+  const Problem& problem() const { return core_ ? core_->problem : full_; }
+  const Core* core() const { return core_.get(); }
   Fit& best() const { return *minima[0].fit; }
-  Index n_independent() const {
-    Index count = 0;
-    for (const Minimum& minimum : minima) count += minimum.n_independent;
-    return count;
-  }
-  bool is_exact() const { return best().loss() <= 1e-13 * problem.total; }
 
-  // A lower minimum must trade a component of the best model for something that this one leaves
-  // out. These say whether the weakest component is within reach of: all that is left out, what
-  // one component could fit of it within the arena, and what one could fit of pure noise.
-  bool uncertain() const { return weaker_than(3 * best().loss()); }
-  bool in_doubt() const { return weaker_than(10 * residual_level()); }
-  bool near_noise() const { return weaker_than(3 * noise_level()); }
+  // Runs the entrants under `ridge` against the minima so far, which must have had the same, and
+  // merges them in.
+  void compete(std::vector<Entrant> entrants, Stopping stopping);
+
+  // The best model's unexplained share of what the arena holds.
+  double unexplained() const { return best().plain_loss() / problem().criterion.total; }
+  // Its loss on the data, as far as the arena can tell.
+  double data_loss() const { return to_data(best().plain_loss()) + (core_ ? core_->outside : 0); }
+  // A difference between losses here, as one on the data.
+  double to_data(double loss) const { return core_ ? loss * full_.criterion.observed_share() : loss; }
+  // What one more component might gain within the arena.
   double residual_level() const;
-  // Whether components have grown where no cell is observed, so that their size proves nothing.
-  bool inflated() const {
-    const double size = best().model.weights.squaredNorm() * problem.observed_share;
-    return !problem.cells.complete && size > 10 * problem.total;
-  }
 
-  const Problem& problem;
+  double ridge = 0;
   std::vector<Minimum> minima;  // best first
+  Standing standing = Standing::in_doubt;
+  // The work of all entrants so far, and their number.
   double work_spent = 0;
+  Index n_entrants = 0;
 
  private:
-  double noise_level() const { return best().loss() * noise_share_; }
-  bool weaker_than(double level) const { return !is_exact() && weakest_ < level; }
-  bool agree(const Fit& a, const Fit& b) const;
+  void merge(Minimum newcomer);
+  Standing judge() const;
+  double noise_level() const;
 
-  const double outside_;
-  double noise_share_;
+  const Problem& full_;
+  const std::unique_ptr<Core> core_;
   Race& race_;
-  double weakest_ = 0;
+  Random& random_;
 };
 
 }  // namespace lsfast

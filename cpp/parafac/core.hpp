@@ -15,28 +15,35 @@ TuckerModel compress_problem(const Problem& full, Index width, int n_passes, con
 // A rough model of one unconstrained component, from which to fill in missing cells.
 Model leading_component(const Problem& full);
 
-// The lengths of that core.
+// Roughly the directions in which the data are largest, `rank` for each axis.
+Factors leading_directions(const Problem& full, Random& random);
+
+// The lengths of a core of that width.
 Shape core_shape(const Problem& full, Index width);
 
 class Core {
  public:
-  // Filled-in data have no known total, so `outside_filled` estimates what their core leaves out.
-  Core(const Problem& full, TuckerModel compressed, double outside_filled);
+  // `outside` is the sum of squares that the core leaves out.
+  Core(const Problem& full, TuckerModel compressed, double outside);
 
   // Between the core's coordinates and the data's.
   Model expand(Model model) const;
   Model reduce(const Model& model) const;
   // The bases in the coordinates of the core's factors.
   Factors leading_directions() const;
-  // The sum of squares that the core leaves out.
-  double outside() const { return problem.total - tucker_.core.values.squaredNorm(); }
+
+  const double outside;
 
  private:
+  // Constrained factors cannot be compressed, so the criterion maps them into the core.
+  Criterion criterion_for(const Problem& full) const;
+
   const TuckerModel tucker_;
   const ArraySource source_;
 
  public:
-  Problem problem;
+  // Its criterion leaves `outside` out.
+  const Problem problem;
 };
 
 }  // namespace lsfast

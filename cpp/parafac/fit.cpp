@@ -1,47 +1,54 @@
 #include "parafac/fit.hpp"
 
+#include "parafac/effort.hpp"
+#include "parafac/noise.hpp"
+#include "parafac/tuning.hpp"
+
 namespace lsfast {
+
+double Fit::plain_loss() const {
+  return std::max(loss() - problem.criterion.penalty(model.weights.squaredNorm()), 0.0);
+}
 
 double Fit::iterate() {
   const double criterion = step();
-  const bool last = ending != Ending::running || std::ssize(history) + 1 >= stopping.max_iter;
-  if (problem_.ridge == 0 && (history.size() % 4 == 0 || last) && diverges(criterion, last)) {
+  if (ending != Ending::running || stopping.tol == 0) return criterion;
+  if (stall > 0 && diverges(criterion)) {
     ending = Ending::diverging;
+  } else if (spares_noise && only_noise_is_left(criterion)) {
+    ending = Ending::converged;
   }
   return criterion;
 }
 
-// Two components diverge if they all but cancel and keep growing while the loss has stalled. In a
-// swamp that will pass, growth still buys a fall in the loss, or the pair shrinks again.
-bool Fit::diverges(double criterion, bool last) {
+bool Fit::diverges(double criterion) {
   constexpr double growth = 1.1;
-  const Opposition pair = most_opposed(model);
-  const double size =
-      std::min(std::abs(model.weights(pair.first)), std::abs(model.weights(pair.second)));
-  if (pair.congruence > -0.9 || size < marked_size_ / growth) {
-    marked_size_ = 0;
-    n_rises_ = 0;
-    return false;
+  // A loss that falls to zero never stalls beside itself, only beside the data.
+  constexpr double least_share = 1e-3;
+  const Vector sizes = model.weights.cwiseAbs();
+  const bool first = marked_weights_.size() == 0;
+  if (!first) {
+    marked_weights_ = marked_weights_.cwiseMin(sizes);
+    if ((sizes.array() <= growth * marked_weights_.array()).all()) return false;
   }
-  if (size > growth * marked_size_) {
-    // A loss that falls to zero never stalls beside itself, only beside the data.
-    const double stall =
-        std::clamp(3e3 * stopping.tol, 3e-7, 1e-5) * (criterion + 1e-3 * problem_.total);
-    n_rises_ += marked_size_ > 0;
-    const bool stalled = marked_criterion_ - criterion < stall;
-    marked_size_ = size;
-    marked_criterion_ = criterion;
-    marked_iteration_ = std::ssize(history);
-    if (n_rises_ >= 2 && stalled && pair.congruence < -0.98 && stopping.tol > 0) return true;
-  }
-  // Slow iterations run out, or come to a crawl, while the pair is still on its way.
+  const double gain = marked_criterion_ - criterion;
+  marked_weights_ = sizes;
+  marked_criterion_ = criterion;
+  if (first || gain > stall * (criterion + least_share * problem.criterion.total)) return false;
+  flaw = flaw_of(problem.criterion, model);
+  return flaw != Flaw::none;
+}
+
+// The other components converge in a few steps, so what is gained this slowly is gained on noise.
+bool Fit::only_noise_is_left(double criterion) const {
+  constexpr Index stretch = 3;
   const Index n = std::ssize(history);
-  if (!last || n < 200) return false;
-  if (ending != Ending::converged && pair.congruence < -0.999 && size * size > 100 * problem_.total)
-    return true;
-  if (history[n * 9 / 10] - criterion > 1e-4 * (criterion + 0.1 * problem_.total)) return false;
-  if (ending != Ending::converged) return pair.congruence < -0.95 && size >= marked_size_;
-  return pair.congruence < -0.999 && n_rises_ >= 2 && 3 * marked_iteration_ > n;
+  if (n < stretch || n * iteration_work(problem) < tuning.polish_budget) return false;
+  const double gain = (history[n - stretch] - criterion) / stretch;
+  const double slight = tuning.noise_gain * noise_gain(problem.criterion, problem.rank, criterion);
+  // Rejected steps gain nothing, and prove nothing.
+  if (criterion == loss() || gain > std::min(tuning.noise_tol * criterion, slight)) return false;
+  return !noise_components(problem.criterion, model, criterion).empty();
 }
 
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,

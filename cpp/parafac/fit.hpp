@@ -1,6 +1,7 @@
 // One start of PARAFAC, by any of its iterations.
 #pragma once
 
+#include "parafac/degeneracy.hpp"
 #include "parafac/problem.hpp"
 #include "runtime/descent.hpp"
 #include "runtime/random.hpp"
@@ -9,24 +10,33 @@ namespace lsfast {
 
 class Fit : public Descent {
  public:
-  Fit(const Problem& problem, Model start, Stopping stopping)
-      : Descent(stopping), model(std::move(start)), problem_(problem) {}
+  Fit(Problem problem, Model start, Stopping stopping)
+      : Descent(stopping), problem(std::move(problem)), model(std::move(start)) {}
 
+  // The criterion without its penalty.
+  double plain_loss() const;
+
+  const Problem problem;
   Model model;
+  // If positive, the fit ends as diverging once the model has a flaw, and a weight's growth by a
+  // tenth gains less than this share of the loss. In a swamp that will pass, growth still pays.
+  double stall = 0;
+  Flaw flaw = Flaw::none;
+  // Whether components that fit only noise may converge to a coarser tolerance.
+  bool spares_noise = false;
 
  protected:
   // Does one iteration on `model`, sets `ending` if it has converged, and returns the criterion.
   virtual double step() = 0;
 
-  const Problem& problem_;
-
  private:
   double iterate() final;
-  bool diverges(double criterion, bool last);
+  bool diverges(double criterion);
+  bool only_noise_is_left(double criterion) const;
 
-  // The size of the most opposed pair and the criterion, when that size last set a mark.
-  double marked_size_ = 0, marked_criterion_ = 0;
-  Index marked_iteration_ = 0, n_rises_ = 0;
+  // The weights and the criterion when a weight last grew.
+  Vector marked_weights_;
+  double marked_criterion_ = 0;
 };
 
 using Fits = std::vector<std::unique_ptr<Fit>>;

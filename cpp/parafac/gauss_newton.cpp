@@ -4,6 +4,7 @@
 #include "parafac/normal_matrix.hpp"
 #include "parafac/starts.hpp"
 #include "parafac/sweep.hpp"
+#include "parafac/tuning.hpp"
 #include "runtime/secants.hpp"
 
 namespace lsfast {
@@ -11,47 +12,100 @@ namespace {
 
 using Region = Constraint::Region;
 
+struct StepTuning {
+  // Exact sweeps bring a cold start to where a quadratic model means something.
+  int opening_sweeps = T("opening_sweeps", 6);
+  // Where the matrix is approximate or bounds are in play, a sweep follows this many steps. It frees
+  // entries and rows that the steps move too slowly.
+  int steps_per_sweep = T("steps_per_sweep", 40);
+
+  // The damping is relative to the diagonal of J'J, plus this share of its mean, so that a weak
+  // component cannot leap.
+  double diagonal_floor = T("diagonal_floor", 0.2);
+  double cold_damping = T("cold_damping", 1);
+  double warm_damping = T("warm_damping", 1e-5);
+  double least_damping = 1e-13;
+  double most_damping = 1e12;
+  // A good step multiplies the damping by no less than this (Nielsen, 1999).
+  double fastest_shrink = T("fastest_shrink", 0.33);
+
+  // Passes are dear if cells > this * parameters. An accurate step may then save one.
+  double dear_cells = 500;
+  double dear_accuracy = T("dear_accuracy", 1e-3);
+  double accuracy = T("accuracy", 0.05);
+  int solver_steps = T("solver_steps", 50);
+  double bend_accuracy = T("bend_accuracy", 0.1);
+  int bend_solver_steps = T("bend_solver_steps", 10);
+  // The bend is used if its damped square is below this share of the step's.
+  double largest_bend = 0.5;
+
+  // Secants are kept once gain < this * criterion. Before that, the curvature changes too fast.
+  double secant_gain = T("secant_gain", 1e-3);
+  Index secants = T("secants", 6);
+
+  // With missing cells, convergence needs no confirming sweep if it took fewer iterations than this
+  // and every slice has more than this many cells for each component.
+  Index quick_iterations = 10;
+  double ample_cells = 100;
+};
+
+const StepTuning steps;
+
 // Levenberg-Marquardt steps, at one pass each.
 //
-// J'J misses the curvature that comes from large residuals, and with missing cells it is only
-// approximated, by giving each cell the product of its slices' observed shares as weight. Both
+// J'J misses the curvature that comes from large residuals. With missing cells it is approximated,
+// by giving each cell as weight the product of its slices' observed shares, or on two axes the share
+// in their Pattern. That is exact for a scatter mask or for padding. Both
 // errors are learnt from recent gradients: the damped matrix is the initial matrix of L-BFGS.
 // Under non-negativity, entries held at zero by their gradient stay out of a step, and the rest
 // are projected. Exact sweeps open a cold start, and confirm convergence where the matrix is
 // approximate or bounds are in play.
 class GaussNewton final : public Fit {
  public:
-  GaussNewton(const Problem& problem, Model start, Stopping stopping, Random random, bool warm)
-      : Fit(problem, std::move(start), stopping),
+  GaussNewton(const Problem& given, Model start, Stopping stopping, Random random, bool warm)
+      : Fit(given, std::move(start), stopping),
         sweeper_(problem, false),
         random_(random),
-        depth_(std::min<Index>(problem.source.workspace() / 8 / problem.n_parameters(), 6)),
-        dear_passes_(problem.source.size() > 500 * problem.n_parameters()),
-        damping_(warm ? 1e-5 : 1.0) {
-    for (int axis = 0; axis < problem.n_axes(); ++axis) {
-      bounded_ = bounded_ || problem.constraints[axis]->region() == Region::orthant;
-      if (problem.cells.complete) continue;
-      well_observed_ = well_observed_ && problem.counts[axis].minCoeff() > 100 * problem.rank &&
-                       !problem.centering;
-      const double share = problem.observed_share;
-      const Vector shares =
-          problem.counts[axis] * (problem.length(axis) / share / problem.source.size());
-      row_weights_.push_back((shares * std::pow(share, 1.0 / problem.n_axes())).cwiseSqrt());
+        depth_(problem.memory_depth(steps.secants)),
+        dear_passes_(problem.criterion.source.size() > steps.dear_cells * problem.n_parameters()),
+        sweeps_due_(warm ? 0 : steps.opening_sweeps),
+        damping_(warm ? steps.warm_damping : steps.cold_damping) {
+    for (const auto& constraint : problem.constraints) {
+      bounded_ = bounded_ || constraint->region() == Region::orthant;
     }
-    sweeps_due_ = warm ? 0 : 6;
+    if (problem.criterion.coverage) weigh_rows(*problem.criterion.coverage);
   }
 
   void rest() override {
     sweeper_.release_memory();
-    if (ending != Ending::running) point_ = {}, at_ = {}, secants_.clear();
+    if (ending == Ending::running) return;
+    point_ = {};
+    at_ = {};
+    secants_.clear();
   }
 
  private:
+  void weigh_rows(const Coverage& coverage) {
+    if (coverage.pattern && !getenv("NOPAT")) pattern_ = &*coverage.pattern;
+    const double per_axis = std::pow(coverage.share, 1.0 / problem.n_axes());
+    well_observed_ = !problem.criterion.centering;
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
+      Vector shares = coverage.slice_shares(axis);
+      if (pattern_ && std::ranges::count(pattern_->axes, axis) > 0) shares = shares.cwiseSign();
+      row_weights_.push_back((per_axis * shares).cwiseSqrt());
+      if (coverage.counts[axis].minCoeff() <= steps.ample_cells * problem.rank) {
+        well_observed_ = false;
+      }
+    }
+  }
+
+  bool is_exact() const { return !bounded_ && problem.criterion.uniform(); }
+
   double step() override {
     if (sweeps_due_ > 0) return sweep();
     if (point_.empty()) {
-      point_ = model.balanced(problem_.constraints);
-      at_ = problem_.evaluate(point_, model.offsets, loss());
+      point_ = model.balanced(problem.constraints);
+      at_ = problem.criterion.evaluate(point_, model.offsets, loss(), problem.team);
       at_.criterion = std::min(at_.criterion, loss());
     }
     return try_step();
@@ -60,7 +114,7 @@ class GaussNewton final : public Fit {
   double sweep() {
     --sweeps_due_;
     Model trial = model;
-    if (revive(problem_, trial, random_) || !point_.empty()) sweeper_.forget();
+    if (revive(problem, trial, random_) || !point_.empty()) sweeper_.forget();
     const double expanded = sweeper_.sweep(trial).criterion;
     const Sweeper::Measure now = sweeper_.measure(trial, expanded);
     if (sweeps_due_ == 0) sweeper_.release_memory();
@@ -78,9 +132,9 @@ class GaussNewton final : public Fit {
   }
 
   std::vector<Freedom> freedom() const {
-    std::vector<Freedom> result(problem_.n_axes());
-    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-      const Region region = problem_.constraints[axis]->region();
+    std::vector<Freedom> result(problem.n_axes());
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
+      const Region region = problem.constraints[axis]->region();
       result[axis].moves = region != Region::point;
       if (region != Region::orthant) continue;
       const auto held = point_[axis].array() <= 0 && at_.gradient[axis].array() >= 0;
@@ -98,12 +152,12 @@ class GaussNewton final : public Fit {
     return factors;
   }
 
-  // Marquardt's scaling, with a floor so that a weak component cannot leap.
+  // Marquardt's scaling, with a floor.
   std::vector<Vector> damping_diagonals(const Factors& grams) const {
     std::vector<Vector> diagonals;
-    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
       const Vector sizes = hadamard(grams, axis).diagonal();
-      diagonals.push_back(damping_ * (sizes.array() + 0.2 * sizes.mean()));
+      diagonals.push_back(damping_ * (sizes.array() + steps.diagonal_floor * sizes.mean()));
     }
     return diagonals;
   }
@@ -118,18 +172,18 @@ class GaussNewton final : public Fit {
     const std::vector<Freedom> free = freedom();
     const bool plain = row_weights_.empty();
     const Factors own_point = plain ? Factors() : weighted(point_, false);
-    const Factors grams = plain ? at_.grams : grams_of(own_point);
+    const Factors grams = plain ? at_.grams : grams_of(own_point, problem.team);
     const std::vector<Vector> diagonals = damping_diagonals(grams);
-    NormalMatrix matrix(problem_, plain ? point_ : own_point, grams, free, diagonals);
+    NormalMatrix matrix(problem, pattern_, plain ? point_ : own_point, grams, free, diagonals);
     const auto restrict = [&](Factors factors) {
-      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-        if (free[axis].mask.size() > 0) factors[axis].array() *= free[axis].mask.array();
+      for (int axis = 0; axis < problem.n_axes(); ++axis) {
+        if (free[axis].mask.size() > 0) multiply_cells(factors[axis], free[axis].mask);
       }
       return factors;
     };
     const auto damped_length = [&](const Factors& factors) {
       double sum = 0;
-      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      for (int axis = 0; axis < problem.n_axes(); ++axis) {
         sum += column_dots(factors[axis], factors[axis]).dot(diagonals[axis]);
       }
       return sum;
@@ -144,7 +198,7 @@ class GaussNewton final : public Fit {
     std::vector<Damped> damped;
     for (const Secant<Factors>& secant : secants_) {
       Factors turn = secant.step;
-      for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      for (int axis = 0; axis < problem.n_axes(); ++axis) {
         scale_columns(turn[axis], diagonals[axis]);
       }
       add_scaled(turn, 1, secant.turn);
@@ -157,7 +211,8 @@ class GaussNewton final : public Fit {
     Factors change = two_loops(damped, std::move(descent), [&](Factors right) {
       right = weighted(std::move(right), true);
       if (!damped.empty()) right = matrix.without_trades(std::move(right));
-      return weighted(matrix.solve(std::move(right), dear_passes_ ? 1e-3 : 0.05, 50), true);
+      const double accuracy = dear_passes_ ? steps.dear_accuracy : steps.accuracy;
+      return weighted(matrix.solve(std::move(right), accuracy, steps.solver_steps), true);
     });
     Step step{restrict(std::move(change)), 0, 0};
     step.slope = -inner(step.change, at_.gradient);
@@ -167,8 +222,11 @@ class GaussNewton final : public Fit {
     // That is known without a pass, and a second solve cancels it (geodesic acceleration).
     Factors correction =
         plain ? matrix.bend(step.change) : matrix.bend(weighted(step.change, false));
-    correction = weighted(matrix.solve(std::move(correction), 0.1, 10), true);
-    if (damped_length(correction) < 0.5 * step.damped) add_scaled(step.change, 1, correction);
+    correction = matrix.solve(std::move(correction), steps.bend_accuracy, steps.bend_solver_steps);
+    correction = weighted(std::move(correction), true);
+    if (damped_length(correction) < steps.largest_bend * step.damped) {
+      add_scaled(step.change, 1, correction);
+    }
     return step;
   }
 
@@ -176,10 +234,11 @@ class GaussNewton final : public Fit {
     auto [trial, slope, damped] = propose();
     const double predicted = slope + damped;
     // A small step proves nothing while it is the damping that keeps it small.
-    const bool unhindered = damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= least_damping;
+    const bool unhindered = damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= steps.least_damping;
     if (stopping.negligible(predicted, at_.criterion, at_.resolution) &&
         (unhindered || predicted <= at_.resolution)) {
-      if (!bounded_ && (problem_.cells.complete || (well_observed_ && history.size() < 10))) {
+      const bool quick = well_observed_ && std::ssize(history) < steps.quick_iterations;
+      if (is_exact() || (!bounded_ && quick)) {
         ending = Ending::converged;
         return at_.criterion;
       }
@@ -195,27 +254,27 @@ class GaussNewton final : public Fit {
       ending = Ending::converged;
       return at_.criterion - predicted;
     }
-    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-      if (problem_.constraints[axis]->region() == Region::orthant)
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
+      if (problem.constraints[axis]->region() == Region::orthant)
         trial[axis] = trial[axis].cwiseMax(0.0);
     }
     Offsets offsets = model.offsets;
-    Evaluation there = problem_.evaluate(trial, offsets, at_.criterion);
+    Evaluation there = problem.criterion.evaluate(trial, offsets, at_.criterion, problem.team);
     const double gain = at_.criterion - there.criterion, ratio = gain / predicted;
     last_gain_ = std::abs(ratio - 1) < 0.01 ? gain : 0;
-    if ((bounded_ || !problem_.cells.complete) && ++since_sweep_ >= 40) sweeps_due_ = 1;
+    if (!is_exact() && ++since_sweep_ >= steps.steps_per_sweep) sweeps_due_ = 1;
     if (!(gain > 0)) {
       // The secants are the first suspects.
       if (secants_.empty()) ++n_rejected_;
-      damping_ = std::min(damping_ * (2 << std::min(n_rejected_, 8)), 1e12);
+      damping_ = std::min(damping_ * (2 << std::min(n_rejected_, 8)), steps.most_damping);
       secants_.clear();
       return at_.criterion;
     }
 
     n_rejected_ = 0;
     const double shrink = 1 - std::pow(2 * std::min(ratio, 1.0) - 1, 3);
-    damping_ = std::max(damping_ * std::max(shrink, 0.33), least_damping);
-    if (depth_ > 0 && gain < 1e-3 * there.criterion) {
+    damping_ = std::max(damping_ * std::max(shrink, steps.fastest_shrink), steps.least_damping);
+    if (depth_ > 0 && gain < steps.secant_gain * there.criterion) {
       remember(trial, there.gradient);
     } else {
       secants_.clear();
@@ -231,7 +290,7 @@ class GaussNewton final : public Fit {
   // If gains shrink by a factor q, the quadratic model errs by about sqrt(q) of a gain, and leaves
   // less than that to gain. Once that is negligible, a pass would tell nothing new.
   bool is_last_step(double predicted) const {
-    if (!dear_passes_ || bounded_ || !problem_.cells.complete || !(last_gain_ > 0)) return false;
+    if (!dear_passes_ || !is_exact() || !(last_gain_ > 0)) return false;
     return predicted < 1e-10 * at_.criterion && predicted * std::sqrt(predicted / last_gain_) <
                                                     std::min(stopping.tol, 1e-12) * at_.criterion;
   }
@@ -248,16 +307,14 @@ class GaussNewton final : public Fit {
 
   // Shares the weights equally again, which rescales the gradient and needs no pass.
   void rebalance() {
-    point_ = model.balanced(problem_.constraints);
-    const Factors before = std::exchange(at_.grams, grams_of(point_));
-    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+    point_ = model.balanced(problem.constraints);
+    const Factors before = std::exchange(at_.grams, grams_of(point_, problem.team));
+    for (int axis = 0; axis < problem.n_axes(); ++axis) {
       const auto now = at_.grams[axis].diagonal().array();
       scale_columns(at_.gradient[axis],
                     (now > 0).select((before[axis].diagonal().array() / now).sqrt(), 0.0));
     }
   }
-
-  static constexpr double least_damping = 1e-13;
 
   Sweeper sweeper_;
   Random random_;
@@ -265,8 +322,8 @@ class GaussNewton final : public Fit {
   // Whether a pass costs far more than an accurate step, which may save one.
   const bool dear_passes_;
   std::vector<Vector> row_weights_;
-  // Quick convergence with many cells in every slice needs no confirmation.
-  bool well_observed_ = true;
+  const Pattern* pattern_ = nullptr;
+  bool well_observed_ = false;
   bool bounded_ = false, confirming_ = false;
   int sweeps_due_, since_sweep_ = 0, n_rejected_ = 0;
   double damping_, last_gain_ = 0;

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "dense/decompositions.hpp"
+#include "dense/rows.hpp"
 #include "dense/signs.hpp"
 
 namespace lsfast {
@@ -46,25 +47,20 @@ Factors grams_of(const Factors& factors) {
   return grams;
 }
 
+Factors grams_of(const Factors& factors, Team& team) {
+  Factors grams(factors.size());
+  for (std::size_t axis = 0; axis < factors.size(); ++axis) {
+    sum_over_rows(factors[axis], factors[axis], grams[axis], team);
+  }
+  return grams;
+}
+
 Matrix hadamard(const Factors& grams, int skip, int also_skip) {
   Matrix result = Matrix::Ones(grams[0].rows(), grams[0].cols());
   for (int axis = 0; axis < std::ssize(grams); ++axis) {
     if (axis != skip && axis != also_skip) result.array() *= grams[axis].array();
   }
   return result;
-}
-
-Opposition most_opposed(const Model& model) {
-  const Matrix congruences = hadamard(grams_of(model.factors));
-  Opposition pair;
-  for (Index s = 1; s < model.rank(); ++s) {
-    for (Index r = 0; r < s; ++r) {
-      const double sign = model.weights(r) * model.weights(s);
-      const double congruence = sign > 0 ? congruences(r, s) : sign < 0 ? -congruences(r, s) : 0;
-      if (congruence < pair.congruence) pair = {r, s, congruence};
-    }
-  }
-  return pair;
 }
 
 Vector unique_contributions(const Model& model) {

@@ -22,16 +22,10 @@ struct Model {
 };
 
 Factors grams_of(const Factors& factors);
+Factors grams_of(const Factors& factors, Team& team);
 
 // The elementwise product of the Gram matrices of all axes but `skip` and `also_skip`.
 Matrix hadamard(const Factors& grams, int skip = -1, int also_skip = -1);
-
-// The pair of components that cancels most, and its congruence over all axes.
-struct Opposition {
-  Index first = 0, second = 0;
-  double congruence = 1;
-};
-Opposition most_opposed(const Model& model);
 
 // For each component, how much the loss would rise if it were dropped and the best axis refitted.
 Vector unique_contributions(const Model& model);

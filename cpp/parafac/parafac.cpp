@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "parafac/redundancy.hpp"
+#include "parafac/noise.hpp"
 #include "parafac/starts.hpp"
 
 namespace lsfast {
@@ -10,36 +10,37 @@ namespace {
 
 // A constant along a centred axis can sit in the offsets or in the factor: put it in the offsets.
 void settle_offsets(const Problem& problem, Model& model) {
-  for (int axis : problem.centering->axes) {
+  for (int axis : problem.criterion.centering->axes) {
     if (problem.constraints[axis]->region() != Constraint::Region::everywhere) continue;
-    const Vector absorbed = problem.absorbed_direction(axis);
+    const Vector absorbed = problem.criterion.absorbed_direction(axis);
     Matrix rows = model.factors[axis] * model.weights.asDiagonal();
     rows -= product(absorbed, cross_product(absorbed, rows));
     split_weights(std::move(rows), model.factors[axis], model.weights);
   }
-  problem.refit_offsets(model.absorbed(), model.offsets, until_settled);
+  problem.criterion.refit_offsets(model.absorbed(), model.offsets, until_settled);
 }
 
 // The loss of the winner, from the residuals unless its criterion already has the digits. Those
 // of the textbook iteration are carried forward, and may lack them.
-double final_loss(const Problem& problem, Fit& winner, bool textbook) {
+double final_loss(Fit& winner, bool textbook) {
+  const Problem& problem = winner.problem;
   Model& model = winner.model;
-  if (problem.centering) settle_offsets(problem, model);
+  if (problem.criterion.centering) settle_offsets(problem, model);
   const double squared_weights = model.weights.squaredNorm();
-  const double penalty = problem.ridge * squared_weights;
+  const double penalty = problem.criterion.penalty(squared_weights);
   const double known = winner.loss() - penalty;
   const bool drifted =
-      problem.source.rounding() > epsilon || problem.needs_residuals(known, squared_weights);
-  if (!problem.centering && !(textbook && drifted) && known > 1e-3 * penalty) return known;
-  const double loss = problem.residual_ss(model.absorbed(), model.offsets);
+      problem.criterion.source.rounding() > epsilon || problem.criterion.needs_residuals(known, squared_weights);
+  if (!problem.criterion.centering && !(textbook && drifted) && known > 1e-3 * penalty) return known;
+  const double loss = problem.criterion.residual_ss(model.absorbed(), model.offsets);
   winner.correct_loss(loss + penalty);
   return loss;
 }
 
 // Rows without data will be NaN, so they must not count in a column's length.
 void drop_empty_rows(const Problem& problem, Model& model) {
-  for (std::size_t axis = 0; axis < problem.counts.size(); ++axis) {
-    const Vector live = problem.counts[axis].cwiseSign();
+  for (int axis = 0; axis < problem.n_axes() && problem.criterion.coverage; ++axis) {
+    const Vector live = problem.criterion.coverage->counts[axis].cwiseSign();
     if (live.all() || problem.constraints[axis]->fixed_factor()) continue;
     Matrix factor = live.normalized().replicate(1, problem.rank);
     Vector lengths;
@@ -57,17 +58,33 @@ Model zero_model(const Problem& problem) {
     Matrix& factor = model.factors[axis];
     factor.setConstant(1 / std::sqrt(factor.rows()));
     NormalEquations none{0 * factor, Matrix::Identity(problem.rank, problem.rank)};
-    if (!problem.cells.complete) {
+    if (!problem.criterion.uniform()) {
       // Rows without data will be dropped, so the others must meet the constraint alone.
       none.row_grams.setZero(factor.rows(), problem.rank * (problem.rank + 1) / 2);
       for (Index r = 0; r < problem.rank; ++r) {
-        none.row_grams.col(none.entry(r, r)) = problem.counts[axis].cwiseSign();
+        none.row_grams.col(none.entry(r, r)) = problem.criterion.coverage->counts[axis].cwiseSign();
       }
     }
     problem.constraints[axis]->update(none, factor, model.weights);
   }
   model.weights.setZero();
   return model;
+}
+
+// Of the model in its final order.
+Diagnosis diagnose(const SearchResult& found, const Model& model, double loss) {
+  const Fit& winner = *found.winner;
+  const Problem& problem = winner.problem;
+  const Criterion& criterion = problem.criterion;
+  Diagnosis diagnosis{.flaw = winner.flaw, .culprits = culprits(criterion, model, winner.flaw)};
+  if (criterion.coverage) diagnosis.groups = criterion.coverage->groups;
+  if (winner.ending != Ending::converged) return diagnosis;
+  diagnosis.noise = noise_components(criterion, model, loss);
+  if (winner.flaw != Flaw::none) return diagnosis;
+  diagnosis.redundant = is_redundant(problem, model, loss);
+  diagnosis.ambiguous = found.ambiguous;
+  diagnosis.free_pair = find_free_pair(problem, model, loss, diagnosis.noise);
+  return diagnosis;
 }
 
 void restore_units(ParafacFit& fit, double unit, const Axes& scaled) {
@@ -97,40 +114,49 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
   // Scaled data have no unit.
   race.unit = cells.scales ? 1 : cells.unit;
   for (Matrix& start : options.search.init) start *= std::pow(race.unit, 1.0 / source.n_axes());
-  const double total =
-      cells.offsets || cells.scales ? source.scan(cells).sum_squares : data.sum_squares;
+  Scan scan{.sum_squares = data.sum_squares, .max_abs = data.max_abs};
+  if (cells.offsets || cells.scales) scan = source.scan(cells);
+  const double total = scan.sum_squares;
 
-  Problem problem(source, cells, total, options.rank, options.constraints, options.ridge,
-                  race.team);
-  if (cells.offsets && !cells.complete) problem.centering.emplace(source, cells, options.center);
+  Criterion criterion = Criterion::of_data(source, cells, total, options.center);
+  criterion.ridge = options.ridge;
+  criterion.largest = scan.max_abs;
+  const Problem problem(criterion, options.rank, options.constraints, race.team);
+  const auto settle = [&](Model model) {
+    drop_empty_rows(problem, model);
+    canonicalize(model, options.constraints);
+    return model;
+  };
+  fit.ridge = options.ridge;
+  fit.observed_share = criterion.observed_share();
   if (total == 0) {
-    fit.model = zero_model(problem);
+    fit.model = settle(zero_model(problem));
     fit.report = {0, 1, Ending::converged, {0.0}, {0.0}};
   } else {
-    auto [winner, start_losses] = search(problem, options.search, race);
-    const double before = winner->loss();
-    const double loss = final_loss(problem, *winner, options.search.textbook);
-    for (double& start : start_losses) start = std::max(start - before, 0.0) + winner->loss();
-    fit.model = std::move(winner->model);
-    fit.report = race.report(*winner, loss, total, std::move(start_losses));
-    fit.redundant = winner->ending == Ending::converged && is_redundant(problem, fit.model, loss);
+    const SearchResult found = search(problem, options.search, race);
+    Fit& winner = *found.winner;
+    const double loss = final_loss(winner, options.search.textbook);
+    std::vector<double> start_losses = found.gaps;
+    for (double& start : start_losses) start += winner.loss();
+    fit.report = race.report(winner, loss, total, std::move(start_losses));
+    fit.ridge = winner.problem.criterion.ridge;
+    fit.model = settle(std::move(winner.model));
+    fit.diagnosis = diagnose(found, fit.model, loss);
+    fit.diagnosis.bounded = fit.ridge > options.ridge;
   }
-  drop_empty_rows(problem, fit.model);
-  canonicalize(fit.model, options.constraints);
-  fit.opposed = most_opposed(fit.model);
 
-  if (problem.centering) {
+  if (criterion.centering) {
     if (contains(options.scale, 0)) {
       fit.scale_origin = fit.offsets;
-      problem.centering->mark_unknown(fit.scale_origin);
+      criterion.centering->mark_unknown(fit.scale_origin);
     }
     if (total > 0) fit.offsets = std::move(fit.model.offsets);
-    problem.centering->mark_unknown(fit.offsets);
+    criterion.centering->mark_unknown(fit.offsets);
   }
   fit.empty_slices.resize(source.n_axes());
-  for (std::size_t axis = 0; axis < problem.counts.size(); ++axis) {
+  for (int axis = 0; axis < source.n_axes() && criterion.coverage; ++axis) {
     for (Index i = 0; i < source.shape[axis]; ++i) {
-      if (problem.counts[axis](i) == 0) fit.empty_slices[axis].push_back(i);
+      if (criterion.coverage->counts[axis](i) == 0) fit.empty_slices[axis].push_back(i);
     }
   }
   restore_units(fit, cells.unit, options.scale);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "parafac/search.hpp"
+#include "parafac/uniqueness.hpp"
 
 namespace lsfast {
 
@@ -10,6 +11,22 @@ struct ParafacOptions {
   Axes center, scale;
   double ridge;
   SearchOptions search;
+};
+
+// How far the components can be trusted.
+struct Diagnosis {
+  Flaw flaw = Flaw::none;
+  // Whether a penalty was chosen that tames the flaw.
+  bool bounded = false;
+  std::vector<Index> culprits = {};
+  // The components that gain no more than they would on noise.
+  std::vector<Index> noise = {};
+  // Whether fewer components would fit as well.
+  bool redundant = false;
+  // Whether starts of equal loss had different components.
+  bool ambiguous = false;
+  std::optional<FreePair> free_pair = {};
+  std::optional<Groups> groups = {};
 };
 
 // The model is of the data less the offsets, divided by the scales.
@@ -24,9 +41,9 @@ struct ParafacFit {
   // The means of the observed cells, where the offsets differ from them and samples are scaled.
   Offsets scale_origin;
   std::vector<std::vector<Index>> empty_slices;
-  Opposition opposed;
-  // Whether fewer components would fit as well.
-  bool redundant;
+  // As in Criterion.
+  double ridge, observed_share;
+  Diagnosis diagnosis;
   bool all_zero;
 };
 

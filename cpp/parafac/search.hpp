@@ -1,4 +1,4 @@
-// Which starts to run, and where.
+// From a problem to its fit: the starts, the verdict on degeneracy, and the penalty.
 #pragma once
 
 #include "parafac/fit.hpp"
@@ -6,16 +6,23 @@
 namespace lsfast {
 
 struct SearchOptions {
-  bool textbook;   // alternating least squares on the full data, and nothing else
-  Factors init;    // empty for none
-  Index n_starts;  // 0 to decide from how well the starts agree
+  bool textbook = false;  // alternating least squares on the full data, and nothing else
+  // Whether to choose a penalty where the plain fit is degenerate. The problem's own must be 0.
+  bool auto_ridge = false;
+  Factors init = {};   // empty for none
+  Index n_starts = 0;  // 0 to decide from how well the starts agree
   Stopping stopping;
-  std::uint64_t seed;
+  bool spares_noise = false;  // as in Fit
+  std::uint64_t seed = 0;
 };
 
 struct SearchResult {
+  // Its problem has the penalty that was used, and its flaw is the verdict.
   std::unique_ptr<Fit> winner;
-  std::vector<double> start_losses;
+  // By how much each independent start trailed the winner.
+  std::vector<double> gaps = {0};
+  // Whether starts of equal loss had different components.
+  bool ambiguous = false;
 };
 
 SearchResult search(const Problem& problem, const SearchOptions& options, Race& race);

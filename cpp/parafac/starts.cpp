@@ -8,8 +8,7 @@ namespace {
 Matrix random_columns(const Problem& problem, int axis, Index count, Random& random) {
   Matrix columns = random.centred(problem.length(axis), count);
   if (!problem.constraints[axis]->frees_signs()) columns = columns.cwiseAbs();
-  if (!problem.counts.empty())
-    columns.array().colwise() *= problem.counts[axis].col(0).array().sign();
+  problem.criterion.clear_empty_rows(columns, axis);
   return columns;
 }
 
@@ -17,7 +16,7 @@ Matrix random_columns(const Problem& problem, int axis, Index count, Random& ran
 Model sized_start(const Problem& problem, Factors factors) {
   Model model = start_from(problem, std::move(factors));
   const double overlap = hadamard(grams_of(model.factors)).cwiseAbs().sum();
-  model.weights.setConstant(std::sqrt(problem.total / overlap));
+  model.weights.setConstant(std::sqrt(problem.criterion.total / overlap));
   return model;
 }
 
@@ -32,7 +31,7 @@ void redraw(const Problem& problem, Model& model, Index component, Random& rando
 }  // namespace
 
 Model start_from(const Problem& problem, Factors factors) {
-  Model model{ones(problem.source.shape), {}};
+  Model model{ones(problem.criterion.source.shape), {}};
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
     const Index length = problem.length(axis);
     model.factors[axis].setConstant(length, problem.rank, 1 / std::sqrt(length));
@@ -40,8 +39,8 @@ Model start_from(const Problem& problem, Factors factors) {
       const Vector lengths = factors[axis].colwise().norm();
       factors[axis] = *given * lengths.asDiagonal();
       model.factors[axis] = *given;
-    } else if (!problem.counts.empty()) {
-      factors[axis].array().colwise() *= problem.counts[axis].col(0).array().sign();
+    } else {
+      problem.criterion.clear_empty_rows(factors[axis], axis);
     }
   }
   model.assign(factors);
@@ -93,7 +92,9 @@ Model shaken_start(const Problem& problem, Model model, Random& random) {
 bool revive(const Problem& problem, Model& model, Random& random) {
   bool any = false;
   for (Index r = 0; r < problem.rank; ++r) {
-    if (model.weights(r) == 0) redraw(problem, model, r, random), any = true;
+    if (model.weights(r) != 0) continue;
+    redraw(problem, model, r, random);
+    any = true;
   }
   return any;
 }

@@ -1,5 +1,7 @@
 #include "parafac/sweep.hpp"
 
+#include "dense/rows.hpp"
+
 namespace lsfast {
 namespace {
 
@@ -32,14 +34,15 @@ Matrix column_pairs(const Matrix& factor) {
 
 Sweeper::Sweeper(const Problem& problem, bool single_precision)
     : problem_(problem),
+      criterion_(problem.criterion),
       single_precision_(single_precision),
       solves_weights_apart_(std::ranges::none_of(problem.constraints,
                                                  [](const auto& constraint) {
                                                    return dynamic_cast<const ConeConstraint*>(
                                                        constraint.get());
                                                  })),
-      data_(problem.source, problem.plan, problem.team),
-      mask_(problem.source, problem.mask_plan, problem.team) {}
+      data_(problem.criterion.source, problem.plan, problem.team),
+      mask_(problem.criterion.source, problem.mask_plan, problem.team) {}
 
 void Sweeper::forget() {
   grams_.clear();
@@ -54,25 +57,28 @@ void Sweeper::release_memory() {
 }
 
 void Sweeper::note_factor(const Matrix& factor, int axis) {
-  if (!problem_.bases.empty()) mapped_[axis] = problem_.in_source(factor, axis);
-  grams_[axis] = gram(factor);
-  if (!problem_.cells.complete) pairs_[axis] = column_pairs(factor);
+  if (!criterion_.bases.empty()) mapped_[axis] = criterion_.in_source(factor, axis);
+  sum_over_rows(factor, factor, grams_[axis], problem_.team);
+  if (!criterion_.uniform()) pairs_[axis] = column_pairs(factor);
 }
 
 NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model& model) {
-  const Factors& factors = problem_.bases.empty() ? model.factors : mapped_;
-  NormalEquations equations{data_.product(cells, factors, axis),
-                            problem_.with_ridge(hadamard(grams_, axis))};
-  if (problem_.has_basis(axis)) equations.right = product(problem_.bases[axis], equations.right);
+  const Factors& factors = criterion_.bases.empty() ? model.factors : mapped_;
+  NormalEquations equations{data_.product(cells, factors, axis), hadamard(grams_, axis)};
+  equations.team = &problem_.team;
+  // The other factors have columns of unit length, so the penalty adds a constant to the diagonal.
+  const double penalty = criterion_.penalty(1);
+  equations.gram.diagonal() *= 1 + penalty;
+  if (criterion_.has_basis(axis)) equations.right = product(criterion_.bases[axis], equations.right);
   if (cells.complete) return equations;
   equations.row_grams = mask_.product(cells.as(Reading::observed), pairs_, axis);
-  for (Index r = 0; r < problem_.rank && problem_.ridge > 0; ++r) {
+  for (Index r = 0; r < problem_.rank && penalty > 0; ++r) {
     equations.row_grams.col(equations.entry(r, r)) +=
-        problem_.ridge * problem_.counts[axis].cwiseSign();
+        penalty * criterion_.coverage->counts[axis].cwiseSign();
   }
-  if (problem_.centering) drop_unseen_components(equations, problem_.rank);
-  if (problem_.centering && contains(problem_.centering->axes, axis)) {
-    equations.absorbed = problem_.absorbed_direction(axis);
+  if (criterion_.centering) drop_unseen_components(equations, problem_.rank);
+  if (criterion_.centering && contains(criterion_.centering->axes, axis)) {
+    equations.absorbed = criterion_.absorbed_direction(axis);
   }
   return equations;
 }
@@ -82,9 +88,9 @@ Sweeper::Outcome Sweeper::sweep(Model& model) {
     for (Factors* list : {&mapped_, &grams_, &pairs_}) list->resize(problem_.n_axes());
     for (int axis = 0; axis < problem_.n_axes(); ++axis) note_factor(model.factors[axis], axis);
   }
-  Cells cells = problem_.cells_of(model.offsets);
+  Cells cells = criterion_.cells_of(model.offsets);
   cells.single_precision = single_precision_;
-  if (problem_.centering) data_.forget();  // The offsets have moved.
+  if (criterion_.centering) data_.forget();  // The offsets have moved.
 
   Outcome outcome{0, 0};
   for (int axis : problem_.cycle) {
@@ -102,19 +108,19 @@ Sweeper::Outcome Sweeper::sweep(Model& model) {
                     2 * (equations.form(change, rows) - inner(change, equations.right));
     if (axis != problem_.cycle.back()) continue;
     const double fitted = 2 * inner(rows, equations.right) - equations.form(rows, rows);
-    outcome.criterion = std::max(problem_.total - fitted, 0.0);
+    outcome.criterion = std::max(criterion_.total - fitted, 0.0);
   }
   return outcome;
 }
 
 Sweeper::Measure Sweeper::measure(Model& model, double expanded) const {
   const double squared_weights = model.weights.squaredNorm();
-  if (!problem_.needs_residuals(expanded, squared_weights)) {
-    return {expanded, problem_.expansion_error(squared_weights)};
+  if (!criterion_.needs_residuals(expanded, squared_weights)) {
+    return {expanded, criterion_.expansion_error(squared_weights)};
   }
   const double criterion =
-      problem_.residual_ss(model.absorbed(), model.offsets) + problem_.ridge * squared_weights;
-  return {criterion, problem_.residual_error(criterion, squared_weights)};
+      criterion_.residual_ss(model.absorbed(), model.offsets) + criterion_.penalty(squared_weights);
+  return {criterion, criterion_.residual_error(criterion, squared_weights)};
 }
 
 }  // namespace lsfast

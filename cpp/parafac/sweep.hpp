@@ -37,6 +37,7 @@ class Sweeper {
   NormalEquations equations_for(int axis, const Cells& cells, const Model& model);
 
   const Problem& problem_;
+  const Criterion& criterion_;
   const bool single_precision_;
   bool solves_weights_apart_;
   DimensionTree data_, mask_;

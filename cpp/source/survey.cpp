@@ -66,7 +66,7 @@ Survey survey(const Source& source, const char* name) {
     scan = source.scan(cells);
   }
   cells.complete = scan.n_missing == 0;
-  return {cells, scan.sum_squares, scan.n_missing};
+  return {cells, scan.sum_squares, scan.n_missing, scan.max_abs};
 }
 
 }  // namespace lsfast

@@ -10,6 +10,7 @@ struct Survey {
   Cells cells;
   double sum_squares;
   Index n_missing;
+  double max_abs;
 };
 
 // Throws std::invalid_argument, naming `name` and the index, if an observed cell is infinite.

@@ -62,6 +62,18 @@ class Report(TypedDict):
     history: Floats
     start_losses: Floats
 
+class Diagnosis(TypedDict):
+    flaw: Literal["none", "cancelling", "hiding"]
+    bounded: bool
+    culprits: list[int]
+    noise: list[int]
+    redundant: bool
+    ambiguous: bool
+    # (components, the axes along which they are proportional)
+    free_pair: tuple[list[int], list[int]] | None
+    # (axis, the axis through which it is not joined, each slice's group)
+    groups: tuple[int, int, list[int]] | None
+
 class ParafacFit(TypedDict):
     factors: list[Floats]
     weights: Floats
@@ -72,8 +84,9 @@ class ParafacFit(TypedDict):
     scales: list[Floats]
     scale_origin: list[Floats | None]
     empty_slices: list[list[int]]
-    opposed: tuple[int, int, float]
-    redundant: bool
+    ridge: float
+    observed_share: float
+    diagnosis: Diagnosis
     all_zero: bool
 
 class TuckerFit(TypedDict):
@@ -202,9 +215,10 @@ def fit_parafac(
     constraints: Sequence[str | Floats | None],
     center: Sequence[int],
     scale: Sequence[int],
-    ridge: float,
+    ridge: float | None,
     textbook: bool,
     init: Sequence[Floats],
+    spares_noise: bool,
     n_starts: int,
     tol: float,
     max_iter: int,

@@ -69,3 +69,11 @@ def check_workspace(n_doubles: int, request: str) -> None:
             f"{request} needs about {8 * n_doubles / 1e9:,.0f} GB of workspace; "
             f"the limit is this machine's memory, {_MEMORY / 1e9:,.0f} GB"
         )
+
+
+def check_ridge(ridge: object) -> float | None:
+    """The penalty, or None for the method to choose one."""
+    if isinstance(ridge, str):
+        check_choice(ridge, "ridge, unless a number,", ("auto",))
+        return None
+    return check_nonnegative(ridge, "ridge")

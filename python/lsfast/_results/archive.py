@@ -124,7 +124,7 @@ def _read(file: _BoundedFile) -> Any:
                 f"it has the newer format version {version}, and this lsfast reads up to "
                 f"{VERSION}; upgrade lsfast"
             )
-        result = decode(json.loads(read_array("header").tobytes()), read_array)
+        result = decode(json.loads(read_array("header").tobytes()), read_array, version)
         if not hasattr(result, "save"):
             raise ValueError("it holds no result")
         check_record(result)

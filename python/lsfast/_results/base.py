@@ -106,15 +106,21 @@ class IterativeResult(Result):
     history: Floats
     """The criterion after each iteration of the winning start on the full data."""
     start_losses: Floats
-    """The criterion at which each start ended. Starts that agreed have the same value."""
+    """The criterion at which each independent start ended. Starts that agreed have the same value."""
 
     @property
     def n_iter(self) -> int:
         """The number of iterations in ``history``."""
         return len(self.history)
 
+    @property
+    def n_agreeing(self) -> int:
+        """The number of independent starts that reached the best minimum."""
+        return int(np.sum(self.start_losses == self.start_losses.min(initial=np.inf)))
+
     def _describe(self) -> dict[str, object]:
-        return super()._describe() | {"converged": self.converged, "n_iter": self.n_iter}
+        described = super()._describe() | {"converged": self.converged, "n_iter": self.n_iter}
+        return described | {"starts_agreeing": f"{self.n_agreeing} of {len(self.start_losses)}"}
 
 
 class IterativeFields(TypedDict):
@@ -136,9 +142,9 @@ def closed_form_report(loss: float) -> "Report":
     }
 
 
-def iterative_fields(report: "Report", tol: float) -> IterativeFields:
+def iterative_fields(report: "Report", tol: float | None) -> IterativeFields:
     """The fields of an IterativeResult. Call it from the public function, for its warning."""
-    if report["ending"] == "max_iter" and tol > 0:
+    if report["ending"] == "max_iter" and tol != 0:
         warn(
             f"the fit had not converged after max_iter={len(report['history'])} iterations; "
             "raise max_iter, or pass this result as init to go on",

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from lsfast._results.migration import migrated
 from lsfast._results.schema import CLASSES, RECORDS, stored_fields
 
 
@@ -46,13 +47,13 @@ def encode(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     }
 
 
-def decode(node: Any, read_array: Callable[[str], NDArray[Any]]) -> Any:
-    """The inverse of :func:`encode`."""
+def decode(node: Any, read_array: Callable[[str], NDArray[Any]], version: int) -> Any:
+    """The inverse of :func:`encode`, for a file of that format version."""
     match node:
         case None | str() | int() | float():
             return node
         case list():
-            return tuple(decode(item, read_array) for item in node)
+            return tuple(decode(item, read_array, version) for item in node)
         case {"float": str(text)}:
             return float(text)
         case {"datetime": str(text), "zone": zone}:
@@ -63,7 +64,7 @@ def decode(node: Any, read_array: Callable[[str], NDArray[Any]]) -> Any:
         case {"microseconds": int(count)}:
             return timedelta(microseconds=count)
         case {"labels": list(labels)}:
-            return np.fromiter(decode(labels, read_array), object)
+            return np.fromiter(decode(labels, read_array, version), object)
         case {"array": str(name), "zone": str(zone)}:
             instants = read_array(name)
             if instants.dtype.kind != "M":
@@ -74,8 +75,10 @@ def decode(node: Any, read_array: Callable[[str], NDArray[Any]]) -> Any:
         case {"array": str(name)}:
             return read_array(name)
         case {"record": str(kind), "fields": dict(parts)} if kind in RECORDS:
-            if odd := parts.keys() ^ RECORDS[kind].keys():
+            stored = {name: decode(part, read_array, version) for name, part in parts.items()}
+            stored = migrated(kind, stored, version)
+            if odd := stored.keys() ^ RECORDS[kind].keys():
                 raise ValueError(f"its {kind} lacks or adds the fields {sorted(odd)}")
             names = (field.name for field in fields(CLASSES[kind]))
-            return CLASSES[kind](**{n: decode(parts[n.lstrip("_")], read_array) for n in names})
+            return CLASSES[kind](**{n: stored[n.lstrip("_")] for n in names})
     raise ValueError(f"its header has an unknown entry, {str(node)[:60]}")

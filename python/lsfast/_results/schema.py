@@ -1,7 +1,7 @@
 """The records of the file format, with the type and shape of each field.
 
 Saved files must open in every later version. So this table, not the classes, says what a file
-holds: a change here needs a new ``VERSION``, a conversion of older files and new test fixtures.
+holds: a change here needs a new ``VERSION``, a step in ``migration.py`` and new test fixtures.
 
 In a field's description, ``[p r]`` is a float64 array and ``labels[n]`` an array of labels. A
 letter stands for one length throughout a record, and ``_`` for any. ``p*label`` is a tuple of p
@@ -11,7 +11,7 @@ alternatives.
 
 from typing import Any
 
-VERSION = 1
+VERSION = 2
 
 _FIT = {"loss": "float", "explained": "float"}
 _ITERATED = _FIT | {"converged": "bool", "history": "[_]", "start_losses": "[_]"}
@@ -36,6 +36,9 @@ RECORDS: dict[str, dict[str, str]] = {
         "n_missing": "int",
         "constraints": "d*?str",
         "ridge": "float",
+        "noise_components": "_*int",
+        "ambiguous": "bool",
+        "observed_share": "float",
         "preprocessing": "Preprocessing[_]",
         "labels": "Labels[d]",
         "unit": "float",

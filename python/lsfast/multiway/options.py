@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 class ParafacOptions(TypedDict, total=False):
     constraints: ConstraintLike | Sequence[ConstraintLike]
     observed: ArrayLike | None
-    ridge: float
+    ridge: float | Literal["auto"]
     center: AxisNames
     scale: AxisNames
     solver: Literal["auto", "als"]
     n_starts: int | None
     max_iter: int
-    tol: float
+    tol: float | None
     rng: Seed
     threads: int | None
     callback: Callback | None

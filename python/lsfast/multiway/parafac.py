@@ -1,28 +1,27 @@
 """PARAFAC (CANDECOMP, canonical polyadic decomposition)."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast import _core, _warnings
+from lsfast import _core
 from lsfast._data.arrays import finite_matrix, multiway_source
-from lsfast._data.checks import check_choice, check_integer, check_nonnegative, check_workspace
+from lsfast._data.checks import check_choice, check_integer, check_ridge, check_workspace
 from lsfast._data.iteration import check_starts, iteration_options
 from lsfast._data.labels import Coords, align_mask, align_rows, labelled
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast._warnings import DegeneracyWarning, FitWarning
+from lsfast._warnings import warn
 from lsfast.multiway.factors import ConstraintLike, check_constraints, check_factors, split_model
 from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.parafac_warnings import parafac_warnings
 from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
 
-if TYPE_CHECKING:
-    from lsfast._core import ParafacFit
-
 MAX_RANK = 2000
+DEFAULT_TOL = 1e-12
 
 
 def parafac(
@@ -31,14 +30,14 @@ def parafac(
     *,
     constraints: ConstraintLike | Sequence[ConstraintLike] = None,
     observed: ArrayLike | None = None,
-    ridge: float = 0.0,
+    ridge: float | Literal["auto"] = "auto",
     center: AxisNames = None,
     scale: AxisNames = None,
     solver: Literal["auto", "als"] = "auto",
     init: ParafacResult | Sequence[ArrayLike] | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
-    tol: float = 1e-12,
+    tol: float | None = None,
     rng: Seed = 0,
     threads: int | None = None,
     max_memory: Memory = None,
@@ -64,14 +63,15 @@ def parafac(
         A boolean array that broadcasts to ``X`` and is false at missing cells. One with
         labels is aligned by name.
     ridge
-        Adds ``ridge * sum(weights ** 2)`` to the criterion, which keeps components from
-        diverging. It has no unit; try 1e-4 to 1e-2. ``loss`` leaves the penalty out.
+        Adds ``ridge * sum(weights ** 2)``, times the observed share of the cells, to the
+        criterion. It has no unit, and ``loss`` leaves it out. ``"auto"`` adds none where least
+        squares has a usable minimum, and otherwise a small one that bounds the model.
     center, scale
         The axes, by number or dimension name, across which to remove offsets and within which to
         give each slice unit mean square. Centring comes first.
     solver
         ``"auto"`` compresses the array, runs the starts on the core and refines the best.
-        ``"als"`` is plain alternating least squares.
+        ``"als"`` is plain alternating least squares, and never chooses a ridge.
     init
         A result, TensorLy's ``CPTensor`` or one matrix per axis, as the only start.
     n_starts
@@ -80,6 +80,8 @@ def parafac(
         The most iterations for each start.
     tol
         Stop once an iteration gains less than ``tol * loss``. 0 turns off every early stop.
+        By default it is 1e-12, but up to 1e-5 on a large array once only components that fit
+        noise are still moving.
     rng
         The seed, or a NumPy generator, for the starts.
     threads
@@ -108,16 +110,18 @@ def parafac(
     per_axis = check_constraints(align_rows(constraints, given.coords, "constraints"), shape, rank)
     centred = check_axes(center, "center", len(shape), given.dims)
     scaled = check_axes(scale, "scale", len(shape), given.dims)
-    ridge = check_nonnegative(ridge, "ridge")
-    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
+    textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
+    tight = DEFAULT_TOL if tol is None else tol
+    with iteration_options(starts, max_iter, tight, rng, threads, progress, callback) as options:
         fit = _core.fit_parafac(
             data,
             rank,
             constraints=per_axis,
             center=centred,
             scale=scaled,
-            ridge=ridge,
-            textbook=check_choice(solver, "solver", ("auto", "als")) == "als",
+            ridge=check_ridge(ridge),
+            textbook=textbook,
+            spares_noise=tol is None and not textbook,
             init=_check_init(init, shape, given.coords, rank),
             **options,
         )
@@ -126,14 +130,16 @@ def parafac(
     for factor, empty, name in zip(fit["factors"], fit["empty_slices"], names, strict=True):
         if empty and name != "fixed":
             factor[empty] = np.nan
-    _warn(fit, rank)
-    return ParafacResult(
+    diagnosis = fit["diagnosis"]
+    result = ParafacResult(
         factors=tuple(fit["factors"]),
         weights=fit["weights"],
-        degenerate=fit["report"]["ending"] == "diverging",
+        degenerate=diagnosis["flaw"] != "none",
         n_missing=fit["n_missing"],
         constraints=names,
-        ridge=ridge,
+        ridge=fit["ridge"],
+        noise_components=tuple(diagnosis["noise"]),
+        ambiguous=bool(diagnosis["ambiguous"] or diagnosis["free_pair"] or diagnosis["groups"]),
         preprocessing=Preprocessing(
             center=centred,
             offsets=tuple(offset for offset in fit["offsets"] if offset is not None),
@@ -141,10 +147,14 @@ def parafac(
             scales=tuple(along(fit["scales"][axis], axis, len(shape)) for axis in scaled),
         ),
         labels=Labels(**given.axes(len(shape))),
+        _observed_share=fit["observed_share"],
         _unit=fit["unit"],
         _scale_origin=fit["scale_origin"][0] if fit["scale_origin"] else None,
         **iterative_fields(fit["report"], tol),
     )
+    for warning in parafac_warnings(result, fit):
+        warn(str(warning), type(warning), stacklevel=2)
+    return result
 
 
 def _check_init(init: object, shape: tuple[int, ...], coords: Coords, rank: int) -> list[Floats]:
@@ -157,28 +167,3 @@ def _check_init(init: object, shape: tuple[int, ...], coords: Coords, rank: int)
     if weights is not None:
         start[0] *= finite_matrix([weights], "the weights of init", (1, rank))
     return start
-
-
-def _warn(fit: "ParafacFit", rank: int) -> None:
-    def warn(message: str, category: type[FitWarning] = FitWarning) -> None:
-        _warnings.warn(message, category, stacklevel=4)
-
-    if any(fit["empty_slices"]):
-        slices = "; ".join(
-            f"axis {axis} at {', '.join(map(str, empty[:10]))}{', ...' * (len(empty) > 10)}"
-            for axis, empty in enumerate(fit["empty_slices"])
-            if empty
-        )
-        warn(f"X has slices with no observed cell, whose rows of the factors are NaN: {slices}")
-    if fit["all_zero"]:
-        warn("X is zero after preprocessing, so all weights are zero")
-    elif fit["report"]["ending"] == "diverging":
-        first, second, congruence = fit["opposed"]
-        warn(
-            f"components {first} and {second} diverge: they grow while they cancel each other "
-            f"(congruence {congruence:.3f}), so the fit is degenerate. Lower the rank, set "
-            "ridge (try 1e-3), or use constraints such as 'nonnegative' or 'orthogonal'",
-            DegeneracyWarning,
-        )
-    elif fit["redundant"]:
-        warn(f"components are redundant: a rank below {rank} fits as well")

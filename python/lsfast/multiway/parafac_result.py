@@ -27,17 +27,23 @@ class ParafacResult(IterativeResult):
     weights: Floats
     """The size of each component, descending unless a factor is fixed."""
     degenerate: bool
-    """Whether two components were diverging when the fit stopped."""
+    """Whether plain least squares has no usable minimum: components cancel, or hide in holes."""
     n_missing: int
     """The number of missing cells."""
     constraints: tuple[str | None, ...]
     """For each axis the constraint's name, ``"fixed"`` or None."""
     ridge: float
-    """The penalty on the squared weights."""
+    """The penalty on the squared weights, as given or as chosen. 0 for plain least squares."""
+    noise_components: tuple[int, ...]
+    """The components that add no more to the fit than they would if the data were noise."""
+    ambiguous: bool
+    """Whether other components were found to fit as well."""
     preprocessing: Preprocessing
     """The offsets and scales."""
     labels: Labels
     """The names of the axes, and the labels along them."""
+    _observed_share: float
+    """The share of cells that was observed, by which the criterion multiplies ``ridge``."""
     _unit: float
     """A power of two that brings the data to a size whose squares are safe."""
     _scale_origin: Floats | None
@@ -135,7 +141,7 @@ class ParafacResult(IterativeResult):
         return _core.make_scorer(
             [np.ones((1, self.rank)), *map(np.nan_to_num, self.factors[1:])],
             nonnegative=self.constraints[0] in ("nonnegative", "unimodal"),
-            ridge=self.ridge,
+            ridge=self.ridge * self._observed_share,
             unit=self._unit,
             center=steps.center,
             scale=steps.scale,
@@ -161,7 +167,10 @@ class ParafacResult(IterativeResult):
 
     def _describe(self) -> dict[str, object]:
         described = {"shape": self.shape, "rank": self.rank} | super()._describe()
-        return described | {"degenerate": True} if self.degenerate else described
+        for name in ("degenerate", "ridge", "noise_components", "ambiguous"):
+            if value := getattr(self, name):
+                described[name] = value
+        return described
 
 
 def _khatri_rao(factors: tuple[Floats, ...]) -> Floats:

@@ -30,7 +30,7 @@ class Parafac(AcceptsMissing, _Multiway):
     _: KW_ONLY
     constraints: Any = None
     observed: Any = None
-    ridge: float = 0.0
+    ridge: float | str = "auto"
     center: Any = None
     scale: Any = None
     solver: str = "auto"
