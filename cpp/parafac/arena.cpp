@@ -43,15 +43,19 @@ void Arena::compete(std::vector<Entrant> entrants, Stopping stopping) {
   const Problem penalised = problem().with_ridge(ridge);
   Fits fits;
   for (Entrant& entrant : entrants) {
+    if (T("acc", 0) && stopping.tol >= tuning.exploring_tol && (T("acc", 0) == 1 ? !penalised.criterion.uniform() : !penalised.criterion.bases.empty()))
+      fits.push_back(accelerated_fit(penalised, std::move(entrant.model), stopping, random_.fork()));
+    else
     fits.push_back(
         fastest_fit(penalised, std::move(entrant.model), stopping, random_.fork(), entrant.warm));
+    if (standing == Standing::in_doubt) fits.back()->patience = T("patience", 30);
   }
   race_.run(fits, penalised.parallel_work(), minima.empty() ? Race::no_rival : best().loss());
   std::ostringstream outcomes;
   for (std::size_t i = 0; i < fits.size(); ++i) {
     outcomes << ' ' << fits[i]->loss() << " (" << fits[i]->history.size() << ')';
     work_spent += fits[i]->history.size() * iteration_work(penalised);
-    merge({std::move(fits[i]), std::move(entrants[i].starts)});
+    merge({std::move(fits[i]), std::move(entrants[i].starts), entrants[i].n_arrivals});
   }
   n_entrants += std::ssize(fits);
   std::ranges::stable_sort(minima, {}, [](const Minimum& minimum) { return minimum.fit->loss(); });
@@ -69,6 +73,7 @@ void Arena::merge(Minimum newcomer) {
     // Equal losses count as one minimum, since a model need not be unique.
     const bool alike = same_components(fit.model, known.fit->model);
     if (!alike && !same_minimum(fit.loss(), loss, fit.problem.criterion.total)) continue;
+    known.n_arrivals += newcomer.n_arrivals;
     known.ambiguous = known.ambiguous || !alike;
     known.starts.insert(known.starts.end(), newcomer.starts.begin(), newcomer.starts.end());
     if (fit.loss() < loss) known.fit = std::move(newcomer.fit);

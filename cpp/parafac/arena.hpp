@@ -12,12 +12,15 @@ struct Entrant {
   std::vector<Index> starts;
   // Whether it is feasible and near a minimum.
   bool warm;
+  // The runs in this arena for which it stands.
+  Index n_arrivals = 1;
 };
 
 // Where one or more entrants ended.
 struct Minimum {
   std::unique_ptr<Fit> fit;
   std::vector<Index> starts;
+  Index n_arrivals;
   // Whether an entrant ended at this loss with other components.
   bool ambiguous = false;
 };

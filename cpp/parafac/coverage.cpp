@@ -9,6 +9,8 @@ namespace {
 
 // Counts whose squared deviations exceed chance by this factor show structure.
 constexpr double beyond_chance = 2;
+// A pattern is worth its cost if the slices' own shares miss it by this mean square.
+constexpr double least_interaction = 1e-3;
 
 // The connected parts of the graph that joins row i to column j where table(i, j) > 0.
 std::vector<Index> row_groups(const Matrix& table) {
@@ -64,7 +66,7 @@ bool Coverage::may_have_structure() const {
 }
 
 void Coverage::examine_pairs(const Source& source, const Cells& cells) {
-  double strongest = 0;
+  double strongest = least_interaction;
   for (int first = 0; first < source.n_axes(); ++first) {
     for (int second = first + 1; second < source.n_axes(); ++second) {
       if (4 * cell_count(source.shape, {first, second}) > source.result_limit()) continue;
@@ -80,9 +82,10 @@ void Coverage::examine_pairs(const Source& source, const Cells& cells) {
       table *= n_live / n_observed;
       const double interaction =
           (table - slice_shares(first) * slice_shares(second).transpose()).squaredNorm() / n_live;
-      const double chance = n_live * (1 - share) / n_observed;
-      if (interaction <= std::max(beyond_chance * chance, strongest)) continue;
-      strongest = interaction;
+      const double binomial = (table.array() * (1 - share * table.array())).sum();
+      const double chance = binomial / n_observed;
+      if (interaction - beyond_chance * chance <= strongest) continue;
+      strongest = interaction - beyond_chance * chance;
       pattern = {{first, second}, std::move(table)};
     }
   }

@@ -1,5 +1,6 @@
 #include "parafac/explore.hpp"
 
+#include "parafac/degeneracy.hpp"
 #include "parafac/effort.hpp"
 #include "parafac/noise.hpp"
 #include "parafac/starts.hpp"
@@ -82,7 +83,9 @@ class Exploration {
   // The first starts take a few iterations, which show how large a penalty the data bear.
   void open() {
     std::unique_ptr<Core> core;
-    if (narrow() > 0 && full_.criterion.uniform()) {
+    const bool patterned = full_.criterion.coverage && full_.criterion.coverage->pattern;
+    if (patterned && iteration_work(full_) < T("direct", 2e7)) {
+    } else if (narrow() > 0 && full_.criterion.uniform()) {
       core = compressed(narrow(), tuning.narrow_passes, nullptr, 0);
     } else if (narrow() > 0) {
       const Model single = leading_component(full_);
@@ -93,7 +96,7 @@ class Exploration {
     if (!arena_->problem().criterion.uniform()) {
       arena_->ridge = std::max(arena_->ridge, tuning.opening_ridge);
     }
-    const bool dear = tuning.first_starts * tuning.exploring_iterations * iteration_work(arena_->problem()) > 2 * budget();
+    const bool dear = iteration_work(arena_->problem()) > T("dear_start", 1.2e6);
     const Index count = n_starts_ > 0 ? n_starts_ : dear ? tuning.agreeing : tuning.first_starts;
     std::vector<Entrant> entrants;
     entrants.push_back(independent(rational_start(arena_->problem(), directions, random_)));
@@ -101,6 +104,11 @@ class Exploration {
       entrants.push_back(independent(random_start(arena_->problem(), random_)));
     }
     arena_->compete(std::move(entrants), until(tuning.exploring_tol, tuning.opening_iterations));
+    for (int i = 0; i < T("anneal", 4) && !arena_->problem().criterion.uniform(); ++i) {
+      const double next = arena_->ridge / T("anneal_by", 10);
+      if (next < 3 * ridge_costing(tuning.exploring_ridge)) break;
+      go_on(count, next, until(tuning.exploring_tol, T("anneal_its", 6)));
+    }
     go_on(count, ridge_costing(tuning.exploring_ridge), exploring());
     lower_ridge();
   }
@@ -111,10 +119,10 @@ class Exploration {
     const double best = arena_->best().loss();
     for (Minimum& minimum : arena_->minima) {
       if (std::ssize(entrants) < most) {
-        entrants.push_back({std::move(minimum.fit->model), std::move(minimum.starts), true});
+        entrants.push_back({std::move(minimum.fit->model), std::move(minimum.starts), true, minimum.n_arrivals});
         continue;
       }
-      for (Index start : minimum.starts) gaps_[start] = arena_->to_data(minimum.fit->loss() - best);
+      for (Index start : minimum.starts) if (start >= 0) gaps_[start] = arena_->to_data(minimum.fit->loss() - best);
     }
     arena_->minima.clear();
     return entrants;
@@ -146,20 +154,21 @@ class Exploration {
   }
 
   // Takes the finalists to another core, or with a null one to the data.
-  std::vector<Entrant> carried(const Core* to) {
-    std::vector<Entrant> entrants = finalists(n_finalists(to ? to->problem : full_));
+  std::vector<Entrant> carried(const Core* to, Index most = 99) {
+    std::vector<Entrant> entrants = finalists(std::min(most, n_finalists(to ? to->problem : full_)));
     for (Entrant& entrant : entrants) {
       if (arena_->core()) entrant.model = arena_->core()->expand(std::move(entrant.model));
       if (to) entrant.model = to->reduce(entrant.model);
+      entrant.n_arrivals = 1;
     }
     return entrants;
   }
 
-  void move_to(std::unique_ptr<Core> core) {
-    std::vector<Entrant> entrants = carried(core.get());
+  void move_to(std::unique_ptr<Core> core, Index its = tuning.exploring_iterations, Index most = 99) {
+    std::vector<Entrant> entrants = carried(core.get(), most);
     arena_ = arena_on(std::move(core), arena_->ridge);
-    arena_->compete(std::move(entrants), exploring());
-    lower_ridge();
+    arena_->compete(std::move(entrants), until(tuning.exploring_tol, its));
+    if (its == tuning.exploring_iterations) lower_ridge();
   }
 
   // Which noise a model fits is worth a search only if the loss depends on it noticeably.
@@ -170,10 +179,10 @@ class Exploration {
   void leave_complete_cores() {
     const bool only_noise = arena_->standing == Standing::near_noise && !noise_matters();
     if (only_noise && !T("wide_noise", 0)) return;
-    if (wide() > narrow()) {
+    if (wide() > narrow() && iteration_work(full_) > T("wide_from", 1e8)) {
       const Model known = arena_->core()->expand(arena_->best().model);
       move_to(compressed(wide(), tuning.wide_passes, &known, 0));
-      add_starts();
+      if (T("wide_starts", 0)) add_starts();
     }
     const bool to_noise = arena_->standing == Standing::near_noise && noise_matters() && can_afford(full_, 0);
     if (!to_noise && n_finalists(full_) == 1) return;
@@ -183,29 +192,41 @@ class Exploration {
 
   // Starts on one core share its filling, so only the data can confirm their minimum.
   void leave_filled_cores() {
-    move_to(nullptr);
-    for (int round = 0; round < tuning.refills && in_doubt() && !can_afford(full_, 0); ++round) {
+    const bool was_in_doubt = in_doubt();
+    move_to(nullptr, T("brief", 15), T("brief_n", 1));
+    for (int round = 0; round < tuning.refills && (in_doubt() || (round == 0 && was_in_doubt)); ++round) {
       if (!refill()) break;
     }
-    if (in_doubt()) {
-      n_inherited_ = std::ssize(gaps_);
-      add_starts();
-    }
+    add_starts();
   }
 
   // Seeks a better minimum on a core that is filled from the best model. Says if there was one.
   bool refill() {
-    const double before = arena_->best().loss();
+    const double before = arena_->best().plain_loss();
     const Model& known = arena_->best().model;
-    auto core = compressed(std::max(wide(), narrow()), tuning.narrow_passes, &known, before);
-    std::vector<Entrant> incumbent{{core->reduce(known), {}, true}};
+    auto core = compressed(T("refill_wide", 0) ? std::max(wide(), narrow()) : narrow(), tuning.narrow_passes, &known, before);
+    std::vector<Entrant> incumbent{{core->reduce(known), {-1}, true}};
     std::unique_ptr<Arena> data = std::exchange(arena_, arena_on(std::move(core), arena_->ridge));
+    for (int i = 0; i < T("refill_starts", 3); ++i) incumbent.push_back(independent(random_start(arena_->problem(), random_)));
     arena_->compete(std::move(incumbent), exploring());
+    lower_ridge();
     add_starts();
+    const double ridge = arena_->ridge;
     std::vector<Entrant> entrants = carried(nullptr);
     arena_ = std::move(data);
+    const Index n_before = std::ssize(entrants);
+    for (Entrant& known : finalists(1)) {
+      // A newcomer that came from the incumbent stands for it.
+      const auto heir = std::ranges::find_if(entrants, [](auto& e) { return std::ranges::count(e.starts, -1) > 0; });
+      if (heir != entrants.end()) heir->starts.insert(heir->starts.end(), known.starts.begin(), known.starts.end());
+      else entrants.push_back(std::move(known));
+    }
+    (void)n_before;
+    for (Entrant& e : entrants) std::erase(e.starts, -1);
+    arena_->ridge = ridge;
+    arena_->n_entrants = 0;
     compete(std::move(entrants));
-    return arena_->best().loss() < 0.99 * before;
+    return arena_->best().plain_loss() < T("refill_gain", 0.9) * before;
   }
 
   double budget() const {
@@ -219,19 +240,30 @@ class Exploration {
     return spent + batch <= budget() * (noisy && noise_matters() ? tuning.noise_budget : 1);
   }
 
-  bool wants_starts(Index n_fruitless) const {
+  // What one more start may be expected to gain, as a share of the loss. It finds a new best minimum
+  // with a chance of about 1 / (starts + 1), or far less if several agree on the present one, and
+  // then gains about as much as the other starts trail.
+  double expected_gain() const {
+    double trailing = 0, n_starts = 0;
+    for (const Minimum& minimum : arena_->minima) {
+      const double gap = arena_->to_data(minimum.fit->loss() - arena_->best().loss());
+      trailing += minimum.n_arrivals * std::min(gap / arena_->data_loss(), T("widest_gap", 1));
+      n_starts += minimum.n_arrivals;
+    }
+    const double n_agreeing = arena_->minima[0].n_arrivals;
+    return trailing / n_starts / (n_starts + 1) / std::pow(n_agreeing, T("power", 2));
+  }
+
+  bool wants_starts() const {
     if (n_starts_ > 0 || race_.stopped() || arena_->standing == Standing::exact) return false;
-    const Index n_agreeing = std::ranges::count_if(
-        arena_->minima[0].starts, [&](Index start) { return start >= n_inherited_; });
-    if (arena_->standing == Standing::clear) {
-      return n_agreeing < tuning.agreeing && n_fruitless < tuning.fruitless;
-    }
+    if (arena_->n_entrants >= T("most_starts", 64)) return false;
+    const bool lone = std::ssize(arena_->minima[0].starts) < tuning.agreeing;
+    if (arena_->standing == Standing::clear && lone && std::ssize(gaps_) < T("clear_starts", 8)) return true;
     if (!can_afford(arena_->problem(), arena_->work_spent)) return false;
-    if (arena_->standing == Standing::in_doubt) {
-      return n_agreeing < tuning.agreeing_in_doubt && n_fruitless < tuning.fruitless;
+    if (arena_->standing == Standing::near_noise && !arena_->core()) {
+      return arena_->n_entrants < T("noise_starts", 6) || expected_gain() > T("noise_worth", 2e-5);
     }
-    if (arena_->core()) return n_agreeing < tuning.agreeing && n_fruitless < tuning.batch && noise_matters();
-    return n_agreeing < tuning.agreeing_near_noise && n_fruitless < tuning.fruitless_near_noise;
+    return expected_gain() > T("worth", 2e-3);
   }
 
   // A shaken start that beats the best minimum continues one of the starts that found that.
@@ -247,26 +279,23 @@ class Exploration {
   }
 
   void add_starts() {
-    for (Index n_fruitless = 0; wants_starts(n_fruitless);) {
-      const double before = arena_->best().loss();
+    while (wants_starts()) {
       std::vector<Entrant> entrants;
       for (Index i = 0; i < tuning.batch; ++i) {
-        if (i < tuning.shaken && in_doubt() && arena_->minima.size() > 1) {
+        if (i < tuning.shaken && arena_->minima.size() > 1) {
           entrants.push_back({shaken_start(arena_->problem(), arena_->best().model, random_), {}, false});
         } else {
           entrants.push_back(independent(random_start(arena_->problem(), random_)));
         }
       }
       compete(std::move(entrants));
-      const bool improved = arena_->best().loss() < (1 - 10 * tuning.exploring_tol) * before;
-      n_fruitless = improved ? 0 : n_fruitless + tuning.batch;
     }
   }
 
   // The exploring penalty favours small weights, and so may misjudge close rivals.
   void judge_finalists() {
     const Index count = n_finalists(arena_->problem());
-    if (count == 1) return;
+    if (count == 1 && !(arena_->core() && in_doubt())) return;
     const double ridge = std::min(ridge_costing(tuning.final_ridge), arena_->ridge);
     go_on(count, ridge, until(tuning.judging_tol, tuning.exploring_iterations));
   }
@@ -275,10 +304,14 @@ class Exploration {
   // was.
   Flaw release_on_core(Model& model) {
     const auto fit = fastest_fit(arena_->problem(), model,
-                                 until(T("core_tol", 1e-7), tuning.exploring_iterations), random_.fork(), true);
+                                 until(T("core_tol", 1e-7), T("core_its", 30)), random_.fork(), true);
     if (full_.criterion.ridge == 0) fit->stall = tuning.flaw_stall;
     race_.run({fit.get()}, 0);
     race_.trace("core, released: loss ", fit->loss(), " (", fit->history.size(), ")");
+    const double ratio = most_cancelling(fit->model).ratio;
+    race_.trace("ratio ", ratio);
+    const bool unsettled = fit->stall > 0 && fit->ending == Ending::max_iter;
+    if (unsettled && ratio > T("core_ratio", 2)) return Flaw::cancelling;
     if (fit->ending != Ending::diverging) model = std::move(fit->model);
     return fit->flaw;
   }
@@ -290,8 +323,6 @@ class Exploration {
   Random& random_;
   std::unique_ptr<Arena> arena_;
   std::vector<double> gaps_;
-  // The starts that came before the present arena, and do not count as agreeing in it.
-  Index n_inherited_ = 0;
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ double Fit::iterate() {
   if (ending != Ending::running || stopping.tol == 0) return criterion;
   if (stall > 0 && diverges(criterion)) {
     ending = Ending::diverging;
-  } else if (spares_noise && only_noise_is_left(criterion)) {
+  } else if (has_gained_enough(criterion)) {
     ending = Ending::converged;
   }
   return criterion;
@@ -39,15 +39,17 @@ bool Fit::diverges(double criterion) {
   return flaw != Flaw::none;
 }
 
-// The other components converge in a few steps, so what is gained this slowly is gained on noise.
-bool Fit::only_noise_is_left(double criterion) const {
+bool Fit::has_gained_enough(double criterion) const {
   constexpr Index stretch = 3;
   const Index n = std::ssize(history);
-  if (n < stretch || n * iteration_work(problem) < tuning.polish_budget) return false;
+  // A rejected step gains nothing, and proves nothing.
+  if (n < stretch || criterion == loss()) return false;
   const double gain = (history[n - stretch] - criterion) / stretch;
+  if (gain < least_gain * criterion) return true;
+  if (!spares_noise || n * iteration_work(problem) < tuning.polish_budget) return false;
+  // The other components converge in a few steps, so what is gained this slowly is gained on noise.
   const double slight = tuning.noise_gain * noise_gain(problem.criterion, problem.rank, criterion);
-  // Rejected steps gain nothing, and prove nothing.
-  if (criterion == loss() || gain > std::min(tuning.noise_tol * criterion, slight)) return false;
+  if (gain > std::min(tuning.noise_tol * criterion, slight)) return false;
   return !noise_components(problem.criterion, model, criterion).empty();
 }
 

@@ -24,6 +24,8 @@ class Fit : public Descent {
   Flaw flaw = Flaw::none;
   // Whether components that fit only noise may converge to a coarser tolerance.
   bool spares_noise = false;
+  // If positive, the fit has converged once iterations gain less than this share of the criterion.
+  double least_gain = 0;
 
  protected:
   // Does one iteration on `model`, sets `ending` if it has converged, and returns the criterion.
@@ -32,7 +34,7 @@ class Fit : public Descent {
  private:
   double iterate() final;
   bool diverges(double criterion);
-  bool only_noise_is_left(double criterion) const;
+  bool has_gained_enough(double criterion) const;
 
   // The weights and the criterion when a weight last grew.
   Vector marked_weights_;

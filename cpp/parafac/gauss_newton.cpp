@@ -14,7 +14,7 @@ using Region = Constraint::Region;
 
 struct StepTuning {
   // Exact sweeps bring a cold start to where a quadratic model means something.
-  int opening_sweeps = T("opening_sweeps", 6);
+  int opening_sweeps = T("opening_sweeps", 3);
   // Where the matrix is approximate or bounds are in play, a sweep follows this many steps. It frees
   // entries and rows that the steps move too slowly.
   int steps_per_sweep = T("steps_per_sweep", 40);
@@ -22,8 +22,8 @@ struct StepTuning {
   // The damping is relative to the diagonal of J'J, plus this share of its mean, so that a weak
   // component cannot leap.
   double diagonal_floor = T("diagonal_floor", 0.2);
-  double cold_damping = T("cold_damping", 1);
-  double warm_damping = T("warm_damping", 1e-5);
+  double cold_damping = T("cold_damping", 0.01);
+  double warm_damping = T("warm_damping", 1e-4);
   double least_damping = 1e-13;
   double most_damping = 1e12;
   // A good step multiplies the damping by no less than this (Nielsen, 1999).
@@ -34,6 +34,8 @@ struct StepTuning {
   double dear_accuracy = T("dear_accuracy", 1e-3);
   double accuracy = T("accuracy", 0.05);
   int solver_steps = T("solver_steps", 50);
+  double rough_accuracy = T("rough_accuracy", 0.1);
+  int rough_steps = T("rough_steps", 15);
   double bend_accuracy = T("bend_accuracy", 0.1);
   int bend_solver_steps = T("bend_solver_steps", 10);
   // The bend is used if its damped square is below this share of the step's.
@@ -211,13 +213,15 @@ class GaussNewton final : public Fit {
     Factors change = two_loops(damped, std::move(descent), [&](Factors right) {
       right = weighted(std::move(right), true);
       if (!damped.empty()) right = matrix.without_trades(std::move(right));
-      const double accuracy = dear_passes_ ? steps.dear_accuracy : steps.accuracy;
-      return weighted(matrix.solve(std::move(right), accuracy, steps.solver_steps), true);
+      const bool rough = stopping.tol >= 1e-5;
+      const double accuracy = rough ? steps.rough_accuracy : dear_passes_ ? steps.dear_accuracy : steps.accuracy;
+      return weighted(matrix.solve(std::move(right), accuracy, rough ? steps.rough_steps : steps.solver_steps), true);
     });
     Step step{restrict(std::move(change)), 0, 0};
     step.slope = -inner(step.change, at_.gradient);
     step.damped = damped_length(step.change);
 
+    if (stopping.tol >= 1e-5 && !T("rough_bend", 1)) return step;
     // Valleys are curved, because the model is not linear in a step on several axes at once.
     // That is known without a pass, and a second solve cancels it (geodesic acceleration).
     Factors correction =

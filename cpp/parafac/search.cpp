@@ -70,9 +70,10 @@ class Solver {
   }
 
   std::unique_ptr<Fit> descend(Model start, bool warm, double ridge, double stall) {
-    Stopping stopping = options_.stopping;
-    if (ridge > problem_.criterion.ridge) stopping.tol = std::max(stopping.tol, tuning.penalised_tol);
-    auto fit = fastest_fit(problem_.with_ridge(ridge), std::move(start), stopping, random_.fork(), warm);
+    auto fit = fastest_fit(problem_.with_ridge(ridge), std::move(start), options_.stopping, random_.fork(), warm);
+    if (options_.spares_noise && ridge > problem_.criterion.ridge) {
+      fit->least_gain = std::min(T("price", 3e-14) * iteration_work(problem_), tuning.noise_tol);
+    }
     fit->stall = ridge == 0 ? stall : 0;
     fit->spares_noise = options_.spares_noise;
     race_.run({fit.get()}, 0);

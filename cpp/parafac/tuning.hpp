@@ -41,14 +41,14 @@ struct Tuning {
   double finalist_budget = T("finalist_budget", 1e9);
   int refills = T("refills", 4);
   Index shaken = T("shaken", 1);
-  double final_ridge = T("final_ridge", 3e-4);
+  double final_ridge = T("final_ridge", 1e-3);
   double verdict_tol = T("verdict_tol", 1e-9);
   double flaw_stall = T("flaw_stall", 1e-2);
   double plain_stall = T("plain_stall", 3e-7);
   double noise_tol = T("noise_tol", 1e-5);
   double noise_gain = T("noise_gain", 1e-2);
   double polish_budget = T("polish_budget", 2e8);
-  double penalised_tol = T("penalised_tol", 0);
+  double penalised_tol = T("penalised_tol", 1e-9);
 };
 
 inline const Tuning tuning;
