@@ -286,19 +286,30 @@ def fit_sca(
     /,
     **options: Unpack[IterationOptions],
 ) -> tuple[tuple[Floats, Floats, Floats, Floats], Report, Floats, float]: ...
+
+class IndscalFit(TypedDict):
+    coordinates: Floats
+    saliences: Floats
+    report: Report
+    ridge: float
+    degenerate: bool
+    culprits: list[int]
+
 def fit_indscal(
     data: Data,
     rank: int,
     nonnegative: bool,
+    ridge: float | None,
     distances: bool,
     init: Floats,
     /,
     **options: Unpack[IterationOptions],
-) -> tuple[Floats, Floats, Report]: ...
+) -> IndscalFit: ...
 def score_subjects(
     data: Data,
     coordinates: Floats,
     nonnegative: bool,
+    ridge: float,
     distances: bool,
     with_residuals: bool,
     n_threads: int,

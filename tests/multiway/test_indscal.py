@@ -25,6 +25,7 @@ def test_reference(reference, case, kind):
     S = np.moveaxis(np.load(folder / "X.npz")["X"], -1, 0)
     fit = lsfast.indscal(S, expected["rank"], nonnegative=kind == "nonnegative")
     A, saliences = np.array(expected[kind]["A"]), np.array(expected[kind]["saliences"])
+    assert (fit.ridge, fit.degenerate, fit.converged) == (0, False, True)
     assert fit.loss == pytest.approx(expected[kind]["loss"], rel=1e-10)
     order = abs(fit.coordinates.T @ A).argmax(axis=0)
     got = fit.coordinates[:, order]
@@ -193,7 +194,11 @@ def test_the_loss_is_true_where_dimensions_cancel():
         ]
     )
     with warnings.catch_warnings(action="ignore", category=lsfast.FitWarning):
-        fits = [lsfast.indscal(S, 2, nonnegative=False, n_starts=1, rng=seed) for seed in range(8)]
+        fits = [
+            lsfast.indscal(S, 2, nonnegative=False, ridge=ridge, n_starts=1, rng=seed)
+            for ridge in (0, "auto")
+            for seed in range(8)
+        ]
     assert any(fit.degenerate for fit in fits)
     for fit in fits:
         assert fit.loss == pytest.approx(np.sum((S - fit.reconstruct()) ** 2), rel=1e-8)

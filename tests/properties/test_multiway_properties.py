@@ -153,6 +153,7 @@ def test_indscal_is_feasible_and_reports_its_loss(draw):
         S = points * [1, 1, draw.one_of(1, -1)] @ points.mT
     held, S = draw.held(S + S.mT, dtypes=["f8", "f8", "f4", ">f8", "i2"])
     options = {"distances": distances, "nonnegative": nonnegative, **draw.iteration()}
+    options["ridge"] = draw.one_of("auto", "auto", 0, 1e-3, 1e300)
     fit = attempt(lsfast.indscal, held, rank, **options)
 
     A, J = fit.coordinates, np.eye(n) - 1 / n

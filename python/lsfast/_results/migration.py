@@ -4,27 +4,46 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from lsfast._results.schema import VERSION
 
 Fields: TypeAlias = dict[str, Any]
 
 
+def _extended(fields: Fields, **added: Any) -> Fields:
+    """No checksum covers the version, so a newer file that claims an older one is caught here."""
+    if early := fields.keys() & added.keys():
+        raise ValueError(f"its format version does not have the fields {sorted(early)}")
+    return fields | added
+
+
 def _parafac_from_1(fields: Fields) -> Fields:
     """Version 1 did not multiply the ridge by the observed share. The penalty stays the same."""
-    share = 1 - fields["n_missing"] / math.prod(map(len, fields["factors"]))
-    if not share > 0:
-        raise ValueError("its ParafacResult has no observed cell")
-    return fields | {
-        "ridge": fields["ridge"] / share,
-        "observed_share": share,
-        "noise_components": (),
-        "ambiguous": False,
-    }
+    n_observed = math.prod(map(len, fields["factors"])) - fields["n_missing"]
+    # The share leaves out the slices that were never observed, whose rows are NaN.
+    n_cells = math.prod(int(np.sum(~np.isnan(factor)[:, 0])) for factor in fields["factors"])
+    if not 0 < n_observed <= n_cells:
+        raise ValueError("the parts of the ParafacResult do not fit together")
+    share = n_observed / n_cells
+    return _extended(
+        fields | {"ridge": fields["ridge"] / share},
+        observed_share=share,
+        noise_components=(),
+        ambiguous=False,
+    )
+
+
+def _indscal_from_1(fields: Fields) -> Fields:
+    """Version 1 had no penalty."""
+    return _extended(fields, ridge=0.0)
 
 
 # For each version and record, what turns its decoded fields into those of the next version.
+# The fields are not yet checked: `load` reports what a step raises on damaged ones as ValueError.
 _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     (1, "ParafacResult"): _parafac_from_1,
+    (1, "IndscalResult"): _indscal_from_1,
 }
 
 

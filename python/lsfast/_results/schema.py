@@ -50,6 +50,7 @@ RECORDS: dict[str, dict[str, str]] = {
         "coordinates": "[p r]",
         "saliences": "[n r]",
         "degenerate": "bool",
+        "ridge": "float",
         "nonnegative": "bool",
         "distances": "bool",
         "labels": "Labels[_]",

@@ -1,15 +1,20 @@
 """INDSCAL: one space of stimuli, whose dimensions each subject weighs in their own way."""
 
-import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
 from lsfast._data.arrays import finite_matrix, multiway_source
-from lsfast._data.checks import check_flag, check_integer, check_memory, check_workspace
+from lsfast._data.checks import (
+    check_flag,
+    check_integer,
+    check_memory,
+    check_ridge,
+    check_workspace,
+)
 from lsfast._data.iteration import check_starts, check_threads, iteration_options
 from lsfast._data.labels import Coords, Labelled, align_samples, align_square, labelled, places
 from lsfast._results.base import IterativeResult, iterative_fields
@@ -19,7 +24,8 @@ from lsfast._results.parts import Parts, parts_of
 from lsfast._sources import kinds
 from lsfast._sources.multiway import StoredArray
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast._warnings import DegeneracyWarning, FitWarning
+from lsfast._warnings import FitWarning, warn
+from lsfast.multiway.indscal_warnings import degeneracy_warning, redundancy_warning
 
 if TYPE_CHECKING:
     from lsfast._core import Data
@@ -39,7 +45,9 @@ class IndscalResult(IterativeResult):
     saliences: Floats
     """Subjects by dimensions."""
     degenerate: bool
-    """Whether dimensions diverge, so that the loss has no minimum at this rank."""
+    """Whether dimensions grow while they cancel, so that least squares has no usable minimum."""
+    ridge: float
+    """The penalty on the squared saliences, as given or as chosen. 0 for plain least squares."""
     nonnegative: bool
     """Whether saliences are held non-negative, also those of new subjects."""
     distances: bool
@@ -64,7 +72,7 @@ class IndscalResult(IterativeResult):
     def transform(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
-        """The saliences of new subjects, whose matrices are of the kind that was fitted."""
+        """The saliences, under the fit's ``ridge``, of new matrices of the kind that was fitted."""
         return self._score(new, False, threads, max_memory)[0]
 
     def residual_ss(
@@ -84,12 +92,22 @@ class IndscalResult(IterativeResult):
             raise ValueError(f"new has {n} stimuli, but the fit has {len(self.coordinates)}")
         n_threads = check_threads(threads)
         return _core.score_subjects(
-            data, self.coordinates, self.nonnegative, self.distances, residuals, n_threads
+            data,
+            self.coordinates,
+            self.nonnegative,
+            self.ridge,
+            self.distances,
+            residuals,
+            n_threads,
         )
 
     def _is_consistent(self) -> bool:
         n = len(self.coordinates)
-        return self.rank > 0 and self.labels._fit_shape((len(self.saliences), n, n))
+        return (
+            self.rank > 0
+            and 0 <= float(self.ridge) < np.inf
+            and self.labels._fit_shape((len(self.saliences), n, n))
+        )
 
     def _parts(self) -> Parts:
         subject, stimulus, _ = self.labels._axes()
@@ -98,7 +116,11 @@ class IndscalResult(IterativeResult):
 
     def _describe(self) -> dict[str, object]:
         shape = {"subjects": len(self.saliences), "stimuli": len(self.coordinates)}
-        return shape | {"rank": self.rank} | super()._describe()
+        described = shape | {"rank": self.rank} | super()._describe()
+        for name in ("degenerate", "ridge"):
+            if value := getattr(self, name):
+                described[name] = value
+        return described
 
 
 def indscal(
@@ -106,6 +128,7 @@ def indscal(
     rank: int,
     *,
     nonnegative: bool = True,
+    ridge: float | Literal["auto"] = "auto",
     distances: bool = False,
     init: IndscalResult | ArrayLike | None = None,
     n_starts: int | None = None,
@@ -130,13 +153,18 @@ def indscal(
         The number of dimensions.
     nonnegative
         Whether saliences must be non-negative.
+    ridge
+        Adds ``ridge * sum(saliences ** 2)`` to the criterion. It has no unit, and ``loss`` leaves
+        it out. ``"auto"`` adds none where least squares has a usable minimum, as it always has
+        with non-negative saliences, and otherwise a small one that bounds the model.
     distances
         Whether ``S`` holds distances rather than scalar products. Their squares are then
         double-centred and multiplied by -1/2.
     init
         A result, or coordinates.
     n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
-        As for :func:`parafac`. There are 20 starts by default.
+        As for :func:`parafac`. There are 20 starts by default. With free saliences a ``tol``
+        above the default acts as the default, since an early stop would hide divergence.
 
     Examples
     --------
@@ -145,6 +173,7 @@ def indscal(
            [2., 3.]])
     """
     nonnegative = check_flag(nonnegative, "nonnegative")
+    penalty = check_ridge(ridge)
     distances = check_flag(distances, "distances")
     given = align_square(labelled(S, "S"), "S")
     data, n_subjects, n = _slices(given.values, "S", distances, max_memory)
@@ -154,24 +183,28 @@ def indscal(
     check_workspace(workspace, f"rank={rank} on shape {(n_subjects, n, n)}")
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         start = np.empty((0, 0)) if init is None else _check_init(init, given, n, rank)
-        coordinates, saliences, report = _core.fit_indscal(
-            data, rank, nonnegative, distances, start, **options
-        )
-    relative = saliences / (np.abs(saliences).max() or 1)
+        fit = _core.fit_indscal(data, rank, nonnegative, penalty, distances, start, **options)
+    relative = fit["saliences"] / (np.abs(fit["saliences"]).max() or 1)
     order = np.argsort(-np.sum(relative**2, axis=0), kind="stable")
-    coordinates = coordinates[:, order] * _core.column_signs(coordinates[:, order])
-    degenerate = report["ending"] == "diverging"
-    _warn_about_dimensions(
-        coordinates, relative[:, order], degenerate, report["explained"] > 1 - 1e-14
-    )
+    coordinates = fit["coordinates"][:, order]
+    coordinates = coordinates * _core.column_signs(coordinates)
+    warning: FitWarning | None
+    if fit["degenerate"]:
+        culprits = np.flatnonzero(np.isin(order, fit["culprits"])).tolist()
+        warning = degeneracy_warning(culprits, fit["ridge"] if penalty is None else None)
+    else:
+        warning = redundancy_warning(coordinates, relative[:, order], fit["report"]["explained"])
+    if warning:
+        warn(str(warning), type(warning), stacklevel=2)
     return IndscalResult(
         coordinates=coordinates,
-        saliences=saliences[:, order],
-        degenerate=degenerate,
+        saliences=fit["saliences"][:, order],
+        degenerate=fit["degenerate"],
+        ridge=fit["ridge"],
         nonnegative=nonnegative,
         distances=distances,
         labels=Labels(**given.axes(3)),
-        **iterative_fields(report, tol),
+        **iterative_fields(fit["report"], tol),
     )
 
 
@@ -229,33 +262,3 @@ def _check_init(init: object, data: Labelled, n: int, rank: int) -> Floats:
     if not largest.all():
         raise ValueError(f"column {largest.argmin()} of init is zero")
     return np.asarray(start / largest)
-
-
-def _warn_about_dimensions(
-    coordinates: Floats, saliences: Floats, degenerate: bool, exact: bool
-) -> None:
-    factors = (coordinates, saliences)
-    sizes = np.linalg.norm(saliences, axis=0)
-    if not sizes.any():
-        warnings.warn("no dimension fits S, so the saliences are zero", FitWarning, stacklevel=3)
-        return
-    directions = saliences / np.where(sizes > 0, sizes, 1)
-    congruences = (coordinates.T @ coordinates) ** 2 * (directions.T @ directions)
-    if degenerate:
-        h, j = np.unravel_index(congruences.argmin(), congruences.shape)
-        warnings.warn(
-            f"dimensions {h} and {j} diverge while they cancel, so the loss has no minimum; "
-            "lower the rank, or use nonnegative=True",
-            DegeneracyWarning,
-            stacklevel=3,
-        )
-    elif (
-        sizes.min() <= 1e-7 * sizes.max()
-        or np.linalg.eigvalsh(congruences)[0] < 1e-10
-        or (exact and all(np.linalg.matrix_rank(m, rtol=1e-7) < len(sizes) for m in factors))
-    ):
-        warnings.warn(
-            "some dimensions are redundant, so the fit is not unique; try a lower rank",
-            FitWarning,
-            stacklevel=3,
-        )

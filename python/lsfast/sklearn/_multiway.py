@@ -61,6 +61,7 @@ class Indscal(_Multiway):
     rank: int = 2
     _: KW_ONLY
     nonnegative: bool = True
+    ridge: float | str = "auto"
     distances: bool = False
 
     _function = lsfast.indscal
