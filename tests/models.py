@@ -1,5 +1,6 @@
 """One small fit of every kind, with labelled data, for the tests of what all results share."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -35,6 +36,22 @@ PRODUCTS = xr.DataArray(
     {"subject": np.arange(10, 18), "item": ITEMS, "other": ITEMS},
 )
 GAPPY = CUBE.where(rng.random(CUBE.shape) > 0.05)
+SPARSE = CUBE.where(rng.random(CUBE.shape) > 0.3)
+
+
+def tangent(*pairs):
+    """A sum of three outer products that two approach, but only as they diverge."""
+    factors = [pair[:, np.eye(3, dtype=int)[axis]] for axis, pair in enumerate(pairs)]
+    return np.einsum("ir,jr,kr->ijk", *factors)
+
+
+DIVERGING = GAPPY * 0.01 + tangent(*(rng.normal(size=(n, 2)) for n in CUBE.shape))
+DIVERGING_PRODUCTS = PRODUCTS * 0.01 + tangent(rng.normal(size=(8, 2)), POINTS, POINTS)
+
+
+def quietly(method, *args, **options):
+    with warnings.catch_warnings(action="ignore", category=lsfast.FitWarning):
+        return method(*args, **options)
 
 
 class Case(NamedTuple):
@@ -48,8 +65,21 @@ CASES = {
     "parafac_preprocessed": Case(
         lambda: lsfast.parafac(GAPPY, 2, center="day", scale=("day", "sensor"), ridge=1e-3), GAPPY
     ),
+    "parafac_ridge": Case(lambda: lsfast.parafac(SPARSE, 2, ridge=0.05), SPARSE),
+    "parafac_empty_slice": Case(
+        lambda: quietly(
+            lsfast.parafac, SPARSE.where(SPARSE.sensor != "q"), 2, center="day", ridge=0.02
+        ),
+        SPARSE,
+    ),
+    "parafac_degenerate": Case(lambda: quietly(lsfast.parafac, DIVERGING, 2), DIVERGING),
+    "parafac_noise": Case(lambda: quietly(lsfast.parafac, CUBE, 3), CUBE),
     "tucker": Case(lambda: lsfast.tucker(CUBE, (2, 3, 2)), CUBE),
     "indscal": Case(lambda: lsfast.indscal(PRODUCTS, 2), PRODUCTS),
+    "indscal_degenerate": Case(
+        lambda: quietly(lsfast.indscal, DIVERGING_PRODUCTS, 2, nonnegative=False),
+        DIVERGING_PRODUCTS,
+    ),
     "pca": Case(lambda: lsfast.pca(TABLE, 2).rotate("oblimin"), TABLE),
     "pca_precomputed": Case(lambda: lsfast.pca(TABLE.corr(), 2, precomputed=True)),
     "singular_weight_pca": Case(

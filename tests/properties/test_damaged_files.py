@@ -5,6 +5,7 @@ import json
 import zipfile
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import lsfast
 import numpy as np
@@ -13,7 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from models import CASES, LABELS, SCORING, TABLE, assert_same, fitted, labelled_fit, outputs
 
-names = st.sampled_from(["long", *CASES, *LABELS])
+FIXTURES = Path(__file__).parents[1] / "results" / "fixtures"
+# Old files whose records a migration step changes, and which have a checksum.
+MIGRATED = [
+    f"version_1/{name}"
+    for name in ("parafac_ridge", "parafac_empty_slice", "parafac_degenerate", "indscal_degenerate")
+]
+names = st.sampled_from(["long", *CASES, *LABELS]) | st.sampled_from(MIGRATED)
 json_values = st.recursive(
     st.sampled_from([None, True, -1, 0, 3, 10**30, 0.5, "", "fixed", "weights", "Europe/Paris"]),
     lambda inner: (
@@ -54,6 +61,8 @@ def saved(name, path):
     if name == "long":
         # Its scores are parsed before zipfile has read enough to check them.
         lsfast.pca(np.tile(TABLE, (10, 1)), 2).save(path)
+    elif name in MIGRATED:
+        path.write_bytes((FIXTURES / f"{name}.npz").read_bytes())
     else:
         (fitted(name) if name in CASES else labelled_fit(name)).save(path)
     return path.read_bytes(), lsfast.load(path)
@@ -82,8 +91,8 @@ def assert_usable_or_refused(name, path, members):
     with np.errstate(all="ignore"), suppress(ValueError):
         assert fit.summary().startswith(type(fit).__name__)
         fit.to_pandas()
-        if name in SCORING:
-            assert len(outputs(name, fit, CASES[name].new)) == len(CASES[name].new)
+        if (case := name.rpartition("/")[2]) in SCORING:
+            assert len(outputs(case, fit, CASES[case].new)) == len(CASES[case].new)
 
 
 def members_of(name, path):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from lsfast._results.base import Model
 from lsfast._results.schema import RECORDS, VERSION
-from models import CASES, LABELS, SCORING, assert_same, fitted, labelled_fit, outputs
+from models import CASES, LABELS, SCORING, SPARSE, assert_same, fitted, labelled_fit, outputs
 
 FIXTURES = [Path(__file__).parent / "fixtures" / f"version_{v + 1}" for v in range(VERSION)]
 
@@ -71,6 +71,101 @@ def test_files_of_every_version_still_load(folder):
     for kind, index in LABELS.items():
         tables = lsfast.load(folder / f"labels_{kind}.npz").to_pandas()
         assert list(tables["scores"].index) == list(tables["loadings"].index) == list(index)
+
+
+def saved_fields(path):
+    """The fields of a file's record and its arrays, as NumPy alone reads them."""
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    return json.loads(arrays.pop("header").tobytes())["fields"], arrays
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if name.startswith(("parafac", "indscal"))]
+)
+def test_version_1_opens_whole_and_saves_as_the_present_version(name, tmp_path):
+    old = lsfast.load(FIXTURES[0] / f"{name}.npz")
+    old.save(tmp_path / "model.npz")
+    assert_same(old, lsfast.load(tmp_path / "model.npz"))
+    before, old_arrays = saved_fields(FIXTURES[0] / f"{name}.npz")
+    after, new_arrays = saved_fields(tmp_path / "model.npz")
+    assert (old_arrays.pop("format_version"), new_arrays.pop("format_version")) == (1, VERSION)
+    assert old_arrays.keys() | {"checksum"} == new_arrays.keys()
+    for member in old_arrays.keys() - {"checksum"}:
+        np.testing.assert_array_equal(new_arrays[member], old_arrays[member], strict=True)
+    penalty = before.pop("ridge", 0)
+    assert after["ridge"] * after.get("observed_share", 1) == pytest.approx(penalty, rel=1e-15)
+    assert before.items() <= after.items()
+
+
+def test_a_migrated_ridge_gives_the_same_fit_again():
+    old = lsfast.load(FIXTURES[0] / "parafac_ridge.npz")
+    assert old.ridge == pytest.approx(0.05 / np.isfinite(SPARSE.values).mean())
+    again = lsfast.parafac(SPARSE, 2, ridge=old.ridge, init=old)
+    np.testing.assert_allclose(again.reconstruct(), old.reconstruct(), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["parafac_degenerate", "indscal_degenerate"])
+def test_degenerate_fixtures(name):
+    plain, bounded = (lsfast.load(folder / f"{name}.npz") for folder in FIXTURES[:2])
+    assert (plain.degenerate, plain.converged, plain.ridge) == (True, False, 0)
+    assert (bounded.degenerate, bounded.converged, bounded.ridge > 0) == (True, True, True)
+
+
+def test_a_migrated_share_leaves_out_empty_slices_as_a_fit_does():
+    shares = [
+        saved_fields(FIXTURES[1] / "parafac_empty_slice.npz")[0]["observed_share"],
+        lsfast.load(FIXTURES[0] / "parafac_empty_slice.npz")._observed_share,
+    ]
+    assert shares == pytest.approx([np.isfinite(SPARSE.drop_sel(sensor="q").values).mean()] * 2)
+
+
+def test_noise_components_are_kept():
+    assert lsfast.load(FIXTURES[1] / "parafac_noise.npz").noise_components == (2,)
+
+
+@pytest.mark.parametrize(
+    ("version", "name", "changes"),
+    [
+        (1, "parafac_ridge", {"n_missing": 9 * 7 * 5}),
+        (1, "parafac_ridge", {"n_missing": -1}),
+        (1, "parafac_ridge", {"n_missing": "many"}),
+        (1, "parafac_ridge", {"factors": [[]]}),
+        (1, "parafac_ridge", {"factors": None}),
+        (1, "parafac_ridge", {"ridge": None}),
+        (1, "parafac_ridge", {"ridge": 10**400}),
+        (1, "parafac_ridge", {"observed_share": 0.5}),
+        (1, "indscal", {"ridge": 0.5}),
+        (2, "parafac_ridge", {"observed_share": 0}),
+        (2, "parafac_ridge", {"observed_share": 1.5}),
+        (2, "parafac_ridge", {"observed_share": {"float": "nan"}}),
+        (2, "parafac_ridge", {"noise_components": [2]}),
+        (2, "parafac_ridge", {"noise_components": [-1]}),
+        (2, "parafac_ridge", {"noise_components": [1, 1]}),
+        (2, "parafac_ridge", {"ridge": -1}),
+        (2, "indscal", {"ridge": -1}),
+        (2, "indscal", {"ridge": 10**400}),
+        (2, "indscal", {"ridge": {"float": "inf"}}),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_impossible_fields(path, version, name, changes):
+    path.write_bytes((FIXTURES[version - 1] / f"{name}.npz").read_bytes())
+    record = {"record": type(lsfast.load(path)).__name__, "fields": saved_fields(path)[0]}
+    rewrite(path, header=header(record), checksum=None)
+    lsfast.load(path)
+    record["fields"] |= changes
+    rewrite(path, header=header(record))
+    with pytest.raises(ValueError, match="cannot load"):
+        lsfast.load(path)
+
+
+@pytest.mark.parametrize("name", ["parafac_ridge", "indscal_degenerate"])
+def test_a_file_that_claims_an_older_version_is_not_migrated(path, name):
+    fitted(name).save(path)
+    rewrite(path, format_version=1)
+    with pytest.raises(ValueError, match="format version does not have"):
+        lsfast.load(path)
 
 
 @pytest.mark.parametrize("kind", LABELS)

@@ -1,6 +1,7 @@
 """Write the fixtures of the current format version. Those that exist are never replaced.
 
 Run ``PYTHONPATH=tests python tests/results/write_fixtures.py`` after adding a version or a record.
+After adding a case, also run it with each older version's last release installed.
 """
 
 from pathlib import Path

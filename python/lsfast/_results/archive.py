@@ -23,7 +23,7 @@ from lsfast._results.validation import check_record
 _GROWTH = 64
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ValueError, TypeError, LookupError, OverflowError),
+    *(ValueError, TypeError, LookupError, ArithmeticError),
     # NumPy parses an array's description as Python, before zipfile has checked it.
     *(SyntaxError, TokenError, Warning),
 )

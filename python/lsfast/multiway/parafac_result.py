@@ -1,5 +1,6 @@
 """A fitted PARAFAC model, and the scoring of new samples on it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -155,6 +156,11 @@ class ParafacResult(IterativeResult):
         origin = self._scale_origin
         return (
             self.rank > 0
+            and 0 <= float(self.ridge) < math.inf
+            and 0 <= self.n_missing < math.prod(self.shape)
+            and 0 < self._observed_share <= 1
+            and list(self.noise_components)
+            == sorted(set(self.noise_components) & set(range(self.rank)))
             and self.labels._fit_shape(self.shape)
             and self.preprocessing._fits_shape(self.shape)
             and (origin is None or origin.shape == (1, *self.shape[1:]))
