@@ -106,7 +106,7 @@ class IterativeResult(Result):
     history: Floats
     """The criterion after each iteration of the winning start on the full data."""
     start_losses: Floats
-    """The criterion at which each independent start ended. Starts that agreed have the same value."""
+    """The criterion at which each independent start ended. Starts that agreed have one value."""
 
     @property
     def n_iter(self) -> int:
@@ -120,7 +120,10 @@ class IterativeResult(Result):
 
     def _describe(self) -> dict[str, object]:
         described = super()._describe() | {"converged": self.converged, "n_iter": self.n_iter}
-        return described | {"starts_agreeing": f"{self.n_agreeing} of {len(self.start_losses)}"}
+        # A closed form has no starts.
+        if self.n_iter:
+            described["starts_agreeing"] = f"{self.n_agreeing} of {len(self.start_losses)}"
+        return described
 
 
 class IterativeFields(TypedDict):

@@ -21,6 +21,9 @@ from lsfast.linalg._trace import DEFAULT_STARTS, descend, given_start
 if TYPE_CHECKING:
     from lsfast._core import Report
 
+# Starts agree if their losses differ by this share of the least, plus this share of the target's.
+_SAME_MINIMUM, _ROUNDING = 1e-6, 1e-12
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ProcrustesSolution(IterativeResult):
@@ -86,15 +89,17 @@ def procrustes(
         x, report = _solve(balanced, power, start, options)
     rest = balanced.loss(x)
     loss = rescaled(rest, 2 * power)
+    target, target_power = normalized(problem.target)
+    total = sum_of_squares(target)
     if report is None:
         report = closed_form_report(loss)
     else:
         # The iteration finds its losses as differences. The residuals give a more accurate one.
         shift = loss - report["loss"] if math.isfinite(report["loss"]) else 0
         report["loss"], report["history"] = loss, np.maximum(report["history"] + shift, loss)
-        report["start_losses"] = np.maximum(report["start_losses"] + shift, loss)
-    target, target_power = normalized(problem.target)
-    total = sum_of_squares(target)
+        ends = report["start_losses"] + shift
+        margin = _SAME_MINIMUM * loss + rescaled(_ROUNDING * total, 2 * target_power)
+        report["start_losses"] = np.where(ends <= loss + margin, loss, ends)
     report["explained"] = 1 - rescaled(rest / total, 2 * (power - target_power)) if total else 0.0
     return ProcrustesSolution(x=problem.shaped(x), **iterative_fields(report, tol))
 
