@@ -8,17 +8,6 @@
 namespace lsfast {
 namespace {
 
-// Whether so few cells are observed that a wrong model can fit them nearly as well as the right
-// one.
-bool is_scarce(const Problem& problem) {
-  const Criterion& criterion = problem.criterion;
-  Index n_unknowns = problem.n_parameters();
-  for (int axis : criterion.centering ? criterion.centering->axes : Axes()) {
-    n_unknowns += criterion.source.size() / criterion.source.shape[axis];
-  }
-  return !criterion.uniform() && criterion.n_observed() < tuning.scarce * n_unknowns;
-}
-
 // What the model would lose with one component fewer.
 double weakest_contribution(const Problem& problem, const Model& model) {
   const double weakest = unique_contributions(model).minCoeff();

@@ -12,7 +12,7 @@ struct Limits {
   // A fitted cell's size over that of the largest observed one.
   double fill = 3;
   // A component's mean square on the observed cells over that on all cells.
-  double visibility = 0.01;
+  double visibility = 0.1;
   // Beyond these, a fit that stopped early may have been on its way to one of the limits above.
   double suspect_size = 1.2;
   double suspect_visibility = 0.5;

@@ -84,7 +84,7 @@ class Exploration {
   void open() {
     std::unique_ptr<Core> core;
     const bool patterned = full_.criterion.coverage && full_.criterion.coverage->pattern;
-    if (patterned && iteration_work(full_) < T("direct", 2e7)) {
+    if ((patterned || is_scarce(full_)) && iteration_work(full_) < T("direct", 2e7)) {
     } else if (narrow() > 0 && full_.criterion.uniform()) {
       core = compressed(narrow(), tuning.narrow_passes, nullptr, 0);
     } else if (narrow() > 0) {
@@ -94,7 +94,7 @@ class Exploration {
     const Factors directions = core ? core->leading_directions() : leading_directions(full_, random_);
     arena_ = arena_on(std::move(core), full_.criterion.ridge);
     if (!arena_->problem().criterion.uniform()) {
-      arena_->ridge = std::max(arena_->ridge, tuning.opening_ridge);
+      arena_->ridge = std::max(arena_->ridge, is_scarce(full_) ? T("scarce_ridge", 0.3) : tuning.opening_ridge);
     }
     const bool dear = iteration_work(arena_->problem()) > T("dear_start", 1.2e6);
     const Index count = n_starts_ > 0 ? n_starts_ : dear ? tuning.agreeing : tuning.first_starts;
@@ -103,7 +103,7 @@ class Exploration {
     while (std::ssize(entrants) < count) {
       entrants.push_back(independent(random_start(arena_->problem(), random_)));
     }
-    arena_->compete(std::move(entrants), until(tuning.exploring_tol, tuning.opening_iterations));
+    arena_->compete(std::move(entrants), until(tuning.exploring_tol, is_scarce(full_) ? T("scarce_its", 40) : tuning.opening_iterations));
     for (int i = 0; i < T("anneal", 4) && !arena_->problem().criterion.uniform(); ++i) {
       const double next = arena_->ridge / T("anneal_by", 10);
       if (next < 3 * ridge_costing(tuning.exploring_ridge)) break;
@@ -145,7 +145,7 @@ class Exploration {
 
   // How many of the minima might still win in `problem`, and can be afforded there.
   Index n_finalists(const Problem& problem) const {
-    if (!in_doubt()) return 1;
+    if (!in_doubt() || only_noise()) return 1;
     const double affordable = tuning.finalist_budget / (30 * iteration_work(problem));
     const Index within_reach = std::ranges::count_if(arena_->minima, [&](const Minimum& minimum) {
       return arena_->to_data(minimum.fit->loss() - arena_->best().loss()) <= arena_->residual_level();
@@ -173,16 +173,24 @@ class Exploration {
 
   // Which noise a model fits is worth a search only if the loss depends on it noticeably.
   bool noise_matters() const {
-    return noise_gain(full_.criterion, full_.rank, 1) > tuning.stakes;
+    // Any component gains one variance for each slice of the longest axis.
+    const double certain = std::ranges::max(full_.criterion.source.shape) * noise_variance(full_.criterion, full_.rank, 1);
+    return noise_gain(full_.criterion, full_.rank, 1) - certain > tuning.stakes;
   }
 
+  bool only_noise() const { return arena_->standing == Standing::near_noise && !noise_matters(); }
+
   void leave_complete_cores() {
-    const bool only_noise = arena_->standing == Standing::near_noise && !noise_matters();
-    if (only_noise && !T("wide_noise", 0)) return;
-    if (wide() > narrow() && iteration_work(full_) > T("wide_from", 1e8)) {
+    const bool noisy = arena_->standing == Standing::near_noise;
+    if (wide() > narrow() && (noisy || iteration_work(full_) > T("wide_from", 1e8))) {
       const Model known = arena_->core()->expand(arena_->best().model);
-      move_to(compressed(wide(), tuning.wide_passes, &known, 0));
-      if (T("wide_starts", 0)) add_starts();
+      move_to(compressed(wide(), noisy ? T("noisy_passes", 5) : tuning.wide_passes, &known, 0));
+      if (noisy) {
+        std::vector<Entrant> entrants;
+        entrants.push_back(independent(rational_start(arena_->problem(), arena_->core()->leading_directions(), random_)));
+        entrants.push_back({shaken_start(arena_->problem(), arena_->best().model, random_), {}, false});
+        compete(std::move(entrants));
+      }
     }
     const bool to_noise = arena_->standing == Standing::near_noise && noise_matters() && can_afford(full_, 0);
     if (!to_noise && n_finalists(full_) == 1) return;
@@ -260,9 +268,12 @@ class Exploration {
     const bool lone = std::ssize(arena_->minima[0].starts) < tuning.agreeing;
     if (arena_->standing == Standing::clear && lone && std::ssize(gaps_) < T("clear_starts", 8)) return true;
     if (!can_afford(arena_->problem(), arena_->work_spent)) return false;
+    if (only_noise()) return false;
     if (arena_->standing == Standing::near_noise && !arena_->core()) {
-      return arena_->n_entrants < T("noise_starts", 6) || expected_gain() > T("noise_worth", 2e-5);
+      return arena_->n_entrants < T("noise_starts", 6) || expected_gain() > T("noise_worth", 5e-5);
     }
+    const bool cheap = iteration_work(arena_->problem()) <= T("dear_start", 1.2e6);
+    if (in_doubt() && (cheap || is_scarce(full_)) && arena_->n_entrants < T("cheap_starts", 8) && std::ssize(gaps_) < 2 * T("cheap_starts", 8) && arena_->n_entrants >= std::ssize(gaps_)) return true;
     return expected_gain() > T("worth", 2e-3);
   }
 
@@ -288,6 +299,12 @@ class Exploration {
           entrants.push_back(independent(random_start(arena_->problem(), random_)));
         }
       }
+      if (is_scarce(arena_->problem())) {
+        Fits fits;
+        for (Entrant& e : entrants) fits.push_back(fastest_fit(full_.with_ridge(T("scarce_ridge", 0.3)), e.model, until(tuning.exploring_tol, T("scarce_its", 40)), random_.fork(), false));
+        race_.run(fits, full_.parallel_work());
+        for (std::size_t i = 0; i < fits.size(); ++i) entrants[i].model = fits[i]->model;
+      }
       compete(std::move(entrants));
     }
   }
@@ -295,7 +312,7 @@ class Exploration {
   // The exploring penalty favours small weights, and so may misjudge close rivals.
   void judge_finalists() {
     const Index count = n_finalists(arena_->problem());
-    if (count == 1 && !(arena_->core() && in_doubt())) return;
+    if (count == 1 && !(arena_->core() && in_doubt() && !only_noise())) return;
     const double ridge = std::min(ridge_costing(tuning.final_ridge), arena_->ridge);
     go_on(count, ridge, until(tuning.judging_tol, tuning.exploring_iterations));
   }

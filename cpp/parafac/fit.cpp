@@ -53,11 +53,20 @@ bool Fit::has_gained_enough(double criterion) const {
   return !noise_components(problem.criterion, model, criterion).empty();
 }
 
+bool is_scarce(const Problem& problem) {
+  const Criterion& criterion = problem.criterion;
+  Index n_unknowns = problem.n_parameters();
+  for (int axis : criterion.centering ? criterion.centering->axes : Axes()) {
+    n_unknowns += criterion.source.size() / criterion.source.shape[axis];
+  }
+  return !criterion.uniform() && criterion.n_observed() < tuning.scarce * n_unknowns;
+}
+
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
                                  Random random, bool warm) {
   const auto is_other = [](const auto& c) { return c->region() == Constraint::Region::other; };
   const auto is_fixed = [](const auto& c) { return c->fixed_factor() != nullptr; };
-  if (std::ranges::any_of(problem.constraints, is_other) ||
+  if (std::ranges::any_of(problem.constraints, is_other) || is_scarce(problem) ||
       std::ranges::count_if(problem.constraints, is_fixed) >= problem.n_axes() - 1) {
     return accelerated_fit(problem, std::move(start), stopping, random);
   }

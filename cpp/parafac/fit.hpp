@@ -54,6 +54,10 @@ std::unique_ptr<Fit> accelerated_fit(const Problem& problem, Model start, Stoppi
 std::unique_ptr<Fit> gauss_newton_fit(const Problem& problem, Model start, Stopping stopping,
                                       Random random, bool warm);
 
+// Whether so few cells are observed that a wrong model can fit them nearly as well as the right
+// one.
+bool is_scarce(const Problem& problem);
+
 // The faster of the last two that the constraints allow.
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
                                  Random random, bool warm);

@@ -136,6 +136,15 @@ class Solver {
       if (excess_of(criterion, fit->model) == Flaw::none && !(small && overfills(criterion, fit->model))) break;
       model = std::move(fit->model);
     }
+    // Where the data say little, a larger penalty costs next to nothing and settles the model.
+    const double least_loss = fit->plain_loss();
+    while (flaw == Flaw::hiding && fit->ending == Ending::converged) {
+      auto next = descend(fit->model, true, next_rung(fit->problem.criterion.ridge), 0);
+      if (next->ending != Ending::converged || next->plain_loss() > (1 + T("settle_price", 1e-3)) * least_loss) break;
+      const bool settled = (next->model.weights.array().abs() >= T("settled", 0.97) * fit->model.weights.array().abs()).all();
+      if (settled) break;
+      fit = std::move(next);
+    }
     fit->flaw = flaw;
     return fit;
   }

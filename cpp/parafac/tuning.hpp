@@ -33,7 +33,7 @@ struct Tuning {
   Index agreeing_near_noise = T("agreeing_near_noise", 6);
   Index fruitless = T("fruitless", 8);
   Index fruitless_near_noise = T("fruitless_near_noise", 24);
-  double stakes = T("stakes", 2e-3);
+  double stakes = T("stakes", 2.5e-3);
   double start_budget = T("start_budget", 1.5e9);
   double start_budget_iterations = T("start_budget_iterations", 30);
   double noise_budget = T("noise_budget", 4);
@@ -47,7 +47,7 @@ struct Tuning {
   double plain_stall = T("plain_stall", 3e-7);
   double noise_tol = T("noise_tol", 1e-5);
   double noise_gain = T("noise_gain", 1e-2);
-  double polish_budget = T("polish_budget", 2e8);
+  double polish_budget = T("polish_budget", 5e7);
   double penalised_tol = T("penalised_tol", 1e-9);
 };
 
