@@ -34,6 +34,8 @@ def default_dims(n_axes: int) -> tuple[str, ...]:
 
 def labelled(X: Any, name: str) -> Labelled:
     """Read an xarray object, a pandas frame or series, or a list with one of these per sample."""
+    if isinstance(X, Labelled):
+        return X
     if kinds.is_data_array(X):
         indexes = X.indexes
         coords = (frames.label_array(indexes[dim]) if dim in indexes else None for dim in X.dims)
