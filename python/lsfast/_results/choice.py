@@ -1,6 +1,7 @@
 """What the results that recommend a rank share: a table with a row for each rank."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,16 +36,22 @@ class RankChoice(Frozen):
 
     def summary(self) -> str:
         """The table as text, up to 20 rows beyond the best."""
-        return display.Summary("\n".join([self._title(), *display.text_table(self._rows())]))
+        lines = [self._title(), *self._notes(), *display.text_table(self._rows())]
+        return display.Summary("\n".join(lines))
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        return display.html_box(self._title(), display.html_table(self._rows()))
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        return display.html_box(self._title(), notes + display.html_table(self._rows()))
 
     def _title(self) -> str:
         return f"{type(self).__name__}(best={self.best})"
+
+    def _notes(self) -> list[str]:
+        """Lines of plain text between the title and the table."""
+        return []
 
     def _rows(self) -> list[list[str]]:
         shown = 20 + int(np.sum(self.ranks <= self.best))

@@ -1,26 +1,30 @@
 """The data and options of ``parafac``, for the functions that fit several models."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._data.arrays import multiway_data
 from lsfast._data.iteration import check_seed, check_threads
-from lsfast._data.labels import align_mask, align_rows, labelled
+from lsfast._data.labels import Labelled, align_mask, align_rows, labelled
 from lsfast._results.labels import Labels
-from lsfast._types import Callback, Seed
-from lsfast._warnings import held_warnings, warn
+from lsfast._types import Callback, Floats, Seed
+from lsfast._warnings import FitWarning, held_warnings
 from lsfast.multiway.factors import ConstraintLike
+from lsfast.multiway.parafac import parafac
+from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import AxisNames, check_axes
 
 if TYPE_CHECKING:
     from numpy.ma import MaskedArray
 
     from lsfast._core import Data
+
+# The most characters of a label in a message.
+LABEL_WIDTH = 30
 
 
 class ParafacOptions(TypedDict, total=False):
@@ -36,6 +40,13 @@ class ParafacOptions(TypedDict, total=False):
     rng: Seed
     threads: int | None
     callback: Callback | None
+
+
+class Fitted(NamedTuple):
+    """A model, and the warnings that the user should get if it is returned."""
+
+    model: ParafacResult
+    warnings: tuple[FitWarning, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,16 +82,20 @@ class Request:
         values = np.ma.MaskedArray(data[0], masks.get(True, np.ma.nomask))
         return cls(values, options | resolved, Labels(**given.axes(len(shape))), seed, threads)
 
-    def data(self, mask: NDArray[np.bool_], *, hides: bool) -> "Data":
-        """For the passes: the observed cells outside ``mask``, or those inside it."""
+    def fit(self, rank: int, options: ParafacOptions, init: list[Floats] | None = None) -> Fitted:
+        """``parafac`` on these values, with its warnings held back."""
+        X = Labelled(self.values, self.labels.dims, self.labels.coords)
+        with held_warnings() as held:
+            model = parafac(X, rank, init=init, **options)  # type: ignore[arg-type]
+        return Fitted(model, tuple(held))
+
+    def without(self, cells: NDArray[np.bool_]) -> "Request":
+        """The same request, with these cells missing too."""
+        hidden = np.ma.getmask(self.values)
+        mask = cells if hidden is np.ma.nomask else cells | hidden
+        return replace(self, values=np.ma.MaskedArray(self.values.data, mask))
+
+    def within(self, cells: NDArray[np.bool_]) -> "Data":
+        """For the passes: the observed ones among these cells."""
         data, _ = multiway_data(self.values, "X", self.options["observed"])
-        return data[0], [*data[1], (mask, hides)]
-
-
-@contextmanager
-def warnings_about(subject: str) -> Iterator[None]:
-    """Say which fit a warning is about. Use it in the public function."""
-    with held_warnings() as held:
-        yield
-    for each in held:
-        warn(f"{subject}, {each}", type(each), stacklevel=4)
+        return data[0], [*data[1], (cells, False)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
@@ -12,43 +12,70 @@ from lsfast._data.checks import check_integer, check_share, check_workspace
 from lsfast._data.iteration import progress_steps
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats
-from lsfast._warnings import held_warnings
-from lsfast.multiway.core_consistency import core_consistency
+from lsfast._warnings import warn
 from lsfast.multiway.factors import check_constraints
-from lsfast.multiway.options import ParafacOptions, Request, warnings_about
-from lsfast.multiway.parafac import MAX_RANK, parafac
+from lsfast.multiway.options import ParafacOptions, Request
+from lsfast.multiway.parafac import MAX_RANK
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.rank_search import EXACT, LARGE, RankSearch, bounded, grown, warm
-
-# The core consistency from which a model counts as valid.
-CONSISTENT = 80.0
-# A component that divides the held-out error by this is no side effect.
-_DECISIVE = 3.0
+from lsfast.multiway.rank_rule import REPRODUCED, choose, is_plausible
+from lsfast.multiway.rank_search import EXACT, RankSearch
+from lsfast.multiway.spikes import spike_warning
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RankSelection(RankChoice):
     """The diagnostics of PARAFAC models of several ranks."""
 
+    reason: str
+    """Why ``best`` is recommended, in a line."""
     explained: Floats
     """The share of the preprocessed data's sum of squares that each model fits."""
     held_out_error: Floats
     """The share of the held-out cells' sum of squares that a fit to the others fails to predict."""
     core_consistency: Floats
     """As by :func:`core_consistency`."""
+    split_half: Floats
+    """The ``similarity`` of :func:`split_half`, from fewer splits. NaN where none was made."""
     agreement: Floats
     """The share of starts that reached the best loss. NaN if float64 cannot hold the losses."""
     degenerate: NDArray[np.bool_]
-    """Whether two components were diverging."""
+    """Whether :func:`parafac` found the model degenerate."""
+    converged: NDArray[np.bool_]
+    """Whether the model converged with the effort that it got."""
     fits: tuple[ParafacResult, ...]
-    """The model of each rank, on all observed cells. Only the best is sure to have converged."""
+    """The model of each rank, on all observed cells but the spikes."""
+    spikes: tuple[tuple[int, ...], ...]
+    """The indices of the cells that were left out because each took a component for itself."""
 
-    _columns = ("explained", "held_out_error", "core_consistency", "agreement", "degenerate")
+    _columns = (
+        "explained",
+        "held_out_error",
+        "core_consistency",
+        "split_half",
+        "agreement",
+        "degenerate",
+        "converged",
+    )
 
     @property
     def fit(self) -> ParafacResult:
         """The model of rank ``best``."""
         return self.fits[int(np.searchsorted(self.ranks, self.best))]
+
+    @property
+    def best_predicting(self) -> int:
+        """The rank with the least held-out error. On measured data it often exceeds ``best``."""
+        errors = self.held_out_error
+        return int(self.ranks[np.argmax(errors <= errors.min() + EXACT)])
+
+    def _title(self) -> str:
+        return f"RankSelection(best={self.best}, best_predicting={self.best_predicting})"
+
+    def _notes(self) -> list[str]:
+        notes = [f"reason: {self.reason}"]
+        if self.spikes:
+            notes.append(f"spikes left out: {', '.join(map(str, self.spikes))}")
+        return notes
 
 
 def select_rank(
@@ -61,11 +88,13 @@ def select_rank(
 ) -> RankSelection:
     """Fit PARAFAC models of several ranks, tabulate their diagnostics, and recommend one.
 
-    The candidate is the lowest rank that predicts held-out cells as well as any other, to within
-    a standard error. It is ``best`` if it leaves only noise and is not degenerate. Real data often
-    hold small effects, such as scatter, that further components predict although they are not
-    multilinear. ``best`` is then the highest rank up to the candidate that is not degenerate, and
-    whose core consistency is at least 80 or whose last component divides the error by 3.
+    A rank is ruled out if its model is degenerate, does not converge, has a component that fits
+    only noise, or predicts held-out cells no better than the rank below. ``best`` is the highest
+    other rank that leaves only noise, has a core consistency of 80 or more, divides the unexplained
+    share by 3, or is found again in halves of the samples. ``reason`` says which.
+
+    A cell that takes a component for itself is left out as a spike, with a warning. It also warns
+    if a rank above those tried may be better.
 
     Parameters
     ----------
@@ -78,86 +107,69 @@ def select_rank(
     progress
         Show a tqdm bar.
     **options
-        As for :func:`parafac`. Unless ``n_starts``, ``tol`` and ``max_iter`` are given, models
-        other than the best get only the effort that ranking them takes.
+        As for :func:`parafac`. Unless ``tol`` and ``max_iter`` are given, models other than the
+        best get only the effort that ranking them takes.
 
     Examples
     --------
     >>> rng = np.random.default_rng(0)
     >>> X = np.einsum("ir,jr,kr->ijk", *rng.normal(size=(3, 12, 2)))
-    >>> select_rank(X + 0.1 * rng.normal(size=X.shape), range(1, 5)).best
+    >>> selection = select_rank(X + 0.1 * rng.normal(size=X.shape), range(1, 5))
+    >>> selection.best
     2
+    >>> selection.reason
+    'rank 2 leaves only noise; rank 3 has a component that fits only noise'
     """
     request = Request.of(X, options, "select_rank")
-    X, options, threads = request.values, request.options, request.threads
-    shape = X.shape
+    shape = request.values.shape
     tried = _check_ranks(ranks, shape)
     check_workspace(3 * tried[-1] ** len(shape), f"the core of rank {tried[-1]} in ranks")
     for rank in (tried[-1], tried[0]):
-        check_constraints(options["constraints"], shape, rank)
-    random = np.random.default_rng([request.seed, 1])
-    search, large = RankSearch(request, check_share(holdout, "holdout"), random), X.size >= LARGE
+        check_constraints(request.options["constraints"], shape, rank)
+    search = RankSearch(request, check_share(holdout, "holdout"))
 
-    with progress_steps(2 * len(tried), progress) as step, held_warnings():
-        found = []
-        for trial in search.trials(tried):
-            found.append(trial)
+    with progress_steps(2 * len(tried), progress) as step:
+        for count in range(1, len(tried) + 1):
+            search.survey(tried[:count])
             step()
-        errors = np.array([trial.error for trial in found])
-
-        def lowest_within(n_errors: int) -> int:
-            # Nested models whose errors differ by d cells' variance have a standard error of
-            # 2 sqrt(d) between them.
-            limit = errors.min() * (1 + (2 * n_errors) ** 2 / search.n_held) + EXACT
-            return int(np.argmax(errors <= limit))
-
-        candidate = lowest_within(1)
-
-        fits = []
-        for index, trial in enumerate(found):
-            effort = bounded(options, 100 if not large else 20 if index <= candidate else 3)
-            fit = parafac(X, tried[index], init=trial.fit, **warm(effort))
-            if index <= candidate and not large:
-                fit = max(fit, parafac(X, tried[index], **effort), key=lambda each: each.explained)
-            fits.append(fit)
+        # A spike may be what the next component would fit.
+        if search.can_fit(tried[-1] + 1) and not search.fits_noise(tried[-1]):
+            search.survey([*tried, tried[-1] + 1])
+        for rank in tried:
+            search.held_out_error(rank)
+            # On a large array, splits are repeated only where the choice turns on them.
+            repeats = not search.is_large and is_plausible(search, rank)
+            search.split_half(rank, REPRODUCED if repeats else None)
             step()
+        choice = choose(search, tried)
 
-        # A close call goes to the lower rank if the higher fits only what noise would let it.
-        while candidate > lowest_within(3) and _is_noise(fits[candidate - 1], fits[candidate], 1):
-            candidate -= 1
+    best = choice.fitted.model.rank
+    about_data = [spike_warning(search.spikes, request.labels)] if search.spikes else []
+    about_fit = [type(each)(f"at rank {best}, {each}") for each in choice.fitted.warnings]
+    for each in (*about_data, *choice.doubts, *about_fit):
+        warn(str(each), type(each), stacklevel=2)
 
-        def consistency(fit: ParafacResult) -> float:
-            return core_consistency(X, fit, observed=options.get("observed"), threads=threads)
-
-        def leaves_noise(fit: ParafacResult) -> bool:
-            rank, effort = fit.rank + 1, warm(bounded(options, 20))
-            return _can_grow(fit) and _is_noise(
-                fit, parafac(X, rank, init=grown(fit, rank, random), **effort), 1.5
-            )
-
-        consistencies = np.array([consistency(fit) for fit in fits])
-        degenerate = np.array([fit.degenerate for fit in fits])
-        # Nearly parallel factors lower core consistency even in a true model.
-        falls = -np.diff(np.log(errors + EXACT)) / np.diff(tried)
-        decisive = np.append(False, falls >= math.log(_DECISIVE))
-        valid = ((consistencies >= CONSISTENT) | decisive) & ~degenerate
-        best = candidate
-        if not valid[best] and (degenerate[best] or not leaves_noise(fits[best])):
-            best = int(max(np.flatnonzero(valid[:candidate]), default=0))
-
-    with warnings_about(f"at rank {tried[best]}"):
-        fits[best] = parafac(X, tried[best], init=fits[best], **warm(options))
-    consistencies[best], degenerate[best] = consistency(fits[best]), fits[best].degenerate
+    fits = tuple(map(search.fit, tried))
     return RankSelection(
-        best=tried[best],
+        best=best,
+        reason=choice.reason,
         ranks=np.array(tried),
         explained=np.array([fit.explained for fit in fits]),
-        held_out_error=errors,
-        core_consistency=consistencies,
-        agreement=np.array([trial.agreement for trial in found]),
-        degenerate=degenerate,
-        fits=tuple(replace(fit, labels=request.labels) for fit in fits),
+        held_out_error=np.array([search.held_out_error(rank) for rank in tried]),
+        core_consistency=np.array([search.core_consistency(rank) for rank in tried]),
+        split_half=np.array([search.split_half(rank, None) for rank in tried]),
+        agreement=np.array([_agreement(fit) for fit in fits]),
+        degenerate=np.array([fit.degenerate for fit in fits]),
+        converged=np.array([fit.converged for fit in fits]),
+        fits=fits,
+        spikes=tuple(search.spikes),
     )
+
+
+def _agreement(fit: ParafacResult) -> float:
+    if fit.loss in (0, math.inf) and fit.explained < 1 - EXACT:
+        return math.nan
+    return fit.n_agreeing / len(fit.start_losses)
 
 
 def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
@@ -170,20 +182,3 @@ def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
     if not tried:
         raise ValueError("ranks is empty; give the ranks to try, such as range(1, 7)")
     return sorted(tried)
-
-
-def _can_grow(fit: ParafacResult) -> bool:
-    """Whether the constraints allow one more component."""
-    axes = list(zip(fit.constraints, fit.shape, strict=True))
-    return "fixed" not in fit.constraints and ("orthogonal", fit.rank) not in axes
-
-
-def _is_noise(fit: ParafacResult, larger: ParafacResult, slack: float) -> bool:
-    """Whether one more component gains no more than it would on independent noise.
-
-    The spectral norm of such an array is at most sigma * sum(sqrt(n)) over its lengths n.
-    """
-    freedom = math.prod(fit.shape) - fit.n_missing - fit.rank * sum(fit.shape)
-    variance = (1 - fit.explained) / max(freedom, 1)
-    bound = variance * sum(map(math.sqrt, fit.shape)) ** 2
-    return larger.explained - fit.explained <= slack * bound + EXACT

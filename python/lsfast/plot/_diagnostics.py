@@ -12,7 +12,8 @@ from lsfast._types import Floats
 from lsfast.linalg import TraceMinimum
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis
 from lsfast.multivariate.sca_result import ScaResult
-from lsfast.multiway.select_rank import CONSISTENT, RankSelection
+from lsfast.multiway.rank_rule import CONSISTENT, REPRODUCED
+from lsfast.multiway.select_rank import RankSelection
 from lsfast.plot._canvas import (
     GUIDE,
     Axes,
@@ -33,15 +34,21 @@ _BEST: dict[str, Any] = {"color": "C2", "linewidth": 6, "alpha": 0.25, "zorder":
 
 
 def rank_selection(selection: RankSelection, *, ax: PanelsLike = None) -> Panels:
-    """Draw three panels against the rank: the errors, core consistency, and agreement of starts."""
+    """Draw three panels against the rank: errors, core consistency, and agreement.
+
+    The last shows how well halves of the samples agree, and the share of starts that do.
+    """
     check_result(selection, "selection", RankSelection, "select_rank")
-    errors, core, starts = axes = panels(ax, 3)
+    errors, core, agreement = axes = panels(ax, 3)
     ranks, degenerate = selection.ranks, selection.degenerate
     for values, name in (
         (1 - selection.explained, "fitted"),
         (selection.held_out_error, "held-out"),
     ):
         errors.semilogy(ranks, np.maximum(values, 1e-16), "o-", markersize=4, label=f"{name} cells")
+    least = max(selection.held_out_error.min(), 1e-16)
+    label = f"predicts best: {selection.best_predicting}"
+    errors.plot(selection.best_predicting, least, "C1*", markersize=12, label=label)
     # How far below zero it falls says nothing more.
     consistency, low = np.maximum(selection.core_consistency, 0), selection.core_consistency < 0
     core.plot(ranks, consistency, "o-", markersize=4)
@@ -51,9 +58,12 @@ def rank_selection(selection: RankSelection, *, ax: PanelsLike = None) -> Panels
             core.plot(ranks[chosen], consistency[chosen], style, markersize=9, label=name)
             core.legend(fontsize="small")
     core.set_ylim(-5, 105)
-    starts.bar(ranks, selection.agreement, width=0.6)
-    starts.set_ylim(0, 1.05)
-    names = ("unexplained share", "core consistency", "share of starts that agree")
+    agreement.bar(ranks, selection.agreement, width=0.6, color="0.8", label="share of starts")
+    agreement.plot(ranks, selection.split_half, "o-", markersize=4, label="split-half similarity")
+    agreement.axhline(REPRODUCED, linestyle="--", **GUIDE)
+    agreement.set_ylim(0, 1.05)
+    agreement.legend(fontsize="small", loc="lower left")
+    names = ("unexplained share", "core consistency", "agreement")
     for each, name in zip(axes, names, strict=True):
         each.axvline(selection.best, label=f"best: {selection.best}", **_BEST)
         titles(each, "rank", name)

@@ -1,0 +1,75 @@
+"""Single cells so far out that a component serves them alone."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast import _core
+from lsfast._results.label_text import label_text, label_texts
+from lsfast._results.labels import Labels
+from lsfast._warnings import FitWarning
+from lsfast.multiway.options import LABEL_WIDTH, ParafacOptions, Request
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.passes import residual_cells
+
+Cell: TypeAlias = tuple[int, ...]
+
+# A component is suspect if one cell holds this share of its sum of squares. Those of measured
+# spectra, batches and counts stay below 0.1, and that of a spike comes near 1 even when centred.
+_CONCENTRATED = 0.5
+# The suspicion is confirmed if a fit without the cell misses it by this share of the component's
+# value there. The top of a sharp but real peak follows from its flanks.
+_MISSED = 0.5
+# Among fewer cells, chance alone can concentrate a component in one.
+_LEAST_CELLS = 200
+
+
+def find_spike(request: Request, fit: ParafacResult, options: ParafacOptions) -> Cell | None:
+    """An observed cell that has a component of ``fit`` to itself, and that no others predict."""
+    if math.prod(fit.shape) - fit.n_missing < _LEAST_CELLS:
+        return None
+    sizes = [np.abs(np.nan_to_num(factor)) for factor in fit.factors]
+    peaks = np.prod([size.max(axis=0) for size in sizes], axis=0)
+    for component in np.flatnonzero(peaks**2 >= _CONCENTRATED):
+        if component in fit.noise_components or fit.weights[component] == 0:
+            continue
+        cell = tuple(int(size[:, component].argmax()) for size in sizes)
+        value = fit.weights[component] * peaks[component]
+        if _miss(request, cell, fit.rank, options) >= _MISSED * value:
+            return cell
+    return None
+
+
+def mask_of(cell: Cell, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """True at one cell only."""
+    mask = np.zeros(shape, bool)
+    mask[cell] = True
+    return mask
+
+
+def _miss(request: Request, cell: Cell, rank: int, options: ParafacOptions) -> float:
+    """How far off a fit to the other cells is, on the scale of its weights. 0 for a missing one."""
+    mask = mask_of(cell, request.values.shape)
+    fit = request.without(mask).fit(rank, options).model
+    square = _core.scan(request.within(mask), residual_cells(fit), request.threads)[0]
+    return math.sqrt(square) / (1 if fit.preprocessing.scale else fit._unit)
+
+
+def spike_warning(spikes: list[Cell], labels: Labels) -> FitWarning:
+    cells = ", ".join(_cell_name(cell, labels) for cell in spikes)
+    subject = "a spike" if len(spikes) == 1 else f"{len(spikes)} spikes"
+    return FitWarning(
+        f"X has {subject}, at {cells}. Such a cell takes a component for itself, so all models "
+        "here treat it as missing. Correct it or set it to NaN before you fit X again"
+    )
+
+
+def _cell_name(cell: Cell, labels: Labels) -> str:
+    parts = []
+    for axis, place in enumerate(cell):
+        dim = labels.dims[axis]
+        [name] = label_texts(labels.coords[axis], [place], LABEL_WIDTH)
+        parts.append(name if dim == f"axis_{axis}" else f"{label_text(dim, LABEL_WIDTH)}={name}")
+    return f"({', '.join(parts)})"
