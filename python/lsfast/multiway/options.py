@@ -21,7 +21,7 @@ from lsfast.multiway.preprocessing import AxisNames, check_axes
 if TYPE_CHECKING:
     from numpy.ma import MaskedArray
 
-    from lsfast._core import Data
+    from lsfast._core import InMemory
 
 # The most characters of a label in a message.
 LABEL_WIDTH = 30
@@ -95,7 +95,11 @@ class Request:
         mask = cells if hidden is np.ma.nomask else cells | hidden
         return replace(self, values=np.ma.MaskedArray(self.values.data, mask))
 
-    def within(self, cells: NDArray[np.bool_]) -> "Data":
+    def data(self) -> "InMemory":
+        """For the passes: the observed cells."""
+        return multiway_data(self.values, "X", self.options["observed"])[0]
+
+    def within(self, cells: NDArray[np.bool_]) -> "InMemory":
         """For the passes: the observed ones among these cells."""
-        data, _ = multiway_data(self.values, "X", self.options["observed"])
-        return data[0], [*data[1], (cells, False)]
+        array, masks = self.data()
+        return array, [*masks, (cells, False)]

@@ -10,19 +10,18 @@ from typing import NamedTuple
 from lsfast._warnings import FitWarning
 from lsfast.multiway.options import Fitted
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.rank_search import EXACT, RankSearch
+from lsfast.multiway.rank_search import EXACT, MOST_SPLITS, REPRODUCED, RankSearch
 
 # The core consistency from which a model counts as valid.
 CONSISTENT = 80.0
-# The mean split-half similarity from which components count as found again. It is that of the
-# worst component, and asks for a cosine of 0.9 on each of two axes.
-REPRODUCED = 0.8
 # A component that divides the unexplained share by this is no side effect. Those that fit scatter
 # in fluorescence data divide it by up to 2.2.
 _DECISIVE = 3.0
-# The last real component must gain this many times what the first of noise does. Where the gains
-# sink slowly into the noise, as on most measured data, the crossing marks no rank.
+# On most measured data the gains sink slowly into the noise, through many local minima, and the
+# crossing marks no rank. It does if the last component gains this many times what the next one
+# does, or else if at least this share of the starts agree at that rank and at the two below it.
 _STANDS_OUT = 2.0
+_MOST_STARTS = 0.5
 
 
 class Choice(NamedTuple):
@@ -67,7 +66,7 @@ def evidence(search: RankSearch, rank: int) -> str | None:
         return f"rank {rank} has a core consistency of {consistency:.0f}"
     if search.can_fit(rank - 1) and (fall := _fall(search, rank)) >= _DECISIVE:
         return f"rank {rank} divides the unexplained share by {fall:.1f}"
-    if (similarity := search.split_half(rank, REPRODUCED)) >= REPRODUCED:
+    if (similarity := search.split_half(rank, MOST_SPLITS)) >= REPRODUCED:
         return f"rank {rank} is found again in halves of the samples (similarity {similarity:.2f})"
     return None
 
@@ -108,7 +107,15 @@ def _leaves_only_noise(search: RankSearch, rank: int) -> bool:
         return False
     gain = _unexplained_below(search, rank) - search.unexplained(rank)
     next_gain = search.unexplained(rank) - search.unexplained(rank + 1)
-    return gain >= _STANDS_OUT * next_gain
+    if gain >= _STANDS_OUT * next_gain:
+        return True
+    approach = [each for each in (rank, rank - 1, rank - 2) if search.can_fit(each)]
+    return all(_has_clear_minimum(search, each) for each in approach)
+
+
+def _has_clear_minimum(search: RankSearch, rank: int) -> bool:
+    fit = search.fit(rank)
+    return is_plausible(search, rank) and fit.n_agreeing >= _MOST_STARTS * len(fit.start_losses)
 
 
 def _against_next(search: RankSearch, rank: int, ranks: Sequence[int]) -> str:

@@ -1,8 +1,9 @@
 """The fits behind ``select_rank``, each made once and only when it is asked for.
 
 A rank has three kinds: to all cells, to all but the held-out cells, and to halves of the samples.
-They share no starts, so that the second never sees the held-out cells and the halves are
-independent. ``parafac`` does all the searching; this module only sets its effort.
+Each has starts of its own, so that the held-out cells cannot leak and the halves are independent;
+``_CLEAR_GAIN`` is the one exception. ``parafac`` does all the searching, and this module only sets
+its effort.
 """
 
 import math
@@ -36,12 +37,21 @@ _COMPARING_LARGE: ParafacOptions = {"tol": 1e-5, "max_iter": 300}
 _CHECKING: ParafacOptions = {"tol": 1e-4, "max_iter": 50, "n_starts": 4}
 # For a rank that its model of all cells has ruled out.
 _GLANCING: ParafacOptions = {"tol": 1e-3, "max_iter": 20, "n_starts": 1}
-# For a model that only fills its row of the table: one iteration from the model below it.
+# One iteration from a known model, where that is all but right or only fills a row of the table.
 _SKETCHING: ParafacOptions = {"tol": 0, "max_iter": 1}
+
+# On a large array, a component that removes this share of what was unexplained owes nothing to the
+# held-out cells. The fit without them may then start from the fit to all, which saves most passes.
+_CLEAR_GAIN = 0.1
+# One that removes less than this share, and does not help to predict, ends the ascent there.
+_SLIGHT_GAIN = 0.01
 
 # Splits for one rank. The mean of ten has a standard error of 0.1 at worst, and near 0.02 for a
 # model that is stable.
-_MOST_SPLITS = 10
+MOST_SPLITS = 10
+# The mean split-half similarity from which components count as found again. It is that of the
+# worst component, and asks for a cosine of 0.9 on each of two axes.
+REPRODUCED = 0.8
 # Two or more splits settle the matter if all reach the first similarity, or none the second.
 _SURELY_STABLE = 0.98
 _SURELY_UNSTABLE = 0.6
@@ -73,8 +83,9 @@ class RankSearch:
         self.spikes: list[Cell] = []
         self.is_large = request.values.size >= LARGE
         self._held = held_out_cells(shape, holdout, np.random.default_rng([request.seed, 1]))
-        n_others = _core.scan(request.within(self._held), plain_cells(len(shape)), request.threads)
-        if n_others[2] == request.values.size:
+        held = request.within(self._held)
+        _, _, n_skipped = _core.scan(held, plain_cells(len(shape)), request.threads)
+        if n_skipped == request.values.size:
             raise ValueError("X has too few observed cells to hold any out; raise holdout")
         self._held_total: float | None = None
         self._fits: dict[int, Fitted] = {}
@@ -113,7 +124,7 @@ class RankSearch:
         """The model of all cells."""
         if rank not in self._fits:
             below = max((each for each in self._fits if each < rank), default=None)
-            if below is not None and self._is_exhausted(below):
+            if below is not None and self._ends_ascent(below):
                 self._sketched.add(rank)
                 self._fits[rank] = self._sketch(self.request, self.fit(below), rank)
             else:
@@ -166,17 +177,17 @@ class RankSearch:
             )
         return self._consistencies[rank]
 
-    def split_half(self, rank: int, goal: float | None) -> float:
-        """The mean similarity of halves, over as many splits as show whether it reaches ``goal``.
+    def split_half(self, rank: int, n_splits: int) -> float:
+        """The mean similarity of halves, over the splits so far and new ones up to ``n_splits``.
 
-        With no goal, one split serves. It is NaN where the samples cannot be split, and for the
-        ranks of a large array that fit noise.
+        It is NaN where the samples cannot be split, and for the ranks of a large array that add
+        nothing.
         """
         found = self._similarities.setdefault(rank, [])
-        if len(self.request.values) < 2 or (self.is_large and self.fits_noise(rank)):
+        if len(self.request.values) < 2 or self._is_exhausted(rank):
             return math.nan
-        for samples in islice(dealt_samples(self.request), len(found), _MOST_SPLITS):
-            if found and (goal is None or _is_settled(found, goal)):
+        for samples in islice(dealt_samples(self.request), len(found), n_splits):
+            if _is_settled(found):
                 break
             try:
                 split = fit_halves(self.request, samples, rank, self._effort_for_halves(rank))
@@ -193,33 +204,55 @@ class RankSearch:
     def _leave_out(self, spike: Cell) -> None:
         self.spikes.append(spike)
         self.request = self.request.without(mask_of(spike, self.request.values.shape))
+        self._held_total = None
         self._fits.clear()
+        self._training_fits.clear()
+        self._errors.clear()
+        self._spiked.clear()
         self._sketched.clear()
 
+    def _ends_ascent(self, rank: int) -> bool:
+        return self._is_exhausted(rank) or (self.is_large and self.unexplained(rank) <= EXACT)
+
     def _is_exhausted(self, rank: int) -> bool:
-        """Whether higher ranks cannot be chosen, and would be dear to fit properly."""
-        return self.is_large and (self.unexplained(rank) <= EXACT or self.fits_noise(rank))
+        """Whether this rank adds nothing, on an array where higher ones would be dear to fit."""
+        if not self.is_large:
+            return False
+        if self.fits_noise(rank):
+            return True
+        is_slight = rank - 1 in self._fits and self._gain(rank) < _SLIGHT_GAIN
+        return is_slight and self.held_out_error(rank) >= self.held_out_error(rank - 1)
+
+    def _gain(self, rank: int) -> float:
+        """The share of what the rank below left that this one removes. 0 if that is not known."""
+        if rank == 1:
+            return self.fit(rank).explained
+        if rank - 1 not in self._fits:
+            return 0.0
+        return 1 - self.unexplained(rank) / max(self.unexplained(rank - 1), EXACT)
 
     def _training_fit(self, rank: int) -> ParafacResult:
         if rank not in self._training_fits:
             training = self.request.without(self._held)
             below = max((each for each in self._training_fits if each < rank), default=None)
-            if below is not None and self.is_large and self.fits_noise(rank):
+            if self.is_large and below is not None and self.fits_noise(rank):
                 fitted = self._sketch(training, self._training_fits[below], rank)
+            elif self.is_large and self._gain(rank) >= _CLEAR_GAIN:
+                fitted = self._sketch(training, self.fit(rank), rank)
             else:
                 fitted = training.fit(rank, _CHECKING | training.options)
             self._training_fits[rank] = fitted.model
         return self._training_fits[rank]
 
-    def _sketch(self, request: Request, below: ParafacResult, rank: int) -> Fitted:
-        start = _grown(below, rank, np.random.default_rng([request.seed, 2, rank]))
+    def _sketch(self, request: Request, known: ParafacResult, rank: int) -> Fitted:
+        start = _grown(known, rank, np.random.default_rng([request.seed, 2, rank]))
         return request.fit(rank, _SKETCHING | request.options | {"n_starts": None}, start)
 
 
-def _is_settled(similarities: list[float], goal: float) -> bool:
-    """Whether more splits could not, or would hardly, bring the mean to the other side of goal."""
+def _is_settled(similarities: list[float]) -> bool:
+    """Whether more splits could not, or would hardly, carry the mean across REPRODUCED."""
     shortfall = len(similarities) - sum(similarities)
-    if shortfall > _MOST_SPLITS * (1 - goal):
+    if shortfall > MOST_SPLITS * (1 - REPRODUCED):
         return True
     if len(similarities) < 2:
         return False
@@ -227,7 +260,7 @@ def _is_settled(similarities: list[float], goal: float) -> bool:
 
 
 def _grown(fit: ParafacResult, rank: int, random: np.random.Generator) -> list[Floats]:
-    """A start of higher rank: the fit, and random components a hundredth of its weakest."""
+    """A start of this rank: the fit, and random components a hundredth of its weakest."""
     n_new = rank - fit.rank
     first, *others = (
         np.hstack([factor, random.random((len(factor), n_new)) / math.sqrt(len(factor))])

@@ -17,9 +17,12 @@ from lsfast.multiway.factors import check_constraints
 from lsfast.multiway.options import ParafacOptions, Request
 from lsfast.multiway.parafac import MAX_RANK
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.rank_rule import REPRODUCED, choose, is_plausible
-from lsfast.multiway.rank_search import EXACT, RankSearch
+from lsfast.multiway.rank_rule import choose, is_plausible
+from lsfast.multiway.rank_search import EXACT, MOST_SPLITS, RankSearch
 from lsfast.multiway.spikes import spike_warning
+
+# The splits for a rank on which the choice does not turn. On a large array it gets one.
+_FEW_SPLITS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -137,13 +140,14 @@ def select_rank(
             search.survey([*tried, tried[-1] + 1])
         for rank in tried:
             search.held_out_error(rank)
-            # On a large array, splits are repeated only where the choice turns on them.
             repeats = not search.is_large and is_plausible(search, rank)
-            search.split_half(rank, REPRODUCED if repeats else None)
+            search.split_half(rank, _FEW_SPLITS if repeats else 1)
             step()
         choice = choose(search, tried)
+        best = choice.fitted.model.rank
+        if not search.is_large:
+            search.split_half(best, MOST_SPLITS)
 
-    best = choice.fitted.model.rank
     about_data = [spike_warning(search.spikes, request.labels)] if search.spikes else []
     about_fit = [type(each)(f"at rank {best}, {each}") for each in choice.fitted.warnings]
     for each in (*about_data, *choice.doubts, *about_fit):
@@ -157,7 +161,7 @@ def select_rank(
         explained=np.array([fit.explained for fit in fits]),
         held_out_error=np.array([search.held_out_error(rank) for rank in tried]),
         core_consistency=np.array([search.core_consistency(rank) for rank in tried]),
-        split_half=np.array([search.split_half(rank, None) for rank in tried]),
+        split_half=np.array([search.split_half(rank, 1) for rank in tried]),
         agreement=np.array([_agreement(fit) for fit in fits]),
         degenerate=np.array([fit.degenerate for fit in fits]),
         converged=np.array([fit.converged for fit in fits]),

@@ -1,7 +1,7 @@
 """Single cells so far out that a component serves them alone."""
 
 import math
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +9,19 @@ from numpy.typing import NDArray
 from lsfast import _core
 from lsfast._results.label_text import label_text, label_texts
 from lsfast._results.labels import Labels
+from lsfast._types import Floats
 from lsfast._warnings import FitWarning
 from lsfast.multiway.options import LABEL_WIDTH, ParafacOptions, Request
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.passes import residual_cells
+from lsfast.multiway.passes import plain_cells, residual_cells
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells
 
 Cell: TypeAlias = tuple[int, ...]
 
-# A component is suspect if one cell holds this share of its sum of squares. Those of measured
-# spectra, batches and counts stay below 0.1, and that of a spike comes near 1 even when centred.
+# A component is suspect if one cell holds over this share of its observed sum of squares. Those
+# of measured spectra, batches and counts stay below 0.1, and that of a spike comes near 1.
 _CONCENTRATED = 0.5
 # The suspicion is confirmed if a fit without the cell misses it by this share of the component's
 # value there. The top of a sharp but real peak follows from its flanks.
@@ -30,16 +34,28 @@ def find_spike(request: Request, fit: ParafacResult, options: ParafacOptions) ->
     """An observed cell that has a component of ``fit`` to itself, and that no others predict."""
     if math.prod(fit.shape) - fit.n_missing < _LEAST_CELLS:
         return None
-    sizes = [np.abs(np.nan_to_num(factor)) for factor in fit.factors]
-    peaks = np.prod([size.max(axis=0) for size in sizes], axis=0)
-    for component in np.flatnonzero(peaks**2 >= _CONCENTRATED):
-        if component in fit.noise_components or fit.weights[component] == 0:
+    squares = [np.nan_to_num(factor) ** 2 for factor in fit.factors]
+    by_slice = _observed_squares(request, squares) if fit.n_missing else squares
+    for component, weight in enumerate(fit.weights):
+        if weight == 0 or component in fit.noise_components:
             continue
-        cell = tuple(int(size[:, component].argmax()) for size in sizes)
-        value = fit.weights[component] * peaks[component]
-        if _miss(request, cell, fit.rank, options) >= _MISSED * value:
+        cell = tuple(int(sums[:, component].argmax()) for sums in by_slice)
+        peak = math.prod(each[place, component] for each, place in zip(squares, cell, strict=True))
+        if peak <= _CONCENTRATED * by_slice[0][:, component].sum():
+            continue
+        if _miss(request, cell, fit.rank, options) >= _MISSED * weight * math.sqrt(peak):
             return cell
     return None
+
+
+def _observed_squares(request: Request, squares: list[Floats]) -> list[Floats]:
+    """For each axis, slices by components: the sum of squares on the observed cells.
+
+    The component of a spike is free to grow in the missing ones, and often does.
+    """
+    present: Cells = plain_cells(len(squares)) | {"reading": "observed"}
+    sums, _ = _core.axis_products(request.data(), present, squares, request.threads)
+    return [own * others for own, others in zip(squares, sums, strict=True)]
 
 
 def mask_of(cell: Cell, shape: tuple[int, ...]) -> NDArray[np.bool_]:

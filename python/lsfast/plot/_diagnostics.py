@@ -12,7 +12,8 @@ from lsfast._types import Floats
 from lsfast.linalg import TraceMinimum
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis
 from lsfast.multivariate.sca_result import ScaResult
-from lsfast.multiway.rank_rule import CONSISTENT, REPRODUCED
+from lsfast.multiway.rank_rule import CONSISTENT
+from lsfast.multiway.rank_search import REPRODUCED
 from lsfast.multiway.select_rank import RankSelection
 from lsfast.plot._canvas import (
     GUIDE,
