@@ -41,7 +41,8 @@ def speed(rank: int = 5, seed: int = 0) -> None:
     from tensorly.decomposition import parafac
 
     X = planted(np.random.default_rng(seed), (200, 200, 200), rank)
-    ours, choice = best_time(lambda: lsfast.select_rank(X, range(1, 11)))
+    with warnings.catch_warnings(action="ignore"):
+        ours, choice = best_time(lambda: lsfast.select_rank(X, range(1, 11)))
     print(f"lsfast: {ours:.2f} s, best = {choice.best}", flush=True)
     start = time.perf_counter()
     for each in range(1, 11):

@@ -29,7 +29,7 @@ print(selection)
 fit = selection.fit
 
 halves = lsfast.split_half(known, selection.best, constraints="nonnegative")
-print(f"split-half similarity: {halves.similarity:.3f}")
+print(f"split-half similarity: {halves.similarity:.3f}, at worst {halves.similarities.min():.3f}")
 
 scores, residuals = fit.transform(new), fit.residual_ss(new)
 for sample, row, residual in zip(new["sample"].values, scores, residuals, strict=True):

@@ -199,7 +199,8 @@ def match(rng, way, *shape):
 @case("split_half", MEDIUM, ARRAYS)
 def split_half(rng, way, *shape):
     X = cube(rng, way, shape)
-    halves = lsfast.split_half(X, RANK).samples
+    one_split = partial(lsfast.split_half, X, RANK, n_splits=1)
+    halves = one_split().samples
 
     def peer():
         fits = [tensorly_parafac(np.asarray(X)[half]) for half in halves]
@@ -210,7 +211,7 @@ def split_half(rng, way, *shape):
         trios = zip(halves, ours.fits, theirs, strict=True)
         return max(parafac_loss(plain(X)[half])(fit, cp) for half, fit, cp in trios)
 
-    return Contest(partial(lsfast.split_half, X, RANK), {"TensorLy": peer}, excess)
+    return Contest(one_split, {"TensorLy": peer}, excess)
 
 
 @case("select_rank", MEDIUM, ARRAYS)

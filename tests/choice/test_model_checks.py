@@ -1,13 +1,14 @@
 """core_consistency, match, split_half and parallel_analysis."""
 
 import itertools
+import warnings
 from functools import reduce
 
 import lsfast
 import numpy as np
 import pytest
 import xarray as xr
-from lsfast.multiway import split_half
+from lsfast.multiway import halves as dealing
 from models import fitted
 from oracles import outer_sum, planted
 
@@ -112,7 +113,7 @@ def test_split_half_tells_real_components_from_noise(shape):
 
 @pytest.mark.parametrize("largest_copy", [0, 2**26])
 def test_split_half_splits_the_options_too(monkeypatch, largest_copy):
-    monkeypatch.setattr(split_half, "_LARGEST_COPY", largest_copy)
+    monkeypatch.setattr(dealing, "LARGEST_COPY", largest_copy)
     X, factors = planted((20, 9, 8), 2)
     observed = np.random.default_rng(0).random((9, 8)) > 0.1
     X[:, ~observed] = np.inf
@@ -190,4 +191,49 @@ def test_an_error_in_a_half_says_which_samples_it_has():
     with pytest.raises(
         ValueError, match=rf"half 1, .* \{samples}, X is infinite at index \(2, 2, 3"
     ):
+        lsfast.split_half(X, 1)
+
+
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+def test_split_half_is_stable_where_single_splits_are_not():
+    _, factors = planted((24, 10, 8), 2)
+    factors[0][np.setdiff1d(range(24), [3, 16]), 1] = 0
+    X = outer_sum(factors) + np.random.default_rng(0).normal(0, 0.02, (24, 10, 8))
+    found = [lsfast.split_half(X, 2, rng=seed, n_starts=2, tol=1e-6) for seed in range(3)]
+    assert np.ptp(found[0].similarities) > 0.8
+    assert np.ptp([each.similarity for each in found]) < 0.3
+
+
+def test_split_half_of_dorrit_hardly_depends_on_the_seed(reference):
+    X = np.load(reference("parafac", "dorrit_nonnegative")[0] / "X.npz")["X"]
+    options = {"constraints": "nonnegative", "tol": 1e-5, "n_starts": 3}
+    with warnings.catch_warnings(action="ignore"):
+        found = [lsfast.split_half(X, 4, rng=seed, **options).similarity for seed in range(3)]
+    assert np.ptp(found) < 0.25
+
+
+def test_split_half_makes_each_split_once():
+    X, _ = planted((6, 5, 4), 1)
+    assert len(set(lsfast.split_half(X, 1).similarities)) == 4
+    assert len(lsfast.split_half(X, 1, n_splits=3).similarities) == 3
+    with pytest.raises(ValueError, match="n_splits"):
+        lsfast.split_half(X, 1, n_splits=0)
+
+
+def test_halves_that_are_read_in_place_give_the_same_splits(monkeypatch):
+    X = np.ma.masked_invalid(planted((6, 9, 8), 2, missing=0.1)[0])
+    copied = lsfast.split_half(X, 2).similarities
+    monkeypatch.setattr(dealing, "LARGEST_COPY", 0)
+    in_place = lsfast.split_half(X, 2).similarities
+    np.testing.assert_allclose(np.sort(in_place), np.sort(copied), rtol=1e-4)
+
+
+def test_messages_about_a_half_use_the_labels():
+    X = xr.DataArray(planted((6, 5, 4), 1)[0], {"s": list("abcdef")}, ("s", "b", "c"))
+    X[4] = np.nan
+    with pytest.warns(lsfast.FitWarning, match="in half ., X has slices .* 's' at e") as caught:
+        lsfast.split_half(X, 1)
+    assert [each.filename for each in caught] == [__file__]
+    X[0, 0, 0] = np.inf
+    with pytest.raises(ValueError, match=r"of the samples \[a, "):
         lsfast.split_half(X, 1)

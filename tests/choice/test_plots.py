@@ -57,6 +57,8 @@ def test_diagnostics(array):
     selection = lsfast.select_rank(array, 3)
     held_out = plot.rank_selection(selection)[0].lines[1]
     np.testing.assert_array_equal(held_out.get_ydata(), selection.held_out_error)
+    similarity = plot.rank_selection(selection)[2].lines[0]
+    np.testing.assert_array_equal(similarity.get_ydata(), selection.split_half)
     fit = selection.fit
     np.testing.assert_array_equal(plot.history(fit).lines[0].get_ydata(), fit.history)
     ax = plot.outliers(fit, array, n_named=6)

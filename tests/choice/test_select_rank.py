@@ -52,7 +52,8 @@ def test_table_describes_fits_to_all_cells(shape, missing, options):
     )
     assert 0.6 < selection.held_out_error[1] / (1 - alone.explained) < 2
     assert selection.agreement[1] > 0.5
-    assert selection.to_pandas().shape == (3, 5)
+    assert selection.split_half[1] > 0.95
+    assert selection.to_pandas().shape == (3, 7)
 
 
 @pytest.mark.parametrize("shape", [(15, 14, 13), (90, 80, 75)])

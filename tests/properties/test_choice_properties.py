@@ -28,6 +28,11 @@ def test_select_rank_tabulates_its_own_fits(draw):
     assert_finite(*selection.table.values())
     assert selection.held_out_error.min() >= 0
     assert np.all((selection.agreement > 0) & (selection.agreement <= 1))
+    assert selection.degenerate.tolist() == [fit.degenerate for fit in selection.fits]
+    usable = selection.fit.converged and not selection.fit.degenerate
+    assert usable != selection.reason.startswith("no rank that was tried gave a usable model")
+    for cell in selection.spikes:
+        X[cell] = np.nan
     for fit, consistency in zip(selection.fits, selection.core_consistency, strict=True):
         assert consistency == lsfast.core_consistency(X, fit) <= 100
         if "scale" not in options:
@@ -73,11 +78,13 @@ def test_match_finds_the_best_of_all_pairings(draw):
 @given(draws)
 def test_split_half_fits_each_sample_once(draw):
     X, options = small_array(draw)
-    halves = attempt(lsfast.split_half, X, draw.integer(1, 3), **options)
+    halves = attempt(lsfast.split_half, X, draw.integer(1, 3), n_splits=3, **options)
 
     assert sorted(np.concatenate(halves.samples)) == list(range(len(X)))
     assert abs(len(halves.samples[0]) - len(halves.samples[1])) <= 1
-    assert 0 <= halves.similarity <= 1
+    assert 0 <= halves.similarities.min() <= halves.similarities.max() <= 1
+    assert halves.similarity == halves.similarities.mean()
+    assert halves.congruences.min() in halves.similarities
     for fit, rows in zip(halves.fits, halves.samples, strict=True):
         if "scale" not in options:
             assert_loss(fit.loss, squares(X[rows] - fit.reconstruct()), squares(X))

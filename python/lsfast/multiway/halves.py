@@ -126,5 +126,6 @@ class _ChosenRows:
         self.dtype = values.dtype if values.dtype.kind == "f" else np.dtype(float)
 
     def __getitem__(self, index: tuple[slice, ...]) -> Any:
-        block = self._values[self._rows[index[0]], *index[1:]]
+        chosen: tuple[Any, ...] = (self._rows[index[0]], *index[1:])
+        block: Any = self._values[chosen]
         return block.astype(self.dtype, copy=False).filled(np.nan)

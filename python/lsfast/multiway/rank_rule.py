@@ -134,12 +134,12 @@ def _range_doubts(search: RankSearch, rank: int, ranks: Sequence[int]) -> tuple[
     top = ranks[-1]
     if search.unexplained(rank) <= EXACT or not search.can_fit(top + 1):
         return ()
-    if search.fits_noise(top) or search.fits_noise(top + 1):
+    if search.fits_noise(top):
         return ()
-    if rank == top:
+    if rank == top and not search.fits_noise(top + 1) and _predicts_better(search, top + 1):
         cause = f"rank {rank} is the highest that was tried, and more than noise is left"
-    elif _fall(search, top + 1) >= _fall(search, rank):
-        cause = f"the fit still improves as fast beyond rank {top} as it does at rank {rank}"
+    elif rank < top and _predicts_better(search, top) and _fall(search, top) >= _fall(search, rank):
+        cause = f"the fit still improves as fast at rank {top} as it does at rank {rank}"
     else:
         return ()
     return (FitWarning(f"{cause}, so a higher rank may be better; widen ranks beyond {top}"),)

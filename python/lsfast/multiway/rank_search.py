@@ -9,6 +9,7 @@ its effort.
 import math
 from collections.abc import Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,9 @@ from lsfast.multiway.parafac import MAX_RANK
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.passes import plain_cells, residual_cells
 from lsfast.multiway.spikes import Cell, find_spike, mask_of
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells
 
 # A share of the sum of squares that counts as nothing, even for data rounded to float32.
 EXACT = 1e-12
@@ -104,7 +108,9 @@ class RankSearch:
             fit = self.fit(rank)
             if self.is_sketched(rank):
                 continue
-            spike = find_spike(self.request, fit, _CHECKING | self.request.options)
+            # At a rank that is too low, a sharp peak may lose its component to a broader one.
+            judges = [each for each in (rank, rank + 2) if self.can_fit(each)]
+            spike = find_spike(self.request, fit, judges, _CHECKING | self.request.options)
             if spike is not None and len(self.spikes) < _MOST_SPIKES:
                 self._leave_out(spike)
                 pending = list(ranks)
@@ -160,8 +166,8 @@ class RankSearch:
             held, threads = self.request.within(self._held), self.request.threads
             cells = residual_cells(self._training_fit(rank))
             if self._held_total is None:
-                values = cells | {"reading": "values", "model": []}
-                self._held_total = _core.scan(held, values, threads)[0]  # type: ignore[arg-type]
+                values: Cells = cells | {"reading": "values", "model": []}
+                self._held_total = _core.scan(held, values, threads)[0]
             missed = _core.scan(held, cells, threads)[0]
             self._errors[rank] = missed / self._held_total if self._held_total > 0 else 0.0
         return self._errors[rank]

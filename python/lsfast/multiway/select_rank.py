@@ -136,8 +136,9 @@ def select_rank(
             search.survey(tried[:count])
             step()
         # A spike may be what the next component would fit.
-        if search.can_fit(tried[-1] + 1) and not search.fits_noise(tried[-1]):
-            search.survey([*tried, tried[-1] + 1])
+        top = tried[-1]
+        if search.can_fit(top + 1) and not (search.fit(top).degenerate or search.fits_noise(top)):
+            search.survey([*tried, top + 1])
         for rank in tried:
             search.held_out_error(rank)
             repeats = not search.is_large and is_plausible(search, rank)

@@ -1,6 +1,7 @@
 """Single cells so far out that a component serves them alone."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -26,12 +27,19 @@ _CONCENTRATED = 0.5
 # The suspicion is confirmed if a fit without the cell misses it by this share of the component's
 # value there. The top of a sharp but real peak follows from its flanks.
 _MISSED = 0.5
+# It must also miss it by this many times its root mean square residual, which noise never does.
+_OUTLYING = 7.0
 # Among fewer cells, chance alone can concentrate a component in one.
 _LEAST_CELLS = 200
 
 
-def find_spike(request: Request, fit: ParafacResult, options: ParafacOptions) -> Cell | None:
-    """An observed cell that has a component of ``fit`` to itself, and that no others predict."""
+def find_spike(
+    request: Request, fit: ParafacResult, ranks: Sequence[int], options: ParafacOptions
+) -> Cell | None:
+    """An observed cell that has a component of ``fit`` to itself, and that no others predict.
+
+    The prediction is tried at each of ``ranks``.
+    """
     if math.prod(fit.shape) - fit.n_missing < _LEAST_CELLS:
         return None
     squares = [np.nan_to_num(factor) ** 2 for factor in fit.factors]
@@ -43,7 +51,8 @@ def find_spike(request: Request, fit: ParafacResult, options: ParafacOptions) ->
         peak = math.prod(each[place, component] for each, place in zip(squares, cell, strict=True))
         if peak <= _CONCENTRATED * by_slice[0][:, component].sum():
             continue
-        if _miss(request, cell, fit.rank, options) >= _MISSED * weight * math.sqrt(peak):
+        least_miss = _MISSED * weight * math.sqrt(peak)
+        if all(_is_missed(request, cell, least_miss, rank, options) for rank in ranks):
             return cell
     return None
 
@@ -65,12 +74,20 @@ def mask_of(cell: Cell, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     return mask
 
 
-def _miss(request: Request, cell: Cell, rank: int, options: ParafacOptions) -> float:
-    """How far off a fit to the other cells is, on the scale of its weights. 0 for a missing one."""
+def _is_missed(
+    request: Request, cell: Cell, least_miss: float, rank: int, options: ParafacOptions
+) -> bool:
+    """Whether a fit to the other cells is far off. ``least_miss`` is on the scale of weights."""
     mask = mask_of(cell, request.values.shape)
-    fit = request.without(mask).fit(rank, options).model
-    square = _core.scan(request.within(mask), residual_cells(fit), request.threads)[0]
-    return math.sqrt(square) / (1 if fit.preprocessing.scale else fit._unit)
+    others = request.without(mask)
+    # A chosen penalty would keep the model from a value far above the other cells.
+    fit = others.fit(rank, options | {"ridge": 0.0}).model
+    residuals = residual_cells(fit)
+    miss = math.sqrt(_core.scan(request.within(mask), residuals, request.threads)[0])
+    loss, _, n_missing = _core.scan(others.data(), residuals, request.threads)
+    usual_miss = math.sqrt(loss / (mask.size - n_missing))
+    unit = 1.0 if fit.preprocessing.scale else fit._unit
+    return miss >= max(least_miss * unit, _OUTLYING * usual_miss)
 
 
 def spike_warning(spikes: list[Cell], labels: Labels) -> FitWarning:
