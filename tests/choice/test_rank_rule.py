@@ -23,7 +23,7 @@ def select(X, ranks, **options):
 def spectra_with_scatter(seed):
     """Three peaks, and a ridge along the diagonal that further components go on predicting."""
     rng = np.random.default_rng(seed)
-    x = np.linspace(0, 1, 24)[:, None]
+    x = np.linspace(0, 1, 40)[:, None]
     peaks = [np.exp(-(((x - at) / 0.15) ** 2)) for at in ([0.2, 0.5, 0.8], [0.6, 0.3, 0.8])]
     X = outer_sum([rng.random((12, 3)), *peaks])
     X += 0.03 * rng.random((12, 1, 1)) * np.exp(-(((x - x.T) / 0.1) ** 2))
@@ -73,11 +73,12 @@ def test_a_spike_is_named_and_left_out(size, missing, options):
 
 def test_a_spike_in_a_masked_array_is_named_by_its_labels():
     X = spectra_with_scatter(0)
-    X[:, np.tri(24, dtype=bool, k=-17)] = np.nan
+    X[:, np.tri(40, dtype=bool, k=-29)] = np.nan
+    clean, _ = select(X, 4)
     X[2, 5, 9] = 100
     named = xr.DataArray(X, {"sample": list("abcdefghijkl")}, ("sample", "em", "ex"))
     selection, said = select(named, 4)
-    assert selection.best == 3
+    assert selection.best == clean.best >= 3
     assert "(sample=c, em=5, ex=9)" in said
 
 

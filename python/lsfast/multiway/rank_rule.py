@@ -17,6 +17,9 @@ CONSISTENT = 80.0
 # A component that divides the unexplained share by this is no side effect. Those that fit scatter
 # in fluorescence data divide it by up to 2.2.
 _DECISIVE = 3.0
+# One that divides it by this needs no proof on held-out cells, whose error a few cells of a sharp
+# peak, or of a small array, can dominate.
+_BEYOND_DOUBT = 10.0
 # On most measured data the gains sink slowly into the noise, through many local minima, and the
 # crossing marks no rank. It does if the last component gains this many times what the next one
 # does, or else if at least this share of the starts agree at that rank and at the two below it.
@@ -77,8 +80,7 @@ def _objection(search: RankSearch, rank: int) -> str | None:
         return "has a component that fits only noise"
     if search.fit(rank).degenerate:
         return "is degenerate"
-    # An exact model needs no such test, and may fail it where the other cells do not determine it.
-    if search.unexplained(rank) > EXACT and not _predicts_better(search, rank):
+    if not _predicts_better(search, rank) and _fall(search, rank) < _BEYOND_DOUBT:
         return "predicts held-out cells no better than the rank below"
     return None
 

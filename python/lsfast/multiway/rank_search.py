@@ -39,6 +39,8 @@ _COMPARING: ParafacOptions = {"tol": 1e-6, "max_iter": 300}
 _COMPARING_LARGE: ParafacOptions = {"tol": 1e-5, "max_iter": 300}
 # Held-out errors and congruences are read to two or three digits.
 _CHECKING: ParafacOptions = {"tol": 1e-4, "max_iter": 50, "n_starts": 4}
+# Under a loose tol, a degenerate fit stops before the penalty has cleared the held-out cells.
+_BOUNDING: ParafacOptions = {"max_iter": 100, "n_starts": 4}
 # For a rank that its model of all cells has ruled out.
 _GLANCING: ParafacOptions = {"tol": 1e-3, "max_iter": 20, "n_starts": 1}
 # One iteration from a known model, where that is all but right or only fills a row of the table.
@@ -247,6 +249,8 @@ class RankSearch:
                 fitted = self._sketch(training, self.fit(rank), rank)
             else:
                 fitted = training.fit(rank, _CHECKING | training.options)
+                if fitted.model.degenerate and not self.is_large:
+                    fitted = training.fit(rank, _BOUNDING | training.options)
             self._training_fits[rank] = fitted.model
         return self._training_fits[rank]
 

@@ -31,6 +31,7 @@ _MISSED = 0.5
 _OUTLYING = 7.0
 # Among fewer cells, chance alone can concentrate a component in one.
 _LEAST_CELLS = 200
+_ROUNDING = 1e-12
 
 
 def find_spike(
@@ -49,12 +50,26 @@ def find_spike(
             continue
         cell = tuple(int(sums[:, component].argmax()) for sums in by_slice)
         peak = math.prod(each[place, component] for each, place in zip(squares, cell, strict=True))
-        if peak <= _CONCENTRATED * by_slice[0][:, component].sum():
+        total = by_slice[0][:, component].sum()
+        if peak <= _CONCENTRATED * total:
+            continue
+        shares = [each[at, component] / total for each, at in zip(by_slice, cell, strict=True)]
+        if weight * math.sqrt(total * _share_off_fibres(shares)) > math.sqrt(fit.loss):
             continue
         least_miss = _MISSED * weight * math.sqrt(peak)
         if all(_is_missed(request, cell, least_miss, rank, options) for rank in ranks):
             return cell
     return None
+
+
+def _share_off_fibres(shares: list[float]) -> float:
+    """A component's share off the fibres through a cell, from those of the cell's slices.
+
+    The component of a spike fits these fibres and little else. One that fits more elsewhere than
+    the whole model leaves unexplained is a real peak, however sharp.
+    """
+    on_fibres = math.prod(shares) * (1 + sum((1 - share) / share for share in shares))
+    return max(1 - on_fibres - _ROUNDING, 0)
 
 
 def _observed_squares(request: Request, squares: list[Floats]) -> list[Floats]:
@@ -80,8 +95,7 @@ def _is_missed(
     """Whether a fit to the other cells is far off. ``least_miss`` is on the scale of weights."""
     mask = mask_of(cell, request.values.shape)
     others = request.without(mask)
-    # A chosen penalty would keep the model from a value far above the other cells.
-    fit = others.fit(rank, options | {"ridge": 0.0}).model
+    fit = others.fit(rank, options).model
     residuals = residual_cells(fit)
     miss = math.sqrt(_core.scan(request.within(mask), residuals, request.threads)[0])
     loss, _, n_missing = _core.scan(others.data(), residuals, request.threads)
