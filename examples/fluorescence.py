@@ -24,11 +24,11 @@ X = X.drop_isel(sample=data.outlier_measurements_idx)
 known, new = X.drop_isel(sample=range(0, len(X), 10)), X[::10]
 print(f"{known.shape} cells, of which {int(known.isnull().sum())} are missing")
 
-selection = lsfast.select_rank(known, range(1, 6), constraints="nonnegative")
+selection = lsfast.select_rank(known, range(1, 7), constraints="nonnegative")
 print(selection)
 fit = selection.fit
 
-halves = lsfast.split_half(known, selection.best, constraints="nonnegative")
+halves = lsfast.split_half(known, selection.best, n_splits=5, constraints="nonnegative")
 print(f"split-half similarity: {halves.similarity:.3f}, at worst {halves.similarities.min():.3f}")
 
 scores, residuals = fit.transform(new), fit.residual_ss(new)

@@ -14,6 +14,9 @@ from lsfast.multiway.rank_search import EXACT, MOST_SPLITS, REPRODUCED, RankSear
 
 # The core consistency from which a model counts as valid.
 CONSISTENT = 80.0
+# Halves also reproduce slight side effects, such as those of an instrument. So they speak only for
+# a component that divides the unexplained share by this.
+_SUBSTANTIAL = 1.08
 # A component that divides the unexplained share by this is no side effect. Those that fit scatter
 # in fluorescence data divide it by up to 2.2.
 _DECISIVE = 3.0
@@ -69,6 +72,8 @@ def evidence(search: RankSearch, rank: int) -> str | None:
         return f"rank {rank} has a core consistency of {consistency:.0f}"
     if search.can_fit(rank - 1) and (fall := _fall(search, rank)) >= _DECISIVE:
         return f"rank {rank} divides the unexplained share by {fall:.1f}"
+    if _fall(search, rank) < _SUBSTANTIAL:
+        return None
     if (similarity := search.split_half(rank, MOST_SPLITS)) >= REPRODUCED:
         return f"rank {rank} is found again in halves of the samples (similarity {similarity:.2f})"
     return None
@@ -128,6 +133,8 @@ def _against_next(search: RankSearch, rank: int, ranks: Sequence[int]) -> str:
         return f"rank {above} {objection}"
     if evidence(search, above) is not None:
         return f"rank {above} did not converge"
+    if _fall(search, above) < _SUBSTANTIAL:
+        return f"rank {above} adds little, and its core is inconsistent"
     return f"rank {above} has neither a consistent core nor halves that agree"
 
 

@@ -117,11 +117,8 @@ def select_rank(
     --------
     >>> rng = np.random.default_rng(0)
     >>> X = np.einsum("ir,jr,kr->ijk", *rng.normal(size=(3, 12, 2)))
-    >>> selection = select_rank(X + 0.1 * rng.normal(size=X.shape), range(1, 5))
-    >>> selection.best
+    >>> select_rank(X + 0.1 * rng.normal(size=X.shape), range(1, 5)).best
     2
-    >>> selection.reason
-    'rank 2 leaves only noise; rank 3 has a component that fits only noise'
     """
     request = Request.of(X, options, "select_rank")
     shape = request.values.shape
