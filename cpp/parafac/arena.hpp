@@ -9,20 +9,26 @@ namespace lsfast {
 // A model that is to go on, and the independent starts that led to it.
 struct Entrant {
   Model model;
-  std::vector<Index> starts;
+  std::vector<Index> starts = {};
   // Whether it is feasible and near a minimum.
-  bool warm;
-  // The runs in this arena for which it stands.
+  bool warm = false;
+  // As in Minimum.
   Index n_arrivals = 1;
+  bool ambiguous = false;
 };
+
+// Takes the entrants' models.
+Fits fits_for(std::vector<Entrant>& entrants, const Problem& problem, Stopping stopping,
+              Random& random);
 
 // Where one or more entrants ended.
 struct Minimum {
   std::unique_ptr<Fit> fit;
   std::vector<Index> starts;
+  // The runs in this arena that ended here, independent or not.
   Index n_arrivals;
-  // Whether an entrant ended at this loss with other components.
-  bool ambiguous = false;
+  // Whether one ended at this loss with other components.
+  bool ambiguous;
 };
 
 // How sure it is that no other minimum is better. A lower one must trade a component of the best
@@ -39,9 +45,11 @@ class Arena {
   // On the data if `core` is null.
   Arena(const Problem& full, std::unique_ptr<Core> core, Race& race, Random& random);
 
-  const Problem& problem() const { return core_ ? core_->problem : full_; }
+  const Problem& problem() const { return core_ ? core_->problem : full; }
   const Core* core() const { return core_.get(); }
   Fit& best() const { return *minima[0].fit; }
+  bool in_doubt() const { return standing >= Standing::in_doubt; }
+  Index n_arrivals() const;
 
   // Runs the entrants under `ridge` against the minima so far, which must have had the same, and
   // merges them in.
@@ -52,23 +60,22 @@ class Arena {
   // Its loss on the data, as far as the arena can tell.
   double data_loss() const { return to_data(best().plain_loss()) + (core_ ? core_->outside : 0); }
   // A difference between losses here, as one on the data.
-  double to_data(double loss) const { return core_ ? loss * full_.criterion.observed_share() : loss; }
+  double to_data(double loss) const { return core_ ? loss * full.criterion.observed_share() : loss; }
   // What one more component might gain within the arena.
   double residual_level() const;
 
+  const Problem& full;
   double ridge = 0;
   std::vector<Minimum> minima;  // best first
   Standing standing = Standing::in_doubt;
-  // The work of all entrants so far, and their number.
   double work_spent = 0;
-  Index n_entrants = 0;
 
  private:
   void merge(Minimum newcomer);
+  void credit_best();
   Standing judge() const;
   double noise_level() const;
 
-  const Problem& full_;
   const std::unique_ptr<Core> core_;
   Race& race_;
   Random& random_;

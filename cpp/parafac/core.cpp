@@ -2,11 +2,26 @@
 
 #include "parafac/starts.hpp"
 #include "parafac/sweep.hpp"
+#include "parafac/tuning.hpp"
 
 namespace lsfast {
+namespace {
+
+// Of the workspace, the result of a pass may take this share. The rest is for its smaller
+// projections, which are held beside it.
+constexpr double pass_share = 0.7;
 
 Shape core_shape(const Problem& full, Index width) {
   return useful_ranks(full.criterion.source.shape, Shape(full.n_axes(), width));
+}
+
+}  // namespace
+
+Index core_width(const Problem& full, Index wanted) {
+  const Source& source = full.criterion.source;
+  const auto widest = static_cast<Index>(pass_share * widest_link(source));
+  const Index width = std::max(std::min(wanted, widest), full.rank);
+  return tuning.least_compression * cell_count(core_shape(full, width)) < source.size() ? width : 0;
 }
 
 Model leading_component(const Problem& full) {

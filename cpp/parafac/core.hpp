@@ -18,8 +18,9 @@ Model leading_component(const Problem& full);
 // Roughly the directions in which the data are largest, `rank` for each axis.
 Factors leading_directions(const Problem& full, Random& random);
 
-// The lengths of a core of that width.
-Shape core_shape(const Problem& full, Index width);
+// The width nearest to `wanted` that the workspace allows, or 0 if such a core would not be much
+// smaller than the data.
+Index core_width(const Problem& full, Index wanted);
 
 class Core {
  public:

@@ -37,10 +37,6 @@ Vector visibility_of(const Criterion& criterion, const Model& model) {
   return (model.weights.array() != 0).select(criterion.visibility(model), 1.0);
 }
 
-bool is_oversized(const Criterion& criterion, const Model& model) {
-  return model.weights.cwiseAbs().maxCoeff() > limits.size * std::sqrt(criterion.full_total());
-}
-
 }  // namespace
 
 Cancellation most_cancelling(const Matrix& overlaps) {
@@ -56,6 +52,10 @@ Cancellation most_cancelling(const Matrix& overlaps) {
 Cancellation most_cancelling(const Model& model) {
   const auto weights = model.weights.asDiagonal();
   return most_cancelling(Matrix(weights * hadamard(grams_of(model.factors)) * weights));
+}
+
+bool is_oversized(const Criterion& criterion, const Model& model) {
+  return model.weights.cwiseAbs().maxCoeff() > limits.size * std::sqrt(criterion.full_total());
 }
 
 Flaw flaw_of(const Criterion& criterion, const Model& model) {

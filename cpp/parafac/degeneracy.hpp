@@ -32,6 +32,8 @@ Cancellation most_cancelling(const Model& model);
 
 enum class Flaw { none, cancelling, hiding };
 
+// Whether a component is far larger than the data.
+bool is_oversized(const Criterion& criterion, const Model& model);
 // What is wrong with a plain least squares model, if anything.
 Flaw flaw_of(const Criterion& criterion, const Model& model);
 // What a penalty must remove. Small components may still cancel.

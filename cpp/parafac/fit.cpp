@@ -46,11 +46,13 @@ bool Fit::has_gained_enough(double criterion) const {
   if (n < stretch || criterion == loss()) return false;
   const double gain = (history[n - stretch] - criterion) / stretch;
   if (gain < least_gain * criterion) return true;
-  if (!spares_noise || n * iteration_work(problem) < tuning.polish_budget) return false;
+  const double work = iteration_work(problem);
+  if (!spares_noise || n * work < tuning.noise_work) return false;
   // The other components converge in a few steps, so what is gained this slowly is gained on noise.
+  const double tol = std::min(tuning.noise_price * work, tuning.coarsest_tol);
   const double slight = tuning.noise_gain * noise_gain(problem.criterion, problem.rank, criterion);
-  if (gain > std::min(tuning.noise_tol * criterion, slight)) return false;
-  return !noise_components(problem.criterion, model, criterion).empty();
+  if (gain > std::min(tol * criterion, slight)) return false;
+  return count_spare_components(problem.criterion, model, criterion) > 0;
 }
 
 bool is_scarce(const Problem& problem) {
@@ -59,13 +61,14 @@ bool is_scarce(const Problem& problem) {
   for (int axis : criterion.centering ? criterion.centering->axes : Axes()) {
     n_unknowns += criterion.source.size() / criterion.source.shape[axis];
   }
-  return !criterion.uniform() && criterion.n_observed() < tuning.scarce * n_unknowns;
+  return !criterion.uniform() && criterion.n_observed() < tuning.scarce_cells * n_unknowns;
 }
 
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
                                  Random random, bool warm) {
   const auto is_other = [](const auto& c) { return c->region() == Constraint::Region::other; };
   const auto is_fixed = [](const auto& c) { return c->fixed_factor() != nullptr; };
+  // With scarce cells, only exact sweeps know each row's own Gram matrix.
   if (std::ranges::any_of(problem.constraints, is_other) || is_scarce(problem) ||
       std::ranges::count_if(problem.constraints, is_fixed) >= problem.n_axes() - 1) {
     return accelerated_fit(problem, std::move(start), stopping, random);

@@ -4,7 +4,6 @@
 #include "parafac/normal_matrix.hpp"
 #include "parafac/starts.hpp"
 #include "parafac/sweep.hpp"
-#include "parafac/tuning.hpp"
 #include "runtime/secants.hpp"
 
 namespace lsfast {
@@ -14,36 +13,40 @@ using Region = Constraint::Region;
 
 struct StepTuning {
   // Exact sweeps bring a cold start to where a quadratic model means something.
-  int opening_sweeps = T("opening_sweeps", 3);
+  int opening_sweeps = 3;
   // Where the matrix is approximate or bounds are in play, a sweep follows this many steps. It frees
   // entries and rows that the steps move too slowly.
-  int steps_per_sweep = T("steps_per_sweep", 40);
+  int steps_per_sweep = 40;
 
   // The damping is relative to the diagonal of J'J, plus this share of its mean, so that a weak
   // component cannot leap.
-  double diagonal_floor = T("diagonal_floor", 0.2);
-  double cold_damping = T("cold_damping", 0.01);
-  double warm_damping = T("warm_damping", 1e-4);
+  double diagonal_floor = 0.2;
+  double cold_damping = 0.01;
+  double warm_damping = 1e-4;
   double least_damping = 1e-13;
   double most_damping = 1e12;
   // A good step multiplies the damping by no less than this (Nielsen, 1999).
-  double fastest_shrink = T("fastest_shrink", 0.33);
+  double fastest_shrink = 0.33;
 
   // Passes are dear if cells > this * parameters. An accurate step may then save one.
   double dear_cells = 500;
-  double dear_accuracy = T("dear_accuracy", 1e-3);
-  double accuracy = T("accuracy", 0.05);
-  int solver_steps = T("solver_steps", 50);
-  double rough_accuracy = T("rough_accuracy", 0.1);
-  int rough_steps = T("rough_steps", 15);
-  double bend_accuracy = T("bend_accuracy", 0.1);
-  int bend_solver_steps = T("bend_solver_steps", 10);
+  // Conjugate gradients stop at this relative residual, or after so many steps.
+  double dear_accuracy = 1e-3;
+  double accuracy = 0.05;
+  int solver_steps = 50;
+  // A fit whose tol >= rough_tol only has to tell minima apart, and solves for its steps roughly.
+  double rough_tol = 1e-5;
+  double rough_accuracy = 0.1;
+  int rough_steps = 15;
+  // The bend is a correction, and needs less.
+  double bend_accuracy = 0.1;
+  int bend_solver_steps = 10;
   // The bend is used if its damped square is below this share of the step's.
   double largest_bend = 0.5;
 
   // Secants are kept once gain < this * criterion. Before that, the curvature changes too fast.
-  double secant_gain = T("secant_gain", 1e-3);
-  Index secants = T("secants", 6);
+  double secant_gain = 1e-3;
+  Index secants = 6;
 
   // With missing cells, convergence needs no confirming sweep if it took fewer iterations than this
   // and every slice has more than this many cells for each component.
@@ -51,7 +54,7 @@ struct StepTuning {
   double ample_cells = 100;
 };
 
-const StepTuning steps;
+constexpr StepTuning steps;
 
 // Levenberg-Marquardt steps, at one pass each.
 //
@@ -88,7 +91,7 @@ class GaussNewton final : public Fit {
 
  private:
   void weigh_rows(const Coverage& coverage) {
-    if (coverage.pattern && !getenv("NOPAT")) pattern_ = &*coverage.pattern;
+    if (coverage.pattern) pattern_ = &*coverage.pattern;
     const double per_axis = std::pow(coverage.share, 1.0 / problem.n_axes());
     well_observed_ = !problem.criterion.centering;
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
@@ -213,15 +216,16 @@ class GaussNewton final : public Fit {
     Factors change = two_loops(damped, std::move(descent), [&](Factors right) {
       right = weighted(std::move(right), true);
       if (!damped.empty()) right = matrix.without_trades(std::move(right));
-      const bool rough = stopping.tol >= 1e-5;
-      const double accuracy = rough ? steps.rough_accuracy : dear_passes_ ? steps.dear_accuracy : steps.accuracy;
-      return weighted(matrix.solve(std::move(right), accuracy, rough ? steps.rough_steps : steps.solver_steps), true);
+      const bool rough = stopping.tol >= steps.rough_tol;
+      const double fine = dear_passes_ ? steps.dear_accuracy : steps.accuracy;
+      const double accuracy = rough ? steps.rough_accuracy : fine;
+      const int most_steps = rough ? steps.rough_steps : steps.solver_steps;
+      return weighted(matrix.solve(std::move(right), accuracy, most_steps), true);
     });
     Step step{restrict(std::move(change)), 0, 0};
     step.slope = -inner(step.change, at_.gradient);
     step.damped = damped_length(step.change);
 
-    if (stopping.tol >= 1e-5 && !T("rough_bend", 1)) return step;
     // Valleys are curved, because the model is not linear in a step on several axes at once.
     // That is known without a pass, and a second solve cancels it (geodesic acceleration).
     Factors correction =

@@ -75,18 +75,20 @@ Vector unique_contributions(const Model& model) {
   return model.weights.cwiseAbs2().cwiseQuotient(inflation);
 }
 
-double distance_to_lower_rank(const Model& model) {
+Vector unfolding_spectrum(const Model& model) {
   const Factors grams = grams_of(model.factors);
-  double distance = 0;
+  Vector largest = Vector::Zero(model.rank());
   for (int axis = 0; axis < std::ssize(grams); ++axis) {
     Spectrum own = symmetric_eigen(grams[axis]);
     scale_columns(own.vectors, own.values.cwiseMax(0.0).cwiseSqrt());
     const Matrix root = model.weights.asDiagonal() * own.vectors;
     const Matrix squares = cross_product(root, product(hadamard(grams, axis), root));
-    distance = std::max(distance, symmetric_eigen(squares).values.minCoeff());
+    largest = largest.cwiseMax(symmetric_eigen(squares).values);
   }
-  return distance;
+  return largest;
 }
+
+double distance_to_lower_rank(const Model& model) { return unfolding_spectrum(model).minCoeff(); }
 
 bool same_components(const Model& a, const Model& b) {
   Factors cosines;

@@ -30,8 +30,10 @@ Matrix hadamard(const Factors& grams, int skip = -1, int also_skip = -1);
 // For each component, how much the loss would rise if it were dropped and the best axis refitted.
 Vector unique_contributions(const Model& model);
 
-// A lower bound on the squared distance to any model with fewer components, from the last singular
-// value of each unfolding. It is 0 if the rank exceeds every axis's length.
+// Entry r is the largest r-th squared singular value among the model's unfoldings.
+Vector unfolding_spectrum(const Model& model);
+
+// A lower bound on the squared distance to any model with fewer components: the last of those. It is 0 if the rank exceeds every axis's length.
 double distance_to_lower_rank(const Model& model);
 
 // Whether two models have nearly the same components, in any order.

@@ -1,5 +1,7 @@
 #include "parafac/noise.hpp"
 
+#include <numeric>
+
 namespace lsfast {
 
 double chance_share(const Shape& shape) {
@@ -21,16 +23,30 @@ double noise_gain(const Criterion& criterion, Index rank, double loss) {
   return noise_variance(criterion, rank, loss) * chance_share(source.shape) * source.size();
 }
 
-std::vector<Index> noise_components(const Criterion& criterion, const Model& model, double loss) {
+Index count_spare_components(const Criterion& criterion, const Model& model, double loss) {
   // The bound is nearly attained on a tall array, and the variance is only estimated.
   constexpr double margin = 1.2;
-  const double limit = margin * noise_gain(criterion, model.rank(), loss);
-  const Vector gains = criterion.observed_share() * unique_contributions(model);
-  std::vector<Index> components;
-  for (Index r = 0; r < model.rank(); ++r) {
-    if (gains(r) < limit) components.push_back(r);
+  const double limit = margin * noise_gain(criterion, model.rank(), loss) / criterion.observed_share();
+  if (std::ranges::max(criterion.source.shape) < model.rank()) {
+    return (unique_contributions(model).array() < limit).count();
   }
-  return components;
+  // The unfoldings also show two components that share the work of one.
+  return (unfolding_spectrum(model).array() < limit).count();
+}
+
+std::vector<Index> noise_components(const Criterion& criterion, const Model& model, double loss) {
+  std::vector<Index> kept(model.rank()), spare;
+  std::iota(kept.begin(), kept.end(), 0);
+  for (Index left = count_spare_components(criterion, model, loss); left > 0; --left) {
+    Model rest{{}, model.weights(kept)};
+    for (const Matrix& factor : model.factors) rest.factors.push_back(factor(Eigen::indexing::all, kept));
+    Index weakest;
+    unique_contributions(rest).minCoeff(&weakest);
+    spare.push_back(kept[weakest]);
+    kept.erase(kept.begin() + weakest);
+  }
+  std::ranges::sort(spare);
+  return spare;
 }
 
 }  // namespace lsfast

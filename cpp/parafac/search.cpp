@@ -23,7 +23,7 @@ class Solver {
     if (!options_.init.empty()) return {finish(start_from(problem_, options_.init), false)};
     Explored found = explore(problem_, options_.n_starts, options_.stopping, race_, random_);
     // On a large array the core's verdict stands: to watch components diverge takes many passes.
-    const bool dear = 30 * iteration_work(problem_) > T("verdict_budget", 1e9);
+    const bool dear = tuning.typical_iterations * iteration_work(problem_) > tuning.verdict_work;
     std::unique_ptr<Fit> winner;
     if (found.flaw != Flaw::none && dear && chooses_ridge()) {
       winner = tame(std::move(found.model), found.loss, found.flaw);
@@ -69,23 +69,41 @@ class Solver {
     return rational_start(problem_, leading_directions(problem_, random_), random_);
   }
 
-  std::unique_ptr<Fit> descend(Model start, bool warm, double ridge, double stall) {
-    auto fit = fastest_fit(problem_.with_ridge(ridge), std::move(start), options_.stopping, random_.fork(), warm);
-    if (options_.spares_noise && ridge > problem_.criterion.ridge) {
-      fit->least_gain = std::min(T("price", 3e-14) * iteration_work(problem_), tuning.noise_tol);
-    }
-    fit->stall = ridge == 0 ? stall : 0;
+  std::unique_ptr<Fit> run_to_end(std::unique_ptr<Fit> fit) {
     fit->spares_noise = options_.spares_noise;
     race_.run({fit.get()}, 0);
-    race_.trace("data, final, ridge ", ridge, ": loss ", fit->loss(), " (", fit->history.size(), ")");
+    race_.trace("data, final, ridge ", fit->problem.criterion.ridge, ": loss ", fit->loss(), " (",
+                fit->history.size(), ")");
     return fit;
+  }
+
+  // Under the user's own ridge, if any.
+  std::unique_ptr<Fit> descend(Model start, bool warm, double stall) {
+    auto fit = fastest_fit(problem_, std::move(start), options_.stopping, random_.fork(), warm);
+    if (problem_.criterion.ridge == 0) fit->stall = stall;
+    return run_to_end(std::move(fit));
+  }
+
+  // A loose `tol` would stop on the way, and so choose another rung.
+  std::unique_ptr<Fit> descend_under(double ridge, Model start) {
+    Stopping stopping = options_.stopping;
+    const bool loose = stopping.tol > tuning.verdict_tol;
+    if (loose) stopping.tol = tuning.verdict_tol;
+    auto fit = fastest_fit(problem_.with_ridge(ridge), std::move(start), stopping, random_.fork(), true);
+    if (options_.spares_noise || loose) {
+      fit->least_gain = std::min(tuning.tamed_price * iteration_work(problem_), tuning.coarsest_tol);
+      if (loose) fit->least_gain = std::min(fit->least_gain, options_.stopping.tol);
+    }
+    return run_to_end(std::move(fit));
   }
 
   // The flaw of a fit that has ended. One that stopped short of its minimum, under a loose `tol` or
   // by slow sweeps, is followed further on a copy.
   Flaw verdict(const Fit& fit) {
     const Criterion& criterion = fit.problem.criterion;
-    if (criterion.ridge > 0) return excess_of(criterion, fit.model);
+    if (criterion.ridge > 0) {
+      return is_oversized(criterion, fit.model) ? excess_of(criterion, fit.model) : Flaw::none;
+    }
     if (fit.ending == Ending::diverging) return fit.flaw;
     if (const Flaw flaw = flaw_of(criterion, fit.model); flaw != Flaw::none) return flaw;
     const bool stopped_short = options_.textbook || fit.stopping.tol > tuning.verdict_tol;
@@ -108,15 +126,15 @@ class Solver {
 
   std::unique_ptr<Fit> finish(Model start, bool warm) {
     if (!chooses_ridge()) {
-      auto fit = descend(std::move(start), warm, problem_.criterion.ridge, tuning.plain_stall);
+      auto fit = descend(std::move(start), warm, tuning.plain_stall);
       flag(*fit);
       return fit;
     }
-    auto plain = descend(start, warm, 0, tuning.flaw_stall);
+    auto plain = descend(start, warm, tuning.flaw_stall);
     if (race_.stopped()) return plain;
-    const Flaw flaw = verdict(*plain);
-    if (flaw != Flaw::none) {
-      return tame(warm && T("back", 1) ? std::move(start) : std::move(plain->model), plain->loss(), flaw);
+    if (const Flaw flaw = verdict(*plain); flaw != Flaw::none) {
+      // An explored start is nearer to the penalised minimum than a model that has diverged.
+      return tame(warm ? std::move(start) : std::move(plain->model), plain->loss(), flaw);
     }
     if (plain->ending != Ending::converged || !overfills(problem_.criterion, plain->model)) return plain;
     // A value far beyond the data is real if no small penalty removes it.
@@ -124,28 +142,35 @@ class Solver {
     return overfills(problem_.criterion, tamed->model) ? std::move(plain) : std::move(tamed);
   }
 
-  // Climbs the ladder of penalties until the model is bounded. `loss` is about the plain one.
+  // Climbs the ladder of penalties until the model is bounded. `loss` is about the plain one. A
+  // ridge counts as small while it is below the unexplained share; only size justifies more.
   std::unique_ptr<Fit> tame(Model model, double loss, Flaw flaw) {
     const Criterion& criterion = problem_.criterion;
     const double unexplained = loss / criterion.total;
-    std::unique_ptr<Fit> fit;
-    for (double ridge = nearest_rung(tuning.final_ridge * unexplained);; ridge = next_rung(ridge)) {
-      fit = descend(std::move(model), true, ridge, 0);
-      if (race_.stopped() || ridge >= 1) break;
+    double ridge = nearest_rung(tuning.final_ridge * unexplained);
+    auto fit = descend_under(ridge, std::move(model));
+    while (!race_.stopped() && ridge < 1) {
       const bool small = ridge < unexplained;
-      if (excess_of(criterion, fit->model) == Flaw::none && !(small && overfills(criterion, fit->model))) break;
-      model = std::move(fit->model);
+      const bool hides = small && (overfills(criterion, fit->model) || excess_of(criterion, fit->model) != Flaw::none);
+      if (!hides && !is_oversized(criterion, fit->model)) break;
+      ridge = next_rung(ridge);
+      fit = descend_under(ridge, std::move(fit->model));
     }
-    // Where the data say little, a larger penalty costs next to nothing and settles the model.
-    const double least_loss = fit->plain_loss();
-    while (flaw == Flaw::hiding && fit->ending == Ending::converged) {
-      auto next = descend(fit->model, true, next_rung(fit->problem.criterion.ridge), 0);
-      if (next->ending != Ending::converged || next->plain_loss() > (1 + T("settle_price", 1e-3)) * least_loss) break;
-      const bool settled = (next->model.weights.array().abs() >= T("settled", 0.97) * fit->model.weights.array().abs()).all();
-      if (settled) break;
+    if (flaw == Flaw::hiding) fit = settle(std::move(fit));
+    fit->flaw = flaw;
+    return fit;
+  }
+
+  // Where the data say little, a larger penalty costs next to nothing and decides the model.
+  std::unique_ptr<Fit> settle(std::unique_ptr<Fit> fit) {
+    const double most_loss = (1 + tuning.settling_cost) * fit->plain_loss();
+    while (fit->ending == Ending::converged && fit->problem.criterion.ridge < 1) {
+      auto next = descend_under(next_rung(fit->problem.criterion.ridge), fit->model);
+      const auto before = fit->model.weights.array().abs();
+      const bool settled = (next->model.weights.array().abs() >= tuning.settled * before).all();
+      if (settled || next->ending != Ending::converged || next->plain_loss() > most_loss) break;
       fit = std::move(next);
     }
-    fit->flaw = flaw;
     return fit;
   }
 

@@ -1,54 +1,129 @@
-// The numbers that steer the search.
+// The numbers that steer PARAFAC's search. Each comment gives the rule, and the case that it cures.
+// "Work" is that of effort.hpp, and "the loss" that on the data. The limits that make a model
+// degenerate are in degeneracy.hpp, and the numbers of a single step in gauss_newton.cpp.
 #pragma once
-
-#include <cstdlib>
+#include <cstdlib> //TMP
 
 #include "dense/matrix.hpp"
 
 namespace lsfast {
 
-inline double T(const char* name, double value) { return getenv(name) ? atof(getenv(name)) : value; }
-
+inline double T(const char* name, double value) { return getenv(name) ? atof(getenv(name)) : value; } //TMP
 struct Tuning {
-  Index narrow_margin = T("narrow_margin", 5);
-  Index wide_margin = T("wide_margin", 10);
-  int narrow_passes = T("narrow_passes", 3);
-  int wide_passes = T("wide_passes", 3);
-  double least_compression = T("least_compression", 2);
-  Index opening_iterations = T("opening_iterations", 8);
-  double opening_ridge = T("opening_ridge", 1e-2);
+  // Cores ----------------------------------------------------------------------------------------
+
+  // A core is used if least_compression * its cells < the data's.
+  double least_compression = 2;
+  // The first core has width rank + narrow_margin. That holds every component far above the noise.
+  Index narrow_margin = 5;
+  int narrow_passes = 3;
+  // The second has width 2 * rank + wide_margin. It serves if an iteration's work on the data
+  // exceeds wide_work, to save such iterations (hyperspectral images), or near the noise. There it
+  // takes noisy_passes, without which a tall array loses a component just above the noise.
+  Index wide_margin = 10;
+  double wide_work = T("wide_work", 1e8);
+  int wide_passes = 3;
+  int noisy_passes = T("noisy_passes", 5);
+  // Missing cells that have a pattern, or are scarce, get no core while an iteration's work is below
+  // this. A core sees mostly its own filling, and leads all starts to one minimum (scatter masks).
+  double direct_work = T("direct_work", 2e7);
+  // Otherwise the core is filled anew, up to `refills` times, while that gains refill_gain of the loss.
+  int refills = T("refills", 3);
+  double refill_gain = 0.01;
+
+  // Exploring ------------------------------------------------------------------------------------
+
+  // Starts run under exploring_ridge * the unexplained share, so that none chases a divergence. It
+  // is set anew if a better minimum leaves it ridge_slack times too large.
   double exploring_ridge = T("exploring_ridge", 1e-2);
-  double ridge_slack = T("ridge_slack", 5);
-  double exploring_tol = T("exploring_tol", 1e-4);
-  Index exploring_iterations = T("exploring_iterations", 100);
-  double judging_tol = T("judging_tol", 1e-5);
-  Index batch = T("batch", 2);
-  Index first_starts = T("first_starts", 4);
-  double doubt = T("doubt", 10);
-  double structure = T("structure", 4);
-  double near_noise = T("near_noise", 3);
-  double scarce = T("scarce", 10);
-  Index agreeing = T("agreeing", 2);
-  Index agreeing_in_doubt = T("agreeing_in_doubt", 4);
-  Index agreeing_near_noise = T("agreeing_near_noise", 6);
-  Index fruitless = T("fruitless", 8);
-  Index fruitless_near_noise = T("fruitless_near_noise", 24);
-  double stakes = T("stakes", 2.5e-3);
-  double start_budget = T("start_budget", 1.5e9);
-  double start_budget_iterations = T("start_budget_iterations", 30);
-  double noise_budget = T("noise_budget", 4);
+  double ridge_slack = 5;
+  // They stop once gain < exploring_tol * the loss within the arena, or after so many iterations.
+  double exploring_tol = 1e-4;
+  Index exploring_iterations = 100;
+  // Minima with like components are one if their losses differ by less than this share.
+  double merging_gap = 3e-3;
+
+  // A start first takes stages of so many iterations, under a ridge that falls by `step` each time.
+  struct Easing {
+    double ridge, step;
+    Index iterations;
+  };
+  // For complete data, one plain stage shows what is unexplained.
+  Easing complete_easing = {.ridge = 0, .step = 1, .iterations = 8};
+  // Without a ridge, the first sweeps push components into the holes (scatter masks).
+  Easing holed_easing = {.ridge = T("holed_ridge", 1e-2), .step = 10, .iterations = 7};
+  // Cells are scarce if observed < scarce_cells * unknowns. Single cells then attract components
+  // unless the ridge is heavy (98% missing).
+  double scarce_cells = 10;
+  Easing scarce_easing = {.ridge = T("sr", 1), .step = T("ss", 3), .iterations = (Index)T("si", 15)};
+
+  // How many starts ------------------------------------------------------------------------------
+
+  // The outcome is in doubt if the weakest component < doubt * what one more could gain, which is
+  // `structure` times what it would gain on white noise. It is near the noise if the weakest <
+  // near_noise * the gain on noise.
+  double doubt = 10;
+  double structure = 4;
+  double near_noise = 3;
+  // Starts come in batches. The first is doubled if an iteration's work <= cheap_work.
+  Index batch = 2;
+  double cheap_work = T("cheap_work", 1.2e6);
+  // Up to ample_starts run while fewer than `agreeing` agree on a clear minimum. All of them run if
+  // they are cheap and in doubt, since a poor minimum may attract most (outlying samples).
+  Index agreeing = 2;
+  Index ample_starts = T("ample_starts", 8);
+  // More join while one is expected to gain this share of the loss. Minima that differ in the noise
+  // they fit lie closer together, and a small array has many.
+  double worthwhile_gain = T("worthwhile_gain", 2e-3);
+  double worthwhile_near_noise = T("worthwhile_near_noise", 5e-5);
+  Index most_starts = 64;
+  // Which noise is fitted is worth no start, unless it can change this share of the loss (too high
+  // a rank on a large array).
+  double noise_stakes = 2.5e-3;
+  // The starts in one arena may take budget_work + budget_iterations iterations on the data; and
+  // hard_budget times that near the noise or with scarce cells.
+  double budget_work = T("budget_work", 1.5e9);
+  double budget_iterations = 30;
+  double hard_budget = T("hard_budget", 4);
+  // The iterations that a run is expected to take.
+  double typical_iterations = 35;
+
+  // Finishing ------------------------------------------------------------------------------------
+
+  // Up to so many minima go on to the next arena, as far as their work stays within finalist_work.
+  // They are judged under the final ridge, to judging_tol: the exploring one favours small weights.
   Index finalists = T("finalists", 3);
-  double finalist_budget = T("finalist_budget", 1e9);
-  int refills = T("refills", 4);
-  Index shaken = T("shaken", 1);
-  double final_ridge = T("final_ridge", 1e-3);
-  double verdict_tol = T("verdict_tol", 1e-9);
-  double flaw_stall = T("flaw_stall", 1e-2);
-  double plain_stall = T("plain_stall", 3e-7);
-  double noise_tol = T("noise_tol", 1e-5);
-  double noise_gain = T("noise_gain", 1e-2);
-  double polish_budget = T("polish_budget", 5e7);
-  double penalised_tol = T("penalised_tol", 1e-9);
+  double finalist_work = 1e9;
+  double judging_tol = 1e-5;
+  // The winner is first released on its core. If it has not settled there after so many iterations
+  // and cancels by core_ratio, that counts as divergence, provided that following it on the data
+  // would take over verdict_work.
+  double core_tol = 1e-7;
+  Index core_iterations = 30;
+  double core_ratio = T("core_ratio", 2);
+  double verdict_work = 1e9;
+  // A verdict rests on a fit to at least this tolerance, whatever the user's.
+  double verdict_tol = 1e-9;
+  // Fit::stall, where a penalty is to follow, and where the plain fit is the result.
+  double flaw_stall = 1e-2;
+  double plain_stall = 3e-7;
+
+  // The first rung is final_ridge * the unexplained share, which costs about that share of the loss.
+  double final_ridge = 1e-3;
+  // A hiding component gets further rungs while a weight falls below `settled` times its last, and
+  // the loss has risen by less than settling_cost. It is bounded long before it is right.
+  double settled = 0.97;
+  double settling_cost = 1e-3;
+
+  // By default a fit under an automatic ridge stops once gain / loss < tamed_price * an iteration's
+  // work, and one with spare components likewise at noise_price, after noise_work. Both otherwise
+  // crawl for hundreds of passes to gain 0.1%. Neither stops at a gain above coarsest_tol * loss, or
+  // above noise_gain times what a component fits of noise.
+  double tamed_price = 3e-14;
+  double noise_price = 1e-12;
+  double noise_work = 5e7;
+  double coarsest_tol = 1e-5;
+  double noise_gain = 1e-2;
 };
 
 inline const Tuning tuning;

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix
+from lsfast._data.arrays import finite_matrix, real_array
 from lsfast._data.checks import check_choice
 from lsfast._types import Floats
 
@@ -68,10 +68,14 @@ def _check_constraint(value: object, name: str, length: int, rank: int) -> Const
                 f"{name}='orthogonal' needs rank at most the axis's length, {length}, not {rank}"
             )
         return choice
-    matrix = finite_matrix(value, name, (length, rank))
+    given = np.where(np.ma.getmask(value), np.nan, real_array(value, name))
+    # A fit has such rows for slices that it never saw.
+    unknown = np.isnan(given).all(axis=-1) if given.ndim == 2 else False
+    matrix = finite_matrix(np.where(np.expand_dims(unknown, -1), 0, given), name, (length, rank))
     largest = np.abs(matrix).max(axis=0)
     if not largest.all():
         raise ValueError(f"column {largest.argmin()} of {name} is zero")
     matrix /= largest
     matrix /= np.linalg.norm(matrix, axis=0)
+    matrix[unknown] = np.nan
     return matrix

@@ -15,7 +15,7 @@ from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import warn
-from lsfast.multiway.factors import ConstraintLike, check_constraints, check_factors, split_model
+from lsfast.multiway.factors import Constraint, ConstraintLike, check_constraints, check_factors, split_model
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.parafac_warnings import parafac_warnings
 from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
@@ -80,8 +80,8 @@ def parafac(
         The most iterations for each start.
     tol
         Stop once an iteration gains less than ``tol * loss``. 0 turns off every early stop.
-        By default it is 1e-12, but up to 1e-5 on a large array once only components that fit
-        noise are still moving.
+        By default it is 1e-12. It is up to 1e-5 on a large array, under an automatic ridge or
+        once only components that fit noise are still moving.
     rng
         The seed, or a NumPy generator, for the starts.
     threads
@@ -116,7 +116,7 @@ def parafac(
         fit = _core.fit_parafac(
             data,
             rank,
-            constraints=per_axis,
+            constraints=[np.nan_to_num(c) if isinstance(c, np.ndarray) else c for c in per_axis],
             center=centred,
             scale=scaled,
             ridge=check_ridge(ridge),
@@ -127,9 +127,8 @@ def parafac(
         )
 
     names = tuple("fixed" if isinstance(each, np.ndarray) else each for each in per_axis)
-    for factor, empty, name in zip(fit["factors"], fit["empty_slices"], names, strict=True):
-        if empty and name != "fixed":
-            factor[empty] = np.nan
+    for axis, constraint in enumerate(per_axis):
+        _mark_unknown_rows(fit["factors"][axis], fit["empty_slices"][axis], constraint, axis)
     diagnosis = fit["diagnosis"]
     result = ParafacResult(
         factors=tuple(fit["factors"]),
@@ -155,6 +154,20 @@ def parafac(
     for warning in parafac_warnings(result, fit):
         warn(str(warning), type(warning), stacklevel=2)
     return result
+
+
+def _mark_unknown_rows(factor: Floats, empty: list[int], constraint: Constraint, axis: int) -> None:
+    """Put NaN in the rows of empty slices, or in those that a fixed factor left open."""
+    if not isinstance(constraint, np.ndarray):
+        factor[empty] = np.nan
+        return
+    unknown = np.isnan(constraint[:, 0])
+    if needed := sorted(set(np.flatnonzero(unknown).tolist()) - set(empty)):
+        raise ValueError(
+            f"row {needed[0]} of constraints[{axis}] is missing, but X has observed cells in that "
+            "slice; give the row finite values, or mark the slice as missing"
+        )
+    factor[unknown] = np.nan
 
 
 def _check_init(init: object, shape: tuple[int, ...], coords: Coords, rank: int) -> list[Floats]:
