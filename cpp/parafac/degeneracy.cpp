@@ -59,16 +59,15 @@ bool is_oversized(const Criterion& criterion, const Model& model) {
 }
 
 Flaw flaw_of(const Criterion& criterion, const Model& model) {
-  const Flaw excess = excess_of(criterion, model);
-  if (excess != Flaw::none) return excess;
-  return most_cancelling(model).ratio > limits.size ? Flaw::cancelling : Flaw::none;
+  if (visibility_of(criterion, model).minCoeff() < limits.visibility) return Flaw::hiding;
+  const double ratio = most_cancelling(model).ratio;
+  if (ratio > limits.size) return Flaw::cancelling;
+  if (!is_oversized(criterion, model)) return Flaw::none;
+  return criterion.uniform() || ratio > limits.suspect_size ? Flaw::cancelling : Flaw::hiding;
 }
 
-Flaw excess_of(const Criterion& criterion, const Model& model) {
-  if (visibility_of(criterion, model).minCoeff() < limits.visibility) return Flaw::hiding;
-  if (!is_oversized(criterion, model)) return Flaw::none;
-  const bool cancels = criterion.uniform() || most_cancelling(model).ratio > limits.suspect_size;
-  return cancels ? Flaw::cancelling : Flaw::hiding;
+bool still_hides(const Criterion& criterion, const Model& model) {
+  return visibility_of(criterion, model).minCoeff() < limits.held_visibility || overfills(criterion, model);
 }
 
 bool overfills(const Criterion& criterion, const Model& model) {

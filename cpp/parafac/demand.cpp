@@ -28,7 +28,11 @@ double expected_gain(const Arena& arena) {
 
 }  // namespace
 
-Index first_starts(const Arena& arena) { return (is_cheap(arena) ? 2 : 1) * tuning.batch; }
+Index first_starts(const Arena& arena) {
+  const Criterion& criterion = arena.problem().criterion;
+  const bool patterned = criterion.coverage && criterion.coverage->pattern;
+  return (is_cheap(arena) || patterned ? 2 : 1) * tuning.batch;
+}
 
 bool wants_starts(const Arena& arena, Index n_independent) {
   const Index n_runs = arena.n_arrivals();
@@ -47,7 +51,8 @@ bool wants_starts(const Arena& arena, Index n_independent) {
 }
 
 bool can_afford(const Arena& arena, const Problem& problem, double spent) {
-  const bool hard = arena.standing == Standing::near_noise || is_scarce(arena.full);
+  const bool noisy = arena.standing == Standing::near_noise && arena.full.criterion.uniform();
+  const bool hard = noisy || is_scarce(arena.full);
   const double budget = tuning.budget_work + tuning.budget_iterations * iteration_work(arena.full);
   const double batch = tuning.batch * tuning.typical_iterations * iteration_work(problem);
   return spent + batch <= (hard ? tuning.hard_budget : 1) * budget;

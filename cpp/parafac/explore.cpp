@@ -65,8 +65,8 @@ class Exploration {
   std::unique_ptr<Core> first_core() {
     if (narrow() == 0) return nullptr;
     if (full_.criterion.uniform()) return compressed(narrow(), tuning.narrow_passes, nullptr);
-    const bool misleading = full_.criterion.coverage->pattern || is_scarce(full_);
-    if (misleading && iteration_work(full_) < tuning.direct_work) return nullptr;
+    const bool patterned = full_.criterion.coverage->pattern.has_value();
+    if (is_scarce(full_) || (patterned && iteration_work(full_) < tuning.direct_work)) return nullptr;
     const Model single = leading_component(full_);
     return compressed(narrow(), tuning.narrow_passes, &single);
   }
@@ -103,6 +103,7 @@ class Exploration {
         unexplained = std::min(unexplained, fits[i]->plain_loss() / problem.criterion.total);
         entrants[i].model = std::move(fits[i]->model);
         entrants[i].warm = true;
+        arena_->work_spent += fits[i]->history.size() * iteration_work(eased);
       }
       const double least = std::max(ridge_costing(tuning.exploring_ridge, unexplained), exact_share);
       if (ridge / easing.step < tuning.ridge_slack * least || race_.stopped()) return unexplained;

@@ -61,7 +61,10 @@ bool is_scarce(const Problem& problem) {
   for (int axis : criterion.centering ? criterion.centering->axes : Axes()) {
     n_unknowns += criterion.source.size() / criterion.source.shape[axis];
   }
-  return !criterion.uniform() && criterion.n_observed() < tuning.scarce_cells * n_unknowns;
+  if (criterion.uniform()) return false;
+  const double visible = tuning.thin_cells * problem.rank * std::sqrt(criterion.source.size());
+  const bool thin = criterion.observed_share() < tuning.thin_share && criterion.n_observed() < visible;
+  return thin || criterion.n_observed() < tuning.scarce_cells * n_unknowns;
 }
 
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,

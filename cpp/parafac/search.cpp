@@ -102,7 +102,7 @@ class Solver {
   Flaw verdict(const Fit& fit) {
     const Criterion& criterion = fit.problem.criterion;
     if (criterion.ridge > 0) {
-      return is_oversized(criterion, fit.model) ? excess_of(criterion, fit.model) : Flaw::none;
+      return is_oversized(criterion, fit.model) ? flaw_of(criterion, fit.model) : Flaw::none;
     }
     if (fit.ending == Ending::diverging) return fit.flaw;
     if (const Flaw flaw = flaw_of(criterion, fit.model); flaw != Flaw::none) return flaw;
@@ -150,8 +150,7 @@ class Solver {
     double ridge = nearest_rung(tuning.final_ridge * unexplained);
     auto fit = descend_under(ridge, std::move(model));
     while (!race_.stopped() && ridge < 1) {
-      const bool small = ridge < unexplained;
-      const bool hides = small && (overfills(criterion, fit->model) || excess_of(criterion, fit->model) != Flaw::none);
+      const bool hides = ridge < unexplained && still_hides(criterion, fit->model);
       if (!hides && !is_oversized(criterion, fit->model)) break;
       ridge = next_rung(ridge);
       fit = descend_under(ridge, std::move(fit->model));

@@ -24,8 +24,8 @@ struct Tuning {
   double wide_work = T("wide_work", 1e8);
   int wide_passes = 3;
   int noisy_passes = T("noisy_passes", 5);
-  // Missing cells that have a pattern, or are scarce, get no core while an iteration's work is below
-  // this. A core sees mostly its own filling, and leads all starts to one minimum (scatter masks).
+  // Missing cells that are scarce get no core, nor do those with a pattern while an iteration's work is
+  // below this. A core sees mostly its own filling, and leads all starts to one minimum (scatter masks).
   double direct_work = T("direct_work", 2e7);
   // Otherwise the core is filled anew, up to `refills` times, while that gains refill_gain of the loss.
   int refills = T("refills", 3);
@@ -52,9 +52,12 @@ struct Tuning {
   Easing complete_easing = {.ridge = 0, .step = 1, .iterations = 8};
   // Without a ridge, the first sweeps push components into the holes (scatter masks).
   Easing holed_easing = {.ridge = T("holed_ridge", 1e-2), .step = 10, .iterations = 7};
-  // Cells are scarce if observed < scarce_cells * unknowns. Single cells then attract components
-  // unless the ridge is heavy (98% missing).
+  // Cells are scarce if observed < scarce_cells * unknowns; or if their share < thin_share and
+  // observed < thin_cells * rank * sqrt(all cells), where an unfolding no longer shows the factors.
+  // Single cells then attract components unless the ridge is heavy (98% missing).
   double scarce_cells = 10;
+  double thin_share = 0.25;
+  double thin_cells = 20;
   Easing scarce_easing = {.ridge = T("sr", 1), .step = T("ss", 3), .iterations = (Index)T("si", 15)};
 
   // How many starts ------------------------------------------------------------------------------
@@ -65,7 +68,8 @@ struct Tuning {
   double doubt = 10;
   double structure = 4;
   double near_noise = 3;
-  // Starts come in batches. The first is doubled if an iteration's work <= cheap_work.
+  // Starts come in batches. The first is doubled if an iteration's work <= cheap_work, or on data
+  // with a pattern, where two starts often share a poor minimum.
   Index batch = 2;
   double cheap_work = T("cheap_work", 1.2e6);
   // Up to ample_starts run while fewer than `agreeing` agree on a clear minimum. All of them run if
@@ -81,7 +85,7 @@ struct Tuning {
   // a rank on a large array).
   double noise_stakes = 2.5e-3;
   // The starts in one arena may take budget_work + budget_iterations iterations on the data; and
-  // hard_budget times that near the noise or with scarce cells.
+  // hard_budget times that for complete data near the noise, or with scarce cells.
   double budget_work = T("budget_work", 1.5e9);
   double budget_iterations = 30;
   double hard_budget = T("hard_budget", 4);
