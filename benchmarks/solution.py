@@ -60,9 +60,11 @@ def slope_share(X: np.ndarray, fit: lsfast.ParafacResult) -> float:
     """The size of the gradient's feasible part beside sqrt(loss), by NumPy: 0 at an optimum."""
     residuals = np.nan_to_num(X - fit.reconstruct())
     factors, worst = [np.nan_to_num(factor) for factor in fit.factors], 0.0
+    shrinkage = fit.ridge * np.mean(~np.isnan(X)) * fit.weights
     for axis, factor in enumerate(factors):
         others = [x for n, A in enumerate(factors) if n != axis for x in (A, [n, X.ndim])]
         pull = np.einsum(residuals, range(X.ndim), *others, [axis, X.ndim], optimize=True)
+        pull -= shrinkage * factor  # the penalty's part of the gradient
         if fit.constraints[axis] == "nonnegative":
             pull = np.where(factor > 0, pull, np.maximum(pull, 0))
         if fit.constraints[axis] == "orthogonal":
@@ -115,7 +117,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="for the planted problems")
     parser.add_argument("--plot", default="solution.png", help="where to write the plot")
     args = parser.parse_args()
-    warnings.simplefilter("ignore", lsfast.DegeneracyWarning)
+    warnings.simplefilter("ignore", lsfast.FitWarning)
     names = args.cases or [name for name in CASES if name != "amino" or AMINO.exists()]
     columns = min(len(names), 4)
     rows = -(-len(names) // columns)
