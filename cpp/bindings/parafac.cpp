@@ -28,9 +28,10 @@ py::dict to_python(const Diagnosis& diagnosis) {
     groups = py::make_tuple(found->axis, found->through, found->members);
   }
   return py::dict("flaw"_a = flaws[static_cast<int>(diagnosis.flaw)],
-                  "bounded"_a = diagnosis.bounded, "culprits"_a = diagnosis.culprits, "noise"_a = diagnosis.noise,
-                  "redundant"_a = diagnosis.redundant, "ambiguous"_a = diagnosis.ambiguous,
-                  "free_pair"_a = free_pair, "groups"_a = groups);
+                  "bounded"_a = diagnosis.bounded, "culprits"_a = diagnosis.culprits,
+                  "noise"_a = diagnosis.noise, "redundant"_a = diagnosis.redundant,
+                  "ambiguous"_a = diagnosis.ambiguous, "free_pair"_a = free_pair,
+                  "groups"_a = groups);
 }
 
 // Without a `ridge`, the search chooses one.
@@ -54,11 +55,12 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
   ParafacFit fit = without_gil([&] { return fit_parafac(*source, std::move(options), run.race); });
   return py::dict(
       "factors"_a = std::move(fit.model.factors), "weights"_a = std::move(fit.model.weights),
-      "report"_a = lsfast::to_python(fit.report), "unit"_a = fit.unit, "n_missing"_a = fit.n_missing,
-      "offsets"_a = lsfast::to_python(fit.offsets), "scales"_a = std::move(fit.scales),
-      "scale_origin"_a = lsfast::to_python(fit.scale_origin), "empty_slices"_a = fit.empty_slices,
-      "ridge"_a = fit.ridge, "observed_share"_a = fit.observed_share,
-      "diagnosis"_a = to_python(fit.diagnosis), "all_zero"_a = fit.all_zero);
+      "report"_a = lsfast::to_python(fit.report), "unit"_a = fit.unit,
+      "n_missing"_a = fit.n_missing, "offsets"_a = lsfast::to_python(fit.offsets),
+      "scales"_a = std::move(fit.scales), "scale_origin"_a = lsfast::to_python(fit.scale_origin),
+      "empty_slices"_a = fit.empty_slices, "ridge"_a = fit.ridge,
+      "observed_share"_a = fit.observed_share, "diagnosis"_a = to_python(fit.diagnosis),
+      "all_zero"_a = fit.all_zero);
 }
 
 // The scorer stays in the core between calls, so that scoring one sample converts nothing.

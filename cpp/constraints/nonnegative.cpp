@@ -74,7 +74,8 @@ class Nonnegative final : public ConeConstraint {
   Region region() const override { return Region::orthant; }
 
   Matrix solve(const NormalEquations& equations, Matrix rows) const override {
-    equations.for_bands([&](Index first, Index count) { solve_band(equations, first, count, rows); });
+    equations.for_bands(
+        [&](Index first, Index count) { solve_band(equations, first, count, rows); });
     return rows;
   }
 

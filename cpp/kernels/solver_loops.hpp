@@ -173,7 +173,8 @@ inline void multiply_cells(Index n, const double* a, const double* b, double* to
   });
 }
 
-inline constexpr SolverKernels solver_table{&regress_rows, &reflect,    &count_below,
-                                            &plane_sums,   &turn_plane, &oblimin_slopes, &multiply_cells};
+inline constexpr SolverKernels solver_table{&regress_rows,  &reflect,    &count_below,
+                                            &plane_sums,    &turn_plane, &oblimin_slopes,
+                                            &multiply_cells};
 
 }  // namespace lsfast::simd

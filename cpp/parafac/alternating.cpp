@@ -17,11 +17,13 @@ class Alternating final : public Fit {
  private:
   double step() override {
     const Sweeper::Outcome outcome = sweeper_.sweep(model);
-    const double rounding = problem.criterion.uniform() ? problem.criterion.source.rounding() : epsilon;
+    const double rounding =
+        problem.criterion.uniform() ? problem.criterion.source.rounding() : epsilon;
     const double squared_weights = model.weights.squaredNorm();
     double gain = history.empty() ? loss() : std::max(outcome.gain, 0.0);
     double criterion = history.empty() ? outcome.criterion : std::max(loss() - gain, 0.0);
-    error_ += rounding * std::sqrt(problem.criterion.total * (history.empty() ? problem.criterion.total : gain));
+    error_ += rounding * std::sqrt(problem.criterion.total *
+                                   (history.empty() ? problem.criterion.total : gain));
 
     if (problem.criterion.centering || (history.empty() && !problem.criterion.uniform()) ||
         error_ > 1e-3 * criterion) {
@@ -34,8 +36,9 @@ class Alternating final : public Fit {
       criterion = std::min(summed, loss());
       error_ = 0;
     }
-    const double noise = 4 * rounding * rounding *
-                         (problem.criterion.total + std::min(squared_weights, 1e10 * problem.criterion.total));
+    const double noise =
+        4 * rounding * rounding *
+        (problem.criterion.total + std::min(squared_weights, 1e10 * problem.criterion.total));
     if (stopping.negligible(gain, criterion, noise) ||
         (stopping.tol > 0 && criterion <= problem.criterion.residual_error(0, squared_weights))) {
       ending = Ending::converged;

@@ -22,7 +22,8 @@ Fits fits_for(std::vector<Entrant>& entrants, const Problem& problem, Stopping s
               Random& random) {
   Fits fits;
   for (Entrant& entrant : entrants) {
-    fits.push_back(fastest_fit(problem, std::move(entrant.model), stopping, random.fork(), entrant.warm));
+    fits.push_back(
+        fastest_fit(problem, std::move(entrant.model), stopping, random.fork(), entrant.warm));
   }
   return fits;
 }
@@ -51,7 +52,8 @@ void Arena::compete(std::vector<Entrant> entrants, Stopping stopping) {
   for (std::size_t i = 0; i < fits.size(); ++i) {
     outcomes << ' ' << fits[i]->loss() << " (" << fits[i]->history.size() << ')';
     work_spent += fits[i]->history.size() * iteration_work(penalised);
-    merge({std::move(fits[i]), std::move(entrants[i].starts), entrants[i].n_arrivals, entrants[i].ambiguous});
+    merge({std::move(fits[i]), std::move(entrants[i].starts), entrants[i].n_arrivals,
+           entrants[i].ambiguous});
   }
   std::ranges::stable_sort(minima, {}, [](const Minimum& minimum) { return minimum.fit->loss(); });
   credit_best();
@@ -79,9 +81,11 @@ void Arena::merge(Minimum newcomer) {
   minima.push_back(std::move(newcomer));
 }
 
-// A run that is not independent, and beats the best minimum, continues one of that minimum's starts.
+// A run that is not independent, and beats the best minimum, continues one of that minimum's
+// starts.
 void Arena::credit_best() {
-  const auto parent = std::ranges::find_if(minima, [](const Minimum& each) { return !each.starts.empty(); });
+  const auto parent =
+      std::ranges::find_if(minima, [](const Minimum& each) { return !each.starts.empty(); });
   if (parent == minima.begin() || parent == minima.end()) return;
   minima[0].starts.push_back(parent->starts.back());
   parent->starts.pop_back();

@@ -60,7 +60,9 @@ class Arena {
   // Its loss on the data, as far as the arena can tell.
   double data_loss() const { return to_data(best().plain_loss()) + (core_ ? core_->outside : 0); }
   // A difference between losses here, as one on the data.
-  double to_data(double loss) const { return core_ ? loss * full.criterion.observed_share() : loss; }
+  double to_data(double loss) const {
+    return core_ ? loss * full.criterion.observed_share() : loss;
+  }
   // What one more component might gain within the arena.
   double residual_level() const;
 

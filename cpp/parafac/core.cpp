@@ -45,8 +45,8 @@ TuckerModel compress_problem(const Problem& full, Index width, int n_passes, con
     cells.gain = 1 / full.criterion.observed_share();
   }
   const Shape ranks = core_shape(full, width);
-  return compress(full.criterion.source, cells, ranks, width, n_passes, known ? known->factors : Factors(),
-                  random, full.team);
+  return compress(full.criterion.source, cells, ranks, width, n_passes,
+                  known ? known->factors : Factors(), random, full.team);
 }
 
 Factors leading_directions(const Problem& full, Random& random) {
@@ -84,7 +84,8 @@ Model Core::expand(Model model) const {
 Model Core::reduce(const Model& model) const {
   Factors factors = model.balanced(problem.constraints);
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
-    if (!problem.criterion.has_basis(axis)) factors[axis] = cross_product(tucker_.bases[axis], factors[axis]);
+    if (!problem.criterion.has_basis(axis))
+      factors[axis] = cross_product(tucker_.bases[axis], factors[axis]);
   }
   return start_from(problem, std::move(factors));
 }

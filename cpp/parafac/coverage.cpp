@@ -74,7 +74,8 @@ void Coverage::examine_pairs(const Source& source, const Cells& cells) {
       source.contract(cells.as(Reading::observed), ones(source.shape),
                       except(source.layout, {first, second}), sums);
       Matrix table = unfold(sums, {first});
-      if (std::vector<Index> members = row_groups(table); !groups && std::ranges::max(members) > 0) {
+      if (std::vector<Index> members = row_groups(table);
+          !groups && std::ranges::max(members) > 0) {
         groups = {first, second, std::move(members)};
       }
       // What the two axes' own shares fail to explain, beside its size for random holes.

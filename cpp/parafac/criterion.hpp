@@ -35,6 +35,10 @@ struct Criterion {
 
   // Whether all cells count alike, so that the rows of a factor share one Gram matrix.
   bool uniform() const { return !coverage; }
+  // Null unless the missing cells have one.
+  const Pattern* pattern() const {
+    return coverage && coverage->pattern ? &*coverage->pattern : nullptr;
+  }
   double observed_share() const { return coverage ? coverage->share : 1; }
   double n_observed() const { return coverage ? coverage->n_observed : source.size(); }
   // The sum of squares that the data would have without holes.

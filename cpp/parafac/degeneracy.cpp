@@ -67,7 +67,8 @@ Flaw flaw_of(const Criterion& criterion, const Model& model) {
 }
 
 bool still_hides(const Criterion& criterion, const Model& model) {
-  return visibility_of(criterion, model).minCoeff() < limits.held_visibility || overfills(criterion, model);
+  return visibility_of(criterion, model).minCoeff() < limits.held_visibility ||
+         overfills(criterion, model);
 }
 
 bool overfills(const Criterion& criterion, const Model& model) {

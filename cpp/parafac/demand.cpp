@@ -29,9 +29,7 @@ double expected_gain(const Arena& arena) {
 }  // namespace
 
 Index first_starts(const Arena& arena) {
-  const Criterion& criterion = arena.problem().criterion;
-  const bool patterned = criterion.coverage && criterion.coverage->pattern;
-  return (is_cheap(arena) || patterned ? 2 : 1) * tuning.batch;
+  return (is_cheap(arena) || arena.problem().criterion.pattern() ? 2 : 1) * tuning.batch;
 }
 
 bool wants_starts(const Arena& arena, Index n_independent) {
@@ -51,7 +49,7 @@ bool wants_starts(const Arena& arena, Index n_independent) {
 }
 
 bool can_afford(const Arena& arena, const Problem& problem, double spent) {
-  const bool noisy = arena.standing == Standing::near_noise && arena.full.criterion.uniform();
+  const bool noisy = arena.standing == Standing::near_noise && !arena.full.criterion.pattern();
   const bool hard = noisy || is_scarce(arena.full);
   const double budget = tuning.budget_work + tuning.budget_iterations * iteration_work(arena.full);
   const double batch = tuning.batch * tuning.typical_iterations * iteration_work(problem);
@@ -62,17 +60,20 @@ bool only_noise(const Arena& arena) {
   if (arena.standing != Standing::near_noise || is_scarce(arena.full)) return false;
   const Criterion& criterion = arena.full.criterion;
   // Any component gains one variance for each slice of the longest axis.
-  const double certain = std::ranges::max(criterion.source.shape) * noise_variance(criterion, arena.full.rank, 1);
+  const double certain =
+      std::ranges::max(criterion.source.shape) * noise_variance(criterion, arena.full.rank, 1);
   return noise_gain(criterion, arena.full.rank, 1) - certain <= tuning.noise_stakes;
 }
 
 Index n_finalists(const Arena& arena, const Problem& next) {
   if (!arena.in_doubt() || only_noise(arena)) return 1;
-  const double affordable = tuning.finalist_work / (tuning.typical_iterations * iteration_work(next));
+  const double affordable =
+      tuning.finalist_work / (tuning.typical_iterations * iteration_work(next));
   const Index within_reach = std::ranges::count_if(arena.minima, [&](const Minimum& minimum) {
     return gap_of(arena, minimum) <= arena.residual_level();
   });
-  return std::max<Index>(std::min({static_cast<Index>(affordable), within_reach, tuning.finalists}), 1);
+  return std::max<Index>(std::min({static_cast<Index>(affordable), within_reach, tuning.finalists}),
+                         1);
 }
 
 }  // namespace lsfast

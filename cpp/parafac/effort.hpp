@@ -14,9 +14,8 @@ inline double iteration_work(const Problem& problem) {
   const double on_factors = 30 * rank * problem.n_parameters();
   const double on_grams = 100 * problem.n_axes() * rank * rank * rank;
   const double overhead = 3e5;
-  const auto& coverage = problem.criterion.coverage;
-  const bool patterned = coverage && coverage->pattern;
-  const double on_pattern = patterned ? 50 * rank * rank * coverage->pattern->shares.size() : 0;
+  const Pattern* pattern = problem.criterion.pattern();
+  const double on_pattern = pattern ? 50 * rank * rank * pattern->shares.size() : 0;
   return pass + on_pattern + on_factors + on_grams + overhead;
 }
 

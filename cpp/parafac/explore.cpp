@@ -58,15 +58,17 @@ class Exploration {
     TuckerModel tucker = compress_problem(full_, width, n_passes, known, random_);
     race_.trace("compressed to width ", width, " in ", n_passes, " passes");
     const double left_out = std::max(full_.criterion.total - tucker.core.values.squaredNorm(), 0.0);
-    return std::make_unique<Core>(full_, std::move(tucker), full_.criterion.uniform() ? left_out : loss);
+    return std::make_unique<Core>(full_, std::move(tucker),
+                                  full_.criterion.uniform() ? left_out : loss);
   }
 
   // Null if the starts should run on the data.
   std::unique_ptr<Core> first_core() {
     if (narrow() == 0) return nullptr;
     if (full_.criterion.uniform()) return compressed(narrow(), tuning.narrow_passes, nullptr);
-    const bool patterned = full_.criterion.coverage->pattern.has_value();
-    if (is_scarce(full_) || (patterned && iteration_work(full_) < tuning.direct_work)) return nullptr;
+    const bool patterned = full_.criterion.pattern() != nullptr;
+    if (is_scarce(full_) || (patterned && iteration_work(full_) < tuning.direct_work))
+      return nullptr;
     const Model single = leading_component(full_);
     return compressed(narrow(), tuning.narrow_passes, &single);
   }
@@ -88,7 +90,8 @@ class Exploration {
     return {.model = shaken_start(arena_->problem(), arena_->best().model, random_)};
   }
 
-  // Takes new starts through falling penalties. Returns the least share that one leaves unexplained.
+  // Takes new starts through falling penalties. Returns the least share that one leaves
+  // unexplained.
   double ease_in(std::vector<Entrant>& entrants) {
     const Problem& problem = arena_->problem();
     const Tuning::Easing easing = problem.criterion.uniform() ? tuning.complete_easing
@@ -97,7 +100,8 @@ class Exploration {
     double unexplained = 1;
     for (double ridge = easing.ridge;; ridge /= easing.step) {
       const Problem eased = problem.with_ridge(std::max(ridge, full_.criterion.ridge));
-      Fits fits = fits_for(entrants, eased, until(tuning.exploring_tol, easing.iterations), random_);
+      Fits fits =
+          fits_for(entrants, eased, until(tuning.exploring_tol, easing.iterations), random_);
       race_.run(fits, eased.parallel_work());
       for (std::size_t i = 0; i < fits.size(); ++i) {
         unexplained = std::min(unexplained, fits[i]->plain_loss() / problem.criterion.total);
@@ -105,13 +109,15 @@ class Exploration {
         entrants[i].warm = true;
         arena_->work_spent += fits[i]->history.size() * iteration_work(eased);
       }
-      const double least = std::max(ridge_costing(tuning.exploring_ridge, unexplained), exact_share);
+      const double least =
+          std::max(ridge_costing(tuning.exploring_ridge, unexplained), exact_share);
       if (ridge / easing.step < tuning.ridge_slack * least || race_.stopped()) return unexplained;
     }
   }
 
   void open(std::unique_ptr<Core> core) {
-    const Factors directions = core ? core->leading_directions() : leading_directions(full_, random_);
+    const Factors directions =
+        core ? core->leading_directions() : leading_directions(full_, random_);
     arena_ = arena_on(std::move(core));
     std::vector<Entrant> entrants;
     entrants.push_back(independent(rational_start(arena_->problem(), directions, random_)));
@@ -126,7 +132,7 @@ class Exploration {
   void add_starts() {
     while (n_starts_ == 0 && !race_.stopped() && wants_starts(*arena_, std::ssize(gaps_))) {
       std::vector<Entrant> entrants;
-      if (arena_->minima.size() > 1 && T("shaken", 1)) entrants.push_back(shaken_entrant());
+      if (arena_->minima.size() > 1) entrants.push_back(shaken_entrant());
       while (std::ssize(entrants) < tuning.batch) entrants.push_back(random_entrant());
       if (!arena_->problem().criterion.uniform()) ease_in(entrants);
       compete(std::move(entrants));
@@ -208,7 +214,7 @@ class Exploration {
     const Factors directions = arena_->core()->leading_directions();
     std::vector<Entrant> entrants;
     entrants.push_back(independent(rational_start(arena_->problem(), directions, random_)));
-    entrants.push_back(shaken_entrant());
+    for (Index i = 1; i < first_starts(*arena_); ++i) entrants.push_back(shaken_entrant());
     compete(std::move(entrants));
   }
 
@@ -226,7 +232,8 @@ class Exploration {
   // Seeks a better minimum on a core that is filled from the best model. Its starts lean towards
   // that model, and so do not count as independent.
   void refill() {
-    auto core = compressed(narrow(), tuning.narrow_passes, &arena_->best().model, arena_->data_loss());
+    auto core =
+        compressed(narrow(), tuning.narrow_passes, &arena_->best().model, arena_->data_loss());
     std::unique_ptr<Arena> data = std::exchange(arena_, arena_on(std::move(core)));
     std::vector<Entrant> entrants;
     while (std::ssize(entrants) < first_starts(*arena_)) {
@@ -243,20 +250,24 @@ class Exploration {
     // A lone finalist on a core goes on too, since that saves iterations on the data.
     const bool saves = arena_->core() && in_doubt() && !only_noise(*arena_);
     if (count == 1 && !saves) return;
-    const double ridge = std::min(ridge_costing(tuning.final_ridge, arena_->unexplained()), arena_->ridge);
+    const double ridge =
+        std::min(ridge_costing(tuning.final_ridge, arena_->unexplained()), arena_->ridge);
     go_on(count, ridge, until(tuning.judging_tol, tuning.exploring_iterations));
   }
 
   // Takes the penalty away where iterations are cheap. A model that then diverges stays as it was.
   Flaw release_on_core(Model& model) {
-    const auto fit = fastest_fit(arena_->problem(), model,
-                                 until(tuning.core_tol, tuning.core_iterations), random_.fork(), true);
+    const auto fit =
+        fastest_fit(arena_->problem(), model, until(tuning.core_tol, tuning.core_iterations),
+                    random_.fork(), true);
     if (full_.criterion.ridge == 0) fit->stall = tuning.flaw_stall;
     race_.run({fit.get()}, 0);
     const double ratio = most_cancelling(fit->model).ratio;
-    race_.trace("core, released: loss ", fit->loss(), " (", fit->history.size(), "), cancels by ", ratio);
+    race_.trace("core, released: loss ", fit->loss(), " (", fit->history.size(), "), cancels by ",
+                ratio);
     const bool unsettled = fit->stall > 0 && std::ssize(fit->history) == tuning.core_iterations;
-    if (fit->ending == Ending::diverging || (unsettled && ratio > tuning.core_ratio)) return Flaw::cancelling;
+    if (fit->ending == Ending::diverging || (unsettled && ratio > tuning.core_ratio))
+      return Flaw::cancelling;
     model = std::move(fit->model);
     return Flaw::none;
   }

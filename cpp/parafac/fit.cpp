@@ -63,7 +63,8 @@ bool is_scarce(const Problem& problem) {
   }
   if (criterion.uniform()) return false;
   const double visible = tuning.thin_cells * problem.rank * std::sqrt(criterion.source.size());
-  const bool thin = criterion.observed_share() < tuning.thin_share && criterion.n_observed() < visible;
+  const bool thin =
+      criterion.observed_share() < tuning.thin_share && criterion.n_observed() < visible;
   return thin || criterion.n_observed() < tuning.scarce_cells * n_unknowns;
 }
 

@@ -14,8 +14,8 @@ using Region = Constraint::Region;
 struct StepTuning {
   // Exact sweeps bring a cold start to where a quadratic model means something.
   int opening_sweeps = 3;
-  // Where the matrix is approximate or bounds are in play, a sweep follows this many steps. It frees
-  // entries and rows that the steps move too slowly.
+  // Where the matrix is approximate or bounds are in play, a sweep follows this many steps. It
+  // frees entries and rows that the steps move too slowly.
   int steps_per_sweep = 40;
 
   // The damping is relative to the diagonal of J'J, plus this share of its mean, so that a weak
@@ -59,12 +59,12 @@ constexpr StepTuning steps;
 // Levenberg-Marquardt steps, at one pass each.
 //
 // J'J misses the curvature that comes from large residuals. With missing cells it is approximated,
-// by giving each cell as weight the product of its slices' observed shares, or on two axes the share
-// in their Pattern. That is exact for a scatter mask or for padding. Both
-// errors are learnt from recent gradients: the damped matrix is the initial matrix of L-BFGS.
-// Under non-negativity, entries held at zero by their gradient stay out of a step, and the rest
-// are projected. Exact sweeps open a cold start, and confirm convergence where the matrix is
-// approximate or bounds are in play.
+// by giving each cell as weight the product of its slices' observed shares, or on two axes the
+// share in their Pattern. That is exact for a scatter mask or for padding. Both errors are learnt
+// from recent gradients: the damped matrix is the initial matrix of L-BFGS. Under non-negativity,
+// entries held at zero by their gradient stay out of a step, and the rest are projected. Exact
+// sweeps open a cold start, and confirm convergence where the matrix is approximate or bounds are
+// in play.
 class GaussNewton final : public Fit {
  public:
   GaussNewton(const Problem& given, Model start, Stopping stopping, Random random, bool warm)
@@ -91,12 +91,12 @@ class GaussNewton final : public Fit {
 
  private:
   void weigh_rows(const Coverage& coverage) {
-    if (coverage.pattern) pattern_ = &*coverage.pattern;
+    const Pattern* pattern = problem.criterion.pattern();
     const double per_axis = std::pow(coverage.share, 1.0 / problem.n_axes());
     well_observed_ = !problem.criterion.centering;
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
       Vector shares = coverage.slice_shares(axis);
-      if (pattern_ && std::ranges::count(pattern_->axes, axis) > 0) shares = shares.cwiseSign();
+      if (pattern && std::ranges::count(pattern->axes, axis) > 0) shares = shares.cwiseSign();
       row_weights_.push_back((per_axis * shares).cwiseSqrt());
       if (coverage.counts[axis].minCoeff() <= steps.ample_cells * problem.rank) {
         well_observed_ = false;
@@ -179,7 +179,7 @@ class GaussNewton final : public Fit {
     const Factors own_point = plain ? Factors() : weighted(point_, false);
     const Factors grams = plain ? at_.grams : grams_of(own_point, problem.team);
     const std::vector<Vector> diagonals = damping_diagonals(grams);
-    NormalMatrix matrix(problem, pattern_, plain ? point_ : own_point, grams, free, diagonals);
+    NormalMatrix matrix(problem, plain ? point_ : own_point, grams, free, diagonals);
     const auto restrict = [&](Factors factors) {
       for (int axis = 0; axis < problem.n_axes(); ++axis) {
         if (free[axis].mask.size() > 0) multiply_cells(factors[axis], free[axis].mask);
@@ -242,7 +242,8 @@ class GaussNewton final : public Fit {
     auto [trial, slope, damped] = propose();
     const double predicted = slope + damped;
     // A small step proves nothing while it is the damping that keeps it small.
-    const bool unhindered = damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= steps.least_damping;
+    const bool unhindered =
+        damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= steps.least_damping;
     if (stopping.negligible(predicted, at_.criterion, at_.resolution) &&
         (unhindered || predicted <= at_.resolution)) {
       const bool quick = well_observed_ && std::ssize(history) < steps.quick_iterations;
@@ -330,7 +331,6 @@ class GaussNewton final : public Fit {
   // Whether a pass costs far more than an accurate step, which may save one.
   const bool dear_passes_;
   std::vector<Vector> row_weights_;
-  const Pattern* pattern_ = nullptr;
   bool well_observed_ = false;
   bool bounded_ = false, confirming_ = false;
   int sweeps_due_, since_sweep_ = 0, n_rejected_ = 0;

@@ -33,7 +33,8 @@ Vector unique_contributions(const Model& model);
 // Entry r is the largest r-th squared singular value among the model's unfoldings.
 Vector unfolding_spectrum(const Model& model);
 
-// A lower bound on the squared distance to any model with fewer components: the last of those. It is 0 if the rank exceeds every axis's length.
+// A lower bound on the squared distance to any model with fewer components: the last of those. It
+// is 0 if the rank exceeds every axis's length.
 double distance_to_lower_rank(const Model& model);
 
 // Whether two models have nearly the same components, in any order.

@@ -26,7 +26,8 @@ double noise_gain(const Criterion& criterion, Index rank, double loss) {
 Index count_spare_components(const Criterion& criterion, const Model& model, double loss) {
   // The bound is nearly attained on a tall array, and the variance is only estimated.
   constexpr double margin = 1.2;
-  const double limit = margin * noise_gain(criterion, model.rank(), loss) / criterion.observed_share();
+  const double limit =
+      margin * noise_gain(criterion, model.rank(), loss) / criterion.observed_share();
   if (std::ranges::max(criterion.source.shape) < model.rank()) {
     return (unique_contributions(model).array() < limit).count();
   }
@@ -39,7 +40,8 @@ std::vector<Index> noise_components(const Criterion& criterion, const Model& mod
   std::iota(kept.begin(), kept.end(), 0);
   for (Index left = count_spare_components(criterion, model, loss); left > 0; --left) {
     Model rest{{}, model.weights(kept)};
-    for (const Matrix& factor : model.factors) rest.factors.push_back(factor(Eigen::indexing::all, kept));
+    for (const Matrix& factor : model.factors)
+      rest.factors.push_back(factor(Eigen::indexing::all, kept));
     Index weakest;
     unique_contributions(rest).minCoeff(&weakest);
     spare.push_back(kept[weakest]);

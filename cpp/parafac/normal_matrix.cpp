@@ -11,11 +11,10 @@ constexpr Index least_saving = 16;
 
 }  // namespace
 
-NormalMatrix::NormalMatrix(const Problem& problem, const Pattern* pattern, const Factors& factors,
-                           const Factors& grams, const std::vector<Freedom>& freedom,
-                           const std::vector<Vector>& damping)
+NormalMatrix::NormalMatrix(const Problem& problem, const Factors& factors, const Factors& grams,
+                           const std::vector<Freedom>& freedom, const std::vector<Vector>& damping)
     : problem_(problem), factors_(factors), grams_(grams), coupled_(problem.rank, problem.rank) {
-  if (pattern) pair_.emplace(*pattern, factors);
+  if (const Pattern* pattern = problem.criterion.pattern()) pair_.emplace(*pattern, factors);
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
     if (!freedom[axis].moves) continue;
     Part& part = parts_.emplace_back();
@@ -158,11 +157,12 @@ Factors NormalMatrix::solve(Factors right, double accuracy, int max_steps) {
     whole = std::move(right[part.axis]);
     part.solution -= product(part.right, part.inverse);
     const Matrix within = product(part.root, part.solution);
-    for_row_bands(whole.rows(), 2.0 * part.inverse.size(), problem_.team, [&](Index first, Index n) {
-      auto rows = whole.middleRows(first, n);
-      multiply(Matrix(rows), part.inverse, rows);
-      multiply(factors_[part.axis].middleRows(first, n), within, rows, true);
-    });
+    for_row_bands(whole.rows(), 2.0 * part.inverse.size(), problem_.team,
+                  [&](Index first, Index n) {
+                    auto rows = whole.middleRows(first, n);
+                    multiply(Matrix(rows), part.inverse, rows);
+                    multiply(factors_[part.axis].middleRows(first, n), within, rows, true);
+                  });
   }
   for (std::size_t axis = 0; axis < solution.size(); ++axis) {
     if (solution[axis].size() == 0) solution[axis].setZero(factors_[axis].rows(), problem_.rank);

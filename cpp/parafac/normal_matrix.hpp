@@ -18,12 +18,11 @@ struct Freedom {
 };
 
 // J'J with the ridge, and with `damping[n](r)` added to the diagonal for column r of axis n. Its
-// arguments must outlive it. `pattern` may be null.
+// arguments must outlive it.
 class NormalMatrix {
  public:
-  NormalMatrix(const Problem& problem, const Pattern* pattern, const Factors& factors,
-               const Factors& grams, const std::vector<Freedom>& freedom,
-               const std::vector<Vector>& damping);
+  NormalMatrix(const Problem& problem, const Factors& factors, const Factors& grams,
+               const std::vector<Freedom>& freedom, const std::vector<Vector>& damping);
 
   // By conjugate gradients with a block-diagonal preconditioner, to a relative residual of
   // `accuracy`.

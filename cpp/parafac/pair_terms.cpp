@@ -119,7 +119,8 @@ void invert_blocks(RowBlocks& blocks, Index rank, const Matrix* free) {
       multiple = -entry(r, p);
       entry(r, p).setZero();
       for (Index s = 0; s < rank; ++s) {
-        multiply_cells(n, multiple.data(), &blocks(0, p * rank + s), &blocks(0, r * rank + s), true);
+        multiply_cells(n, multiple.data(), &blocks(0, p * rank + s), &blocks(0, r * rank + s),
+                       true);
       }
     }
   }

@@ -29,9 +29,10 @@ double final_loss(Fit& winner, bool textbook) {
   const double squared_weights = model.weights.squaredNorm();
   const double penalty = problem.criterion.penalty(squared_weights);
   const double known = winner.loss() - penalty;
-  const bool drifted =
-      problem.criterion.source.rounding() > epsilon || problem.criterion.needs_residuals(known, squared_weights);
-  if (!problem.criterion.centering && !(textbook && drifted) && known > 1e-3 * penalty) return known;
+  const bool drifted = problem.criterion.source.rounding() > epsilon ||
+                       problem.criterion.needs_residuals(known, squared_weights);
+  if (!problem.criterion.centering && !(textbook && drifted) && known > 1e-3 * penalty)
+    return known;
   const double loss = problem.criterion.residual_ss(model.absorbed(), model.offsets);
   winner.correct_loss(loss + penalty);
   return loss;

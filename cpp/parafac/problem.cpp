@@ -5,7 +5,10 @@
 namespace lsfast {
 
 Problem::Problem(Criterion given, Index rank, Constraints axis_constraints, Team& team)
-    : criterion(std::move(given)), rank(rank), constraints(std::move(axis_constraints)), team(team) {
+    : criterion(std::move(given)),
+      rank(rank),
+      constraints(std::move(axis_constraints)),
+      team(team) {
   for (int axis = 0; axis < n_axes(); ++axis) {
     if (!constraints[axis]->fixed_factor()) cycle.push_back(axis);
   }

@@ -50,7 +50,8 @@ class Solver {
         fits.push_back(alternating_fit(problem_, textbook_start(i), options_.stopping));
         if (problem_.criterion.ridge == 0) fits.back()->stall = tuning.plain_stall;
       }
-      race_.run(fits, problem_.parallel_work(), result.winner ? result.winner->loss() : Race::no_rival);
+      race_.run(fits, problem_.parallel_work(),
+                result.winner ? result.winner->loss() : Race::no_rival);
       for (auto& fit : fits) {
         result.gaps.push_back(fit->loss());
         if (!result.winner || fit->loss() < result.winner->loss()) result.winner = std::move(fit);
@@ -89,9 +90,11 @@ class Solver {
     Stopping stopping = options_.stopping;
     const bool loose = stopping.tol > tuning.verdict_tol;
     if (loose) stopping.tol = tuning.verdict_tol;
-    auto fit = fastest_fit(problem_.with_ridge(ridge), std::move(start), stopping, random_.fork(), true);
+    auto fit =
+        fastest_fit(problem_.with_ridge(ridge), std::move(start), stopping, random_.fork(), true);
     if (options_.spares_noise || loose) {
-      fit->least_gain = std::min(tuning.tamed_price * iteration_work(problem_), tuning.coarsest_tol);
+      fit->least_gain =
+          std::min(tuning.tamed_price * iteration_work(problem_), tuning.coarsest_tol);
       if (loose) fit->least_gain = std::min(fit->least_gain, options_.stopping.tol);
     }
     return run_to_end(std::move(fit));
@@ -108,8 +111,8 @@ class Solver {
     if (const Flaw flaw = flaw_of(criterion, fit.model); flaw != Flaw::none) return flaw;
     const bool stopped_short = options_.textbook || fit.stopping.tol > tuning.verdict_tol;
     if (!stopped_short || !is_suspect(criterion, fit.model)) return Flaw::none;
-    const auto probe = fastest_fit(fit.problem, fit.model, {tuning.verdict_tol, fit.stopping.max_iter},
-                                   random_.fork(), true);
+    const auto probe = fastest_fit(
+        fit.problem, fit.model, {tuning.verdict_tol, fit.stopping.max_iter}, random_.fork(), true);
     probe->stall = tuning.flaw_stall;
     probe->spares_noise = true;
     Race(race_.team, {}).run({probe.get()}, 0);
@@ -136,7 +139,8 @@ class Solver {
       // An explored start is nearer to the penalised minimum than a model that has diverged.
       return tame(warm ? std::move(start) : std::move(plain->model), plain->loss(), flaw);
     }
-    if (plain->ending != Ending::converged || !overfills(problem_.criterion, plain->model)) return plain;
+    if (plain->ending != Ending::converged || !overfills(problem_.criterion, plain->model))
+      return plain;
     // A value far beyond the data is real if no small penalty removes it.
     auto tamed = tame(plain->model, plain->loss(), Flaw::hiding);
     return overfills(problem_.criterion, tamed->model) ? std::move(plain) : std::move(tamed);

@@ -69,7 +69,8 @@ NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model
   // The other factors have columns of unit length, so the penalty adds a constant to the diagonal.
   const double penalty = criterion_.penalty(1);
   equations.gram.diagonal() *= 1 + penalty;
-  if (criterion_.has_basis(axis)) equations.right = product(criterion_.bases[axis], equations.right);
+  if (criterion_.has_basis(axis))
+    equations.right = product(criterion_.bases[axis], equations.right);
   if (cells.complete) return equations;
   equations.row_grams = mask_.product(cells.as(Reading::observed), pairs_, axis);
   for (Index r = 0; r < problem_.rank && penalty > 0; ++r) {

@@ -2,13 +2,11 @@
 // "Work" is that of effort.hpp, and "the loss" that on the data. The limits that make a model
 // degenerate are in degeneracy.hpp, and the numbers of a single step in gauss_newton.cpp.
 #pragma once
-#include <cstdlib> //TMP
 
 #include "dense/matrix.hpp"
 
 namespace lsfast {
 
-inline double T(const char* name, double value) { return getenv(name) ? atof(getenv(name)) : value; } //TMP
 struct Tuning {
   // Cores ----------------------------------------------------------------------------------------
 
@@ -21,21 +19,23 @@ struct Tuning {
   // exceeds wide_work, to save such iterations (hyperspectral images), or near the noise. There it
   // takes noisy_passes, without which a tall array loses a component just above the noise.
   Index wide_margin = 10;
-  double wide_work = T("wide_work", 1e8);
+  double wide_work = 1e8;
   int wide_passes = 3;
-  int noisy_passes = T("noisy_passes", 5);
-  // Missing cells that are scarce get no core, nor do those with a pattern while an iteration's work is
-  // below this. A core sees mostly its own filling, and leads all starts to one minimum (scatter masks).
-  double direct_work = T("direct_work", 2e7);
-  // Otherwise the core is filled anew, up to `refills` times, while that gains refill_gain of the loss.
-  int refills = T("refills", 3);
+  int noisy_passes = 7;
+  // Missing cells that are scarce get no core, nor do those with a pattern while an iteration's
+  // work is below this. A core sees mostly its own filling, and leads all starts to one minimum
+  // (scatter masks).
+  double direct_work = 2e7;
+  // Otherwise the core is filled anew, up to `refills` times, while that gains refill_gain of the
+  // loss.
+  int refills = 3;
   double refill_gain = 0.01;
 
   // Exploring ------------------------------------------------------------------------------------
 
   // Starts run under exploring_ridge * the unexplained share, so that none chases a divergence. It
   // is set anew if a better minimum leaves it ridge_slack times too large.
-  double exploring_ridge = T("exploring_ridge", 1e-2);
+  double exploring_ridge = 1e-2;
   double ridge_slack = 5;
   // They stop once gain < exploring_tol * the loss within the arena, or after so many iterations.
   double exploring_tol = 1e-4;
@@ -51,14 +51,14 @@ struct Tuning {
   // For complete data, one plain stage shows what is unexplained.
   Easing complete_easing = {.ridge = 0, .step = 1, .iterations = 8};
   // Without a ridge, the first sweeps push components into the holes (scatter masks).
-  Easing holed_easing = {.ridge = T("holed_ridge", 1e-2), .step = 10, .iterations = 7};
+  Easing holed_easing = {.ridge = 1e-2, .step = 10, .iterations = 7};
   // Cells are scarce if observed < scarce_cells * unknowns; or if their share < thin_share and
   // observed < thin_cells * rank * sqrt(all cells), where an unfolding no longer shows the factors.
   // Single cells then attract components unless the ridge is heavy (98% missing).
   double scarce_cells = 10;
   double thin_share = 0.25;
   double thin_cells = 20;
-  Easing scarce_easing = {.ridge = T("sr", 1), .step = T("ss", 3), .iterations = (Index)T("si", 15)};
+  Easing scarce_easing = {.ridge = 1, .step = 3, .iterations = 15};
 
   // How many starts ------------------------------------------------------------------------------
 
@@ -71,24 +71,24 @@ struct Tuning {
   // Starts come in batches. The first is doubled if an iteration's work <= cheap_work, or on data
   // with a pattern, where two starts often share a poor minimum.
   Index batch = 2;
-  double cheap_work = T("cheap_work", 1.2e6);
+  double cheap_work = 1.2e6;
   // Up to ample_starts run while fewer than `agreeing` agree on a clear minimum. All of them run if
   // they are cheap and in doubt, since a poor minimum may attract most (outlying samples).
   Index agreeing = 2;
-  Index ample_starts = T("ample_starts", 8);
+  Index ample_starts = 8;
   // More join while one is expected to gain this share of the loss. Minima that differ in the noise
   // they fit lie closer together, and a small array has many.
-  double worthwhile_gain = T("worthwhile_gain", 2e-3);
-  double worthwhile_near_noise = T("worthwhile_near_noise", 5e-5);
+  double worthwhile_gain = 2e-3;
+  double worthwhile_near_noise = 5e-5;
   Index most_starts = 64;
   // Which noise is fitted is worth no start, unless it can change this share of the loss (too high
   // a rank on a large array).
   double noise_stakes = 2.5e-3;
   // The starts in one arena may take budget_work + budget_iterations iterations on the data; and
-  // hard_budget times that for complete data near the noise, or with scarce cells.
-  double budget_work = T("budget_work", 1.5e9);
+  // hard_budget times that with scarce cells, or near the noise unless a pattern makes starts dear.
+  double budget_work = 1.5e9;
   double budget_iterations = 30;
-  double hard_budget = T("hard_budget", 4);
+  double hard_budget = 4;
   // The iterations that a run is expected to take.
   double typical_iterations = 35;
 
@@ -96,7 +96,7 @@ struct Tuning {
 
   // Up to so many minima go on to the next arena, as far as their work stays within finalist_work.
   // They are judged under the final ridge, to judging_tol: the exploring one favours small weights.
-  Index finalists = T("finalists", 3);
+  Index finalists = 3;
   double finalist_work = 1e9;
   double judging_tol = 1e-5;
   // The winner is first released on its core. If it has not settled there after so many iterations
@@ -104,7 +104,7 @@ struct Tuning {
   // would take over verdict_work.
   double core_tol = 1e-7;
   Index core_iterations = 30;
-  double core_ratio = T("core_ratio", 2);
+  double core_ratio = 2;
   double verdict_work = 1e9;
   // A verdict rests on a fit to at least this tolerance, whatever the user's.
   double verdict_tol = 1e-9;
@@ -112,7 +112,8 @@ struct Tuning {
   double flaw_stall = 1e-2;
   double plain_stall = 3e-7;
 
-  // The first rung is final_ridge * the unexplained share, which costs about that share of the loss.
+  // The first rung is final_ridge * the unexplained share, which costs about that share of the
+  // loss.
   double final_ridge = 1e-3;
   // A hiding component gets further rungs while a weight falls below `settled` times its last, and
   // the loss has risen by less than settling_cost. It is bounded long before it is right.
@@ -121,8 +122,8 @@ struct Tuning {
 
   // By default a fit under an automatic ridge stops once gain / loss < tamed_price * an iteration's
   // work, and one with spare components likewise at noise_price, after noise_work. Both otherwise
-  // crawl for hundreds of passes to gain 0.1%. Neither stops at a gain above coarsest_tol * loss, or
-  // above noise_gain times what a component fits of noise.
+  // crawl for hundreds of passes to gain 0.1%. Neither stops at a gain above coarsest_tol * loss,
+  // or above noise_gain times what a component fits of noise.
   double tamed_price = 3e-14;
   double noise_price = 1e-12;
   double noise_work = 5e7;
@@ -130,6 +131,6 @@ struct Tuning {
   double noise_gain = 1e-2;
 };
 
-inline const Tuning tuning;
+inline constexpr Tuning tuning;
 
 }  // namespace lsfast

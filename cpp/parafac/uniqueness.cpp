@@ -59,7 +59,8 @@ bool can_mix(const Problem& problem, const Model& model, const Axes& axes, Index
 }  // namespace
 
 bool is_redundant(const Problem& problem, const Model& model, double loss) {
-  if (model.weights.cwiseAbs().minCoeff() <= 1e-12 * std::sqrt(problem.criterion.total)) return true;
+  if (model.weights.cwiseAbs().minCoeff() <= 1e-12 * std::sqrt(problem.criterion.total))
+    return true;
   const auto is_free = [](const auto& c) { return c->region() == Constraint::Region::everywhere; };
   if (loss > exact_share * problem.criterion.total || model.rank() == 1 ||
       distance_to_lower_rank(model) > exact_share * problem.criterion.total) {
@@ -86,7 +87,8 @@ std::optional<FreePair> find_free_pair(const Problem& problem, const Model& mode
                                        const std::vector<Index>& ignored) {
   const Criterion& criterion = problem.criterion;
   const Factors grams = grams_of(model.factors);
-  const double variance = noise_variance(criterion, model.rank(), loss) / criterion.observed_share();
+  const double variance =
+      noise_variance(criterion, model.rank(), loss) / criterion.observed_share();
   for (Index r = 0; r < model.rank(); ++r) {
     for (Index s = r + 1; s < model.rank(); ++s) {
       if (std::ranges::count(ignored, r) + std::ranges::count(ignored, s) > 0) continue;

@@ -7,7 +7,7 @@ namespace {
 bool hopeless(const Descent& start, double best) {
   const Index n = std::ssize(start.history);
   const double recent_gain = start.history[n - 1 - n / 3] - start.loss();
-  return start.stopping.tol > 0 && start.loss() - best > start.patience * recent_gain;
+  return start.stopping.tol > 0 && start.loss() - best > 30.0 * recent_gain;
 }
 
 }  // namespace

@@ -69,8 +69,6 @@ class Descent {
   Stopping stopping;
   std::vector<double> history;
   Ending ending = Ending::running;
-  // A race drops it if it would still trail after this many more stretches like its last.
-  double patience = 30;
   // Unless null, a start of the same kind that has converged. This one ends where it joins that.
   const Descent* leader = nullptr;
 

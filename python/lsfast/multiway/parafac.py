@@ -15,7 +15,13 @@ from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import warn
-from lsfast.multiway.factors import Constraint, ConstraintLike, check_constraints, check_factors, split_model
+from lsfast.multiway.factors import (
+    Constraint,
+    ConstraintLike,
+    check_constraints,
+    check_factors,
+    split_model,
+)
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.parafac_warnings import parafac_warnings
 from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes

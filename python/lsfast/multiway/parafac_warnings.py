@@ -26,7 +26,9 @@ def parafac_warnings(result: ParafacResult, fit: "ParafacFit") -> list[FitWarnin
     elif result.degenerate:
         found.append(_degeneracy(result, diagnosis))
     elif diagnosis["redundant"]:
-        found.append(FitWarning(f"components are redundant: a rank below {result.rank} fits as well"))
+        found.append(
+            FitWarning(f"components are redundant: a rank below {result.rank} fits as well")
+        )
     elif diagnosis["free_pair"] or diagnosis["ambiguous"]:
         found.append(_ambiguity(result, diagnosis))
     return found
