@@ -68,7 +68,8 @@ def _check_constraint(value: object, name: str, length: int, rank: int) -> Const
                 f"{name}='orthogonal' needs rank at most the axis's length, {length}, not {rank}"
             )
         return choice
-    given = np.where(np.ma.getmask(value), np.nan, real_array(value, name))
+    hidden = value.mask if isinstance(value, np.ma.MaskedArray) else False
+    given = np.where(hidden, np.nan, real_array(value, name))
     # A fit has such rows for slices that it never saw.
     unknown = np.isnan(given).all(axis=-1) if given.ndim == 2 else False
     matrix = finite_matrix(np.where(np.expand_dims(unknown, -1), 0, given), name, (length, rank))
