@@ -32,9 +32,9 @@ Cancellation grow_group(const Matrix& overlaps, Index first) {
   return best;
 }
 
-// A component without weight cannot hide.
 Vector visibility_of(const Criterion& criterion, const Model& model) {
-  return (model.weights.array() != 0).select(criterion.visibility(model), 1.0);
+  const double least = limits.least_size * std::sqrt(criterion.full_total());
+  return (model.weights.array().abs() > least).select(criterion.visibility(model), 1.0);
 }
 
 }  // namespace
@@ -66,18 +66,16 @@ Flaw flaw_of(const Criterion& criterion, const Model& model) {
   return criterion.uniform() || ratio > limits.suspect_size ? Flaw::cancelling : Flaw::hiding;
 }
 
-bool still_hides(const Criterion& criterion, const Model& model) {
-  return visibility_of(criterion, model).minCoeff() < limits.held_visibility ||
-         overfills(criterion, model);
-}
-
 bool overfills(const Criterion& criterion, const Model& model) {
   return !criterion.uniform() && criterion.exceeds(model, limits.fill * criterion.largest);
 }
 
+bool is_half_hidden(const Criterion& criterion, const Model& model) {
+  return visibility_of(criterion, model).minCoeff() < limits.suspect_visibility;
+}
+
 bool is_suspect(const Criterion& criterion, const Model& model) {
-  return most_cancelling(model).ratio > limits.suspect_size ||
-         visibility_of(criterion, model).minCoeff() < limits.suspect_visibility;
+  return most_cancelling(model).ratio > limits.suspect_size || is_half_hidden(criterion, model);
 }
 
 std::vector<Index> culprits(const Criterion& criterion, const Model& model, Flaw flaw) {

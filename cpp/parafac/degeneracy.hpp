@@ -13,8 +13,8 @@ struct Limits {
   double fill = 3;
   // A component's mean square on the observed cells over that on all cells.
   double visibility = 0.1;
-  // The same, where a penalty holds the component. Real ones can lie mostly under a mask.
-  double held_visibility = 0.01;
+  // A component below this share of the data's size is too small to have a flaw.
+  double least_size = 1e-6;
   // Beyond these, a fit that stopped early may have been on its way to one of the limits above.
   double suspect_size = 1.2;
   double suspect_visibility = 0.5;
@@ -38,10 +38,10 @@ enum class Flaw { none, cancelling, hiding };
 bool is_oversized(const Criterion& criterion, const Model& model);
 // What is wrong with a plain least squares model, if anything.
 Flaw flaw_of(const Criterion& criterion, const Model& model);
-// Whether a model under a penalty still lives in the missing cells, or fills them wildly.
-bool still_hides(const Criterion& criterion, const Model& model);
 // Whether the model fills a missing cell with a value far beyond the data.
 bool overfills(const Criterion& criterion, const Model& model);
+// Whether a component's visibility is suspect; and whether that or its size is.
+bool is_half_hidden(const Criterion& criterion, const Model& model);
 bool is_suspect(const Criterion& criterion, const Model& model);
 
 // The components that show a flaw most, also once a penalty has tamed it.

@@ -13,7 +13,7 @@ double Fit::plain_loss() const {
 double Fit::iterate() {
   const double criterion = step();
   if (ending != Ending::running || stopping.tol == 0) return criterion;
-  if (stall > 0 && diverges(criterion)) {
+  if (stall > 0 && !problem.is_linear() && diverges(criterion)) {
     ending = Ending::diverging;
   } else if (has_gained_enough(criterion)) {
     ending = Ending::converged;
@@ -36,6 +36,11 @@ bool Fit::diverges(double criterion) {
   marked_criterion_ = criterion;
   if (first || gain > stall * (criterion + least_share * problem.criterion.total)) return false;
   flaw = flaw_of(problem.criterion, model);
+  if (flaw == Flaw::hiding && !is_oversized(problem.criterion, model)) {
+    // Growth that gains more than noise can explain is still led by the data.
+    const double variance = noise_variance(problem.criterion, problem.rank, criterion);
+    if (gain > tuning.hiding_gain * variance) flaw = Flaw::none;
+  }
   return flaw != Flaw::none;
 }
 
@@ -47,7 +52,7 @@ bool Fit::has_gained_enough(double criterion) const {
   const double gain = (history[n - stretch] - criterion) / stretch;
   if (gain < least_gain * criterion) return true;
   const double work = iteration_work(problem);
-  if (!spares_noise || n * work < tuning.noise_work) return false;
+  if (!spares_noise || work < tuning.noise_work) return false;
   // The other components converge in a few steps, so what is gained this slowly is gained on noise.
   const double tol = std::min(tuning.noise_price * work, tuning.coarsest_tol);
   const double slight = tuning.noise_gain * noise_gain(problem.criterion, problem.rank, criterion);
@@ -71,10 +76,9 @@ bool is_scarce(const Problem& problem) {
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
                                  Random random, bool warm) {
   const auto is_other = [](const auto& c) { return c->region() == Constraint::Region::other; };
-  const auto is_fixed = [](const auto& c) { return c->fixed_factor() != nullptr; };
   // With scarce cells, only exact sweeps know each row's own Gram matrix.
   if (std::ranges::any_of(problem.constraints, is_other) || is_scarce(problem) ||
-      std::ranges::count_if(problem.constraints, is_fixed) >= problem.n_axes() - 1) {
+      problem.is_linear()) {
     return accelerated_fit(problem, std::move(start), stopping, random);
   }
   return gauss_newton_fit(problem, std::move(start), stopping, random, warm);

@@ -78,7 +78,12 @@ Diagnosis diagnose(const SearchResult& found, const Model& model, double loss) {
   const Problem& problem = winner.problem;
   const Criterion& criterion = problem.criterion;
   Diagnosis diagnosis{.flaw = winner.flaw, .culprits = culprits(criterion, model, winner.flaw)};
-  if (criterion.coverage) diagnosis.groups = criterion.coverage->groups;
+  if (criterion.coverage && criterion.coverage->groups) {
+    // A fixed factor gives the groups a common scale.
+    const Groups& groups = *criterion.coverage->groups;
+    const auto is_free = [&](int axis) { return !problem.constraints[axis]->fixed_factor(); };
+    if (is_free(groups.axis) && is_free(groups.through)) diagnosis.groups = groups;
+  }
   if (winner.ending != Ending::converged) return diagnosis;
   diagnosis.noise = noise_components(criterion, model, loss);
   if (winner.flaw != Flaw::none) return diagnosis;

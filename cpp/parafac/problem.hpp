@@ -13,6 +13,8 @@ struct Problem {
   int n_axes() const { return criterion.source.n_axes(); }
   Index length(int axis) const { return criterion.length(axis); }
   Index n_parameters() const;
+  // Whether at most one factor is free, which leaves a regression.
+  bool is_linear() const { return cycle.size() == 1; }
   // How many earlier steps an iteration may remember within the workspace, up to `most`.
   Index memory_depth(Index most) const;
   // About the multiply-adds in one iteration if starts should run on different threads, else 0.

@@ -9,6 +9,11 @@
 namespace lsfast {
 namespace {
 
+// Whether some weight has fallen below `share` of what it was.
+bool shrinks(const Model& before, const Model& after, double share) {
+  return (after.weights.array().abs() < share * before.weights.array().abs()).any();
+}
+
 class Solver {
  public:
   Solver(const Problem& problem, const SearchOptions& options, Race& race)
@@ -34,9 +39,11 @@ class Solver {
   }
 
  private:
-  bool chooses_ridge() const {
-    return options_.auto_ridge && options_.stopping.tol > 0 && !race_.stopped();
+  // A fit that is cut off gets no verdict, and a linear problem always has a minimum.
+  bool gives_verdict() const {
+    return options_.stopping.tol > 0 && !race_.stopped() && !problem_.is_linear();
   }
+  bool chooses_ridge() const { return options_.auto_ridge && gives_verdict(); }
 
   // Starts run side by side in groups that fit the workspace, and only the best model is kept.
   SearchResult run_textbook() {
@@ -100,31 +107,71 @@ class Solver {
     return run_to_end(std::move(fit));
   }
 
-  // The flaw of a fit that has ended. One that stopped short of its minimum, under a loose `tol` or
-  // by slow sweeps, is followed further on a copy.
-  Flaw verdict(const Fit& fit) {
-    const Criterion& criterion = fit.problem.criterion;
-    if (criterion.ridge > 0) {
-      return is_oversized(criterion, fit.model) ? flaw_of(criterion, fit.model) : Flaw::none;
-    }
-    if (fit.ending == Ending::diverging) return fit.flaw;
-    if (const Flaw flaw = flaw_of(criterion, fit.model); flaw != Flaw::none) return flaw;
+  // A fit that stopped short of its minimum, under a loose `tol` or by slow sweeps, may have been
+  // on its way to a flaw. If so, this follows it further on a copy; if not, it returns null.
+  std::unique_ptr<Fit> followed(const Fit& fit) {
     const bool stopped_short = options_.textbook || fit.stopping.tol > tuning.verdict_tol;
-    if (!stopped_short || !is_suspect(criterion, fit.model)) return Flaw::none;
-    const auto probe = fastest_fit(
-        fit.problem, fit.model, {tuning.verdict_tol, fit.stopping.max_iter}, random_.fork(), true);
+    if (!stopped_short || fit.ending == Ending::diverging) return nullptr;
+    if (!is_suspect(problem_.criterion, fit.model)) return nullptr;
+    const Stopping tight{tuning.verdict_tol, fit.stopping.max_iter};
+    auto probe = fastest_fit(problem_, fit.model, tight, random_.fork(), true);
     probe->stall = tuning.flaw_stall;
     probe->spares_noise = true;
     Race(race_.team, {}).run({probe.get()}, 0);
-    race_.trace("probed: loss ", probe->loss(), " (", probe->history.size(), ")");
-    return flaw_of(criterion, probe->model);
+    race_.trace("followed: loss ", probe->loss(), " (", probe->history.size(), ")");
+    return probe;
   }
 
-  // Records the verdict on a fit that is returned as it is. One that was cut off has none.
+  // What should take the place of a plain fit, or null if that is usable. A penalised fit that is
+  // needed begins at `start`.
+  std::unique_ptr<Fit> remedy(const Fit& plain, Model start) {
+    const Criterion& criterion = problem_.criterion;
+    const Flaw flaw =
+        plain.ending == Ending::diverging ? plain.flaw : flaw_of(criterion, plain.model);
+    const bool bounded = plain.ending == Ending::converged && !is_oversized(criterion, plain.model);
+    if (flaw == Flaw::cancelling || (flaw == Flaw::hiding && !bounded)) {
+      return released(tame(std::move(start), plain.loss(), flaw));
+    }
+    if (!bounded) return nullptr;
+    const bool wild = overfills(criterion, plain.model);
+    if (!wild && !is_half_hidden(criterion, plain.model)) return nullptr;
+    // What a bounded minimum puts in the missing cells is real, unless a cheap penalty removes it.
+    auto tamed = tame(plain.model, plain.loss(), Flaw::hiding);
+    const double cost = tamed->plain_loss() / plain.loss() - 1;
+    const bool removed = wild ? cost <= tuning.overfill_cost && !overfills(criterion, tamed->model)
+                              : cost <= tuning.hiding_cost &&
+                                    shrinks(plain.model, tamed->model, tuning.hiding_shrink);
+    return removed ? std::move(tamed) : nullptr;
+  }
+
+  // A penalty may have led out of a swamp, to a minimum that needs none.
+  std::unique_ptr<Fit> released(std::unique_ptr<Fit> tamed) {
+    const Criterion& criterion = problem_.criterion;
+    if (tamed->ending != Ending::converged || is_suspect(criterion, tamed->model)) return tamed;
+    auto plain = descend(tamed->model, true, tuning.flaw_stall);
+    if (auto further = followed(*plain)) plain = std::move(further);
+    const bool usable = plain->ending == Ending::converged &&
+                        flaw_of(criterion, plain->model) == Flaw::none &&
+                        !overfills(criterion, plain->model);
+    return usable ? std::move(plain) : std::move(tamed);
+  }
+
+  // Records the verdict on a fit that is returned as it is.
   void flag(Fit& fit) {
-    if (options_.stopping.tol == 0 || race_.stopped()) return;
-    fit.flaw = verdict(fit);
-    if (fit.flaw != Flaw::none && fit.problem.criterion.ridge == 0) fit.ending = Ending::diverging;
+    const Criterion& criterion = problem_.criterion;
+    if (!gives_verdict() || fit.ending == Ending::diverging) return;
+    if (criterion.ridge > 0) {
+      if (is_oversized(criterion, fit.model)) fit.flaw = flaw_of(criterion, fit.model);
+      return;
+    }
+    const std::unique_ptr<Fit> further = followed(fit);
+    const Fit& plain = further ? *further : fit;
+    if (plain.ending == Ending::diverging) {
+      fit.flaw = plain.flaw;
+    } else if (const auto other = remedy(plain, plain.model)) {
+      fit.flaw = other->flaw;
+    }
+    if (fit.flaw != Flaw::none) fit.ending = Ending::diverging;
   }
 
   std::unique_ptr<Fit> finish(Model start, bool warm) {
@@ -135,15 +182,10 @@ class Solver {
     }
     auto plain = descend(start, warm, tuning.flaw_stall);
     if (race_.stopped()) return plain;
-    if (const Flaw flaw = verdict(*plain); flaw != Flaw::none) {
-      // An explored start is nearer to the penalised minimum than a model that has diverged.
-      return tame(warm ? std::move(start) : std::move(plain->model), plain->loss(), flaw);
-    }
-    if (plain->ending != Ending::converged || !overfills(problem_.criterion, plain->model))
-      return plain;
-    // A value far beyond the data is real if no small penalty removes it.
-    auto tamed = tame(plain->model, plain->loss(), Flaw::hiding);
-    return overfills(problem_.criterion, tamed->model) ? std::move(plain) : std::move(tamed);
+    if (auto further = followed(*plain)) plain = std::move(further);
+    // An explored start is nearer to the penalised minimum than a model that has diverged.
+    auto other = remedy(*plain, warm ? std::move(start) : plain->model);
+    return other ? std::move(other) : std::move(plain);
   }
 
   // Climbs the ladder of penalties until the model is bounded. `loss` is about the plain one. A
@@ -154,8 +196,8 @@ class Solver {
     double ridge = nearest_rung(tuning.final_ridge * unexplained);
     auto fit = descend_under(ridge, std::move(model));
     while (!race_.stopped() && ridge < 1) {
-      const bool hides = ridge < unexplained && still_hides(criterion, fit->model);
-      if (!hides && !is_oversized(criterion, fit->model)) break;
+      const bool wild = ridge < unexplained && overfills(criterion, fit->model);
+      if (!wild && !is_oversized(criterion, fit->model)) break;
       ridge = next_rung(ridge);
       fit = descend_under(ridge, std::move(fit->model));
     }
@@ -169,8 +211,7 @@ class Solver {
     const double most_loss = (1 + tuning.settling_cost) * fit->plain_loss();
     while (fit->ending == Ending::converged && fit->problem.criterion.ridge < 1) {
       auto next = descend_under(next_rung(fit->problem.criterion.ridge), fit->model);
-      const auto before = fit->model.weights.array().abs();
-      const bool settled = (next->model.weights.array().abs() >= tuning.settled * before).all();
+      const bool settled = !shrinks(fit->model, next->model, tuning.settled);
       if (settled || next->ending != Ending::converged || next->plain_loss() > most_loss) break;
       fit = std::move(next);
     }

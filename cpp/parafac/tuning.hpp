@@ -107,7 +107,7 @@ struct Tuning {
   double core_ratio = 2;
   double verdict_work = 1e9;
   // A verdict rests on a fit to at least this tolerance, whatever the user's.
-  double verdict_tol = 1e-9;
+  double verdict_tol = 1e-12;
   // Fit::stall, where a penalty is to follow, and where the plain fit is the result.
   double flaw_stall = 1e-2;
   double plain_stall = 3e-7;
@@ -119,14 +119,22 @@ struct Tuning {
   // the loss has risen by less than settling_cost. It is bounded long before it is right.
   double settled = 0.97;
   double settling_cost = 1e-3;
+  // A real component may lie mostly under a mask. So a bounded one counts as hiding only if its
+  // growth by a tenth gains less than hiding_gain variances; or, at a minimum, if a penalty that
+  // raises the loss by less than hiding_cost brings a weight below hiding_shrink of its size.
+  double hiding_gain = 10;
+  double hiding_cost = 2e-3;
+  double hiding_shrink = 0.8;
+  // To remove values far beyond the data, the loss may rise by this share.
+  double overfill_cost = 0.05;
 
   // By default a fit under an automatic ridge stops once gain / loss < tamed_price * an iteration's
-  // work, and one with spare components likewise at noise_price, after noise_work. Both otherwise
-  // crawl for hundreds of passes to gain 0.1%. Neither stops at a gain above coarsest_tol * loss,
-  // or above noise_gain times what a component fits of noise.
+  // work, and one with spare components likewise at noise_price, if that work exceeds noise_work.
+  // Both otherwise crawl for hundreds of passes to gain 0.1%. Neither stops at a gain above
+  // coarsest_tol * loss, or above noise_gain times what a component fits of noise.
   double tamed_price = 3e-14;
   double noise_price = 1e-12;
-  double noise_work = 5e7;
+  double noise_work = 3e6;
   double coarsest_tol = 1e-5;
   double noise_gain = 1e-2;
 };

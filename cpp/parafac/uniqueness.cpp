@@ -61,6 +61,11 @@ bool can_mix(const Problem& problem, const Model& model, const Axes& axes, Index
 bool is_redundant(const Problem& problem, const Model& model, double loss) {
   if (model.weights.cwiseAbs().minCoeff() <= 1e-12 * std::sqrt(problem.criterion.total))
     return true;
+  // A ridge splits a component into equal copies if it has one to spare.
+  constexpr double copy_congruence = 1 - 1e-6;
+  Matrix congruences = hadamard(grams_of(model.factors));
+  congruences.diagonal().setZero();
+  if (problem.criterion.ridge > 0 && congruences.maxCoeff() > copy_congruence) return true;
   const auto is_free = [](const auto& c) { return c->region() == Constraint::Region::everywhere; };
   if (loss > exact_share * problem.criterion.total || model.rank() == 1 ||
       distance_to_lower_rank(model) > exact_share * problem.criterion.total) {

@@ -5,7 +5,8 @@
 
 namespace lsfast {
 
-// Whether a component has no weight, or the fit is exact and one component fewer would be too.
+// Whether a component has no weight or is a copy of another, or the fit is exact and one component
+// fewer would be too.
 bool is_redundant(const Problem& problem, const Model& model, double loss);
 
 // Two components whose loadings are proportional, to within the noise, on all axes but two. On
