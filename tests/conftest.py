@@ -21,3 +21,11 @@ def reference():
         return folder, json.loads((folder / "expected.json").read_text())
 
     return load
+
+
+@pytest.fixture
+def measured():
+    """Gives the folder of the measured arrays, or skips without them."""
+    if not (REFERENCE / "measured").is_dir():
+        pytest.skip("the reference data are not beside the checkout")
+    return REFERENCE / "measured"

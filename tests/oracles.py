@@ -76,13 +76,21 @@ def assert_honest(X, fit):
         np.testing.assert_allclose(np.nansum(A**2, axis=0), 1, rtol=1e-10)
 
 
+def observed_share(X):
+    """Of the cells in slices that are not empty."""
+    seen = ~np.isnan(np.asarray(X, float))
+    lengths = [unfold(seen, axis).any(axis=1).sum() for axis in range(seen.ndim)]
+    return seen.sum() / np.prod(lengths)
+
+
 def assert_stationary(X, fit, tol=1e-4):
     """No feasible first-order move of any factor lowers the criterion."""
     residuals = scaled_residuals(X, fit)
     factors = [np.nan_to_num(A) for A in fit.factors]
     bound = tol * np.sqrt(fit.history[-1])
+    ridge = fit.ridge * observed_share(X)
     for axis, (A, constraint) in enumerate(zip(factors, fit.constraints, strict=True)):
-        pull = axis_product(residuals, factors, axis) - fit.ridge * A * fit.weights
+        pull = axis_product(residuals, factors, axis) - ridge * A * fit.weights
         assert np.abs(np.sum(pull * A, axis=0)).max() < bound  # the weights are optimal
         if constraint is None:
             assert np.abs(pull).max() < bound

@@ -144,11 +144,23 @@ def no_minimum():
 @pytest.mark.parametrize("seed", range(5))
 def test_diverging_components_are_named(solver, seed):
     with pytest.warns(lsfast.DegeneracyWarning, match="components 0 and 1 .* ridge"):
-        fit = lsfast.parafac(no_minimum(), 2, solver=solver, rng=seed)
+        fit = lsfast.parafac(no_minimum(), 2, ridge=0, solver=solver, rng=seed)
     assert fit.degenerate
     assert not fit.converged
     assert fit.loss < 1e-3
     assert_honest(no_minimum(), fit)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_diverging_components_are_bounded_by_default(seed):
+    with pytest.warns(lsfast.DegeneracyWarning, match="components 0 and 1 .* ridge"):
+        fit = lsfast.parafac(no_minimum(), 2, rng=seed)
+    assert fit.degenerate
+    assert fit.converged
+    assert fit.weights.max() <= 10 * np.linalg.norm(no_minimum())
+    assert fit.loss < 1e-3
+    assert_honest(no_minimum(), fit)
+    assert_stationary(no_minimum(), fit)
 
 
 @pytest.mark.parametrize("seed", range(5))
