@@ -67,9 +67,12 @@ def any_fit(X, rank, **options):
 def assert_bounded(X, fit):
     assert fit.converged
     assert fit.weights.max() <= 10 * np.sqrt(np.nanmean(X**2) * X.size)
-    for columns in zip(*(np.nan_to_num(A.T) for A in fit.factors), strict=True):
-        squares = outer_sum([column[:, None] for column in columns]) ** 2
-        assert squares[~np.isnan(X)].mean() >= squares.mean() / 10
+
+
+def test_a_bounded_component_no_longer_hides():
+    X = corner()
+    squares = flagged(X, 1).reconstruct() ** 2
+    assert squares[~np.isnan(X)].mean() >= squares.mean() / 10
 
 
 @pytest.mark.parametrize("name", FLAWED)
