@@ -29,7 +29,8 @@ double expected_gain(const Arena& arena) {
 }  // namespace
 
 Index first_starts(const Arena& arena) {
-  return (is_cheap(arena) || arena.problem().criterion.pattern() ? 2 : 1) * tuning.batch;
+  const Criterion& criterion = arena.problem().criterion;
+  return (is_cheap(arena) || criterion.pattern() || criterion.centering ? 2 : 1) * tuning.batch;
 }
 
 bool wants_starts(const Arena& arena, Index n_independent) {

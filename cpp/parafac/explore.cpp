@@ -66,8 +66,8 @@ class Exploration {
   std::unique_ptr<Core> first_core() {
     if (narrow() == 0) return nullptr;
     if (full_.criterion.uniform()) return compressed(narrow(), tuning.narrow_passes, nullptr);
-    const bool patterned = full_.criterion.pattern() != nullptr;
-    if (is_scarce(full_) || (patterned && iteration_work(full_) < tuning.direct_work))
+    const bool misleading = full_.criterion.pattern() || full_.criterion.centering;
+    if (is_scarce(full_) || (misleading && iteration_work(full_) < tuning.direct_work))
       return nullptr;
     const Model single = leading_component(full_);
     return compressed(narrow(), tuning.narrow_passes, &single);

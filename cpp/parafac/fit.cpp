@@ -13,7 +13,7 @@ double Fit::plain_loss() const {
 double Fit::iterate() {
   const double criterion = step();
   if (ending != Ending::running || stopping.tol == 0) return criterion;
-  if (stall > 0 && !problem.is_linear() && diverges(criterion)) {
+  if (stall > 0 && !problem.is_linear() && (diverges(criterion) || crawls())) {
     ending = Ending::diverging;
   } else if (has_gained_enough(criterion)) {
     ending = Ending::converged;
@@ -40,6 +40,18 @@ bool Fit::diverges(double criterion) {
     // Growth that gains more than noise can explain is still led by the data.
     const double variance = noise_variance(problem.criterion, problem.rank, criterion);
     if (gain > tuning.hiding_gain * variance) flaw = Flaw::none;
+  }
+  return flaw != Flaw::none;
+}
+
+// Offsets that are fitted with the model can absorb a component's growth, which no test then sees.
+bool Fit::crawls() {
+  const Index n = std::ssize(history);
+  if (stall < tuning.flaw_stall || n == 0 || n % tuning.crawl_iterations != 0) return false;
+  if (most_cancelling(model).ratio > limits.suspect_size) {
+    flaw = Flaw::cancelling;
+  } else if (problem.criterion.centering || is_half_hidden(problem.criterion, model)) {
+    flaw = Flaw::hiding;
   }
   return flaw != Flaw::none;
 }

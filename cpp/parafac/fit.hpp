@@ -34,6 +34,7 @@ class Fit : public Descent {
  private:
   double iterate() final;
   bool diverges(double criterion);
+  bool crawls();
   bool has_gained_enough(double criterion) const;
 
   // The weights and the criterion when a weight last grew.

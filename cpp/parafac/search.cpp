@@ -188,15 +188,15 @@ class Solver {
     return other ? std::move(other) : std::move(plain);
   }
 
-  // Climbs the ladder of penalties until the model is bounded. `loss` is about the plain one. A
-  // ridge counts as small while it is below the unexplained share; only size justifies more.
+  // Climbs the ladder of penalties until the model is bounded. `loss` is about the plain one.
   std::unique_ptr<Fit> tame(Model model, double loss, Flaw flaw) {
     const Criterion& criterion = problem_.criterion;
     const double unexplained = loss / criterion.total;
     double ridge = nearest_rung(tuning.final_ridge * unexplained);
     auto fit = descend_under(ridge, std::move(model));
     while (!race_.stopped() && ridge < 1) {
-      const bool wild = ridge < unexplained && overfills(criterion, fit->model);
+      const bool wild =
+          ridge < std::max(unexplained, tuning.overfill_ridge) && overfills(criterion, fit->model);
       if (!wild && !is_oversized(criterion, fit->model)) break;
       ridge = next_rung(ridge);
       fit = descend_under(ridge, std::move(fit->model));

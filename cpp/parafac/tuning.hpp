@@ -22,9 +22,9 @@ struct Tuning {
   double wide_work = 1e8;
   int wide_passes = 3;
   int noisy_passes = 7;
-  // Missing cells that are scarce get no core, nor do those with a pattern while an iteration's
-  // work is below this. A core sees mostly its own filling, and leads all starts to one minimum
-  // (scatter masks).
+  // Missing cells that are scarce get no core, nor do those with a pattern or with centring while
+  // an iteration's work is below this. A core sees mostly its own filling, and leads all starts to
+  // one minimum (scatter masks).
   double direct_work = 2e7;
   // Otherwise the core is filled anew, up to `refills` times, while that gains refill_gain of the
   // loss.
@@ -111,6 +111,9 @@ struct Tuning {
   // Fit::stall, where a penalty is to follow, and where the plain fit is the result.
   double flaw_stall = 1e-2;
   double plain_stall = 3e-7;
+  // Where a penalty can follow, a suspect fit that takes this many iterations counts as diverging.
+  // With centring and missing cells it may take thousands to reach a limit.
+  Index crawl_iterations = 1000;
 
   // The first rung is final_ridge * the unexplained share, which costs about that share of the
   // loss.
@@ -127,6 +130,9 @@ struct Tuning {
   double hiding_shrink = 0.8;
   // To remove values far beyond the data, the loss may rise by this share.
   double overfill_cost = 0.05;
+  // The ladder removes such values up to a ridge of the unexplained share, or of this. Exact data
+  // that hide a component leave nothing unexplained.
+  double overfill_ridge = 0.1;
 
   // By default a fit under an automatic ridge stops once gain / loss < tamed_price * an iteration's
   // work, and one with spare components likewise at noise_price, if that work exceeds noise_work.

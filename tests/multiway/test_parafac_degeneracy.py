@@ -202,3 +202,72 @@ def test_threads_change_no_bit(X, rank, constraints, degenerate):
 def test_a_bad_ridge_is_refused_by_name(ridge):
     with pytest.raises((TypeError, ValueError), match="ridge"):
         lsfast.parafac(border(), 2, ridge=ridge)
+
+
+@pytest.mark.parametrize("ridge", ["auto", 0])
+def test_a_real_component_may_lie_mostly_under_a_mask(ridge):
+    rng = np.random.default_rng(0)
+    truth = [rng.normal(size=(n, 3)) for n in (20, 30, 25)]
+    truth[1][:15, 0] *= 0.1
+    truth[2][:12, 0] *= 0.1
+    model = outer_sum(truth)
+    X = model + 1e-3 * rng.normal(size=model.shape)
+    X[:, 15:, 12:] = np.nan
+    fit = lsfast.parafac(X, 3, ridge=ridge)
+    assert (fit.degenerate, fit.converged, fit.ridge) == (False, True, 0)
+    assert np.linalg.norm(fit.reconstruct() - model) < 0.01 * np.linalg.norm(model)
+
+
+def test_scores_on_fixed_factors_may_cancel():
+    rng = np.random.default_rng(0)
+    A, B, C = (rng.normal(size=(n, 1)) + 0.02 * rng.normal(size=(n, 2)) for n in (12, 10, 8))
+    X = outer_sum([A * [1, -1], B, C])
+    fit = lsfast.parafac(X, 2, constraints=[None, B, C])
+    assert not fit.degenerate
+    np.testing.assert_allclose(fit.reconstruct(), X, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_start_that_cancels_does_not_make_the_data_degenerate(seed):
+    X, truth = planted((20, 15, 12), 3)
+    rng = np.random.default_rng(seed)
+    start = [rng.normal(size=(n, 1)) + 0.01 * rng.normal(size=(n, 3)) for n in X.shape]
+    start[0] *= [50, -50, 1]
+    fit = lsfast.parafac(X, 3, init=start)
+    assert fit.ridge == 0
+    assert fit.loss == pytest.approx(lsfast.parafac(X, 3, init=truth).loss, rel=1e-8)
+
+
+def test_a_spare_component_of_exact_data_is_redundant_and_does_not_hide():
+    X, _ = planted((20, 15, 12), 3, noise=0, missing=0.3)
+    with pytest.warns(lsfast.FitWarning, match="redundant"):
+        assert not lsfast.parafac(X, 4).degenerate
+
+
+def test_a_ridge_that_copies_a_component_says_so():
+    with pytest.warns(lsfast.FitWarning, match="redundant"):
+        lsfast.parafac(planted((20, 15, 12), 3)[0], 4, ridge=0.1)
+
+
+def test_a_fixed_factor_joins_separate_groups():
+    complete, truth = planted((20, 15, 12), 2, noise=0)
+    X = complete.copy()
+    X[:10, :7] = X[10:, 7:] = np.nan
+    fit = lsfast.parafac(X, 2, constraints=[None, truth[1], None])
+    assert not fit.ambiguous
+    np.testing.assert_allclose(fit.reconstruct(), complete, atol=1e-6)
+
+
+def test_a_fitted_factor_with_an_empty_slice_can_be_fixed():
+    complete, _ = planted((12, 10, 8), 2)
+    X = complete.copy()
+    X[:, 4] = np.nan
+    with pytest.warns(lsfast.FitWarning, match="no observed cell"):
+        fit = lsfast.parafac(X, 2)
+    fixed = [None, fit.factors[1], None]
+    with pytest.warns(lsfast.FitWarning, match="no observed cell"):
+        again = lsfast.parafac(X, 2, constraints=fixed)
+    assert again.loss == pytest.approx(fit.loss, rel=1e-8)
+    np.testing.assert_allclose(again.transform(complete), fit.transform(complete), atol=1e-5)
+    with pytest.raises(ValueError, match=r"row 4 of constraints\[1\] is missing"):
+        lsfast.parafac(complete, 2, constraints=fixed)
