@@ -80,7 +80,9 @@ def test_the_default_is_a_minimum_under_the_ridge_it_reports(name):
     X, rank, cause = FLAWED[name]
     fit = flagged(X, rank, match=f"{cause}.* ridge=")
     assert f"{fit.ridge:e}".startswith(("1.000000e-", "3.000000e-"))
-    assert fit.explained > 0.97
+    # Keeping the unobserved corner within three times the data costs 8% of them.
+    assert fit.explained > (0.9 if name == "corner" else 0.97)
+    assert np.nanmax(np.abs(fit.reconstruct())) <= 3 * np.nanmax(np.abs(X))
     assert_bounded(X, fit)
     assert_honest(X, fit)
     assert_stationary(X, fit)
