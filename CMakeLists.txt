@@ -52,7 +52,7 @@ foreach(level IN LISTS LSFAST_LEVELS)
   configure_module(${module})
 endforeach()
 
-file(GLOB solver_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+file(GLOB_RECURSE solver_sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER solver_sources EXCLUDE REGEX "kernel_module")
 Python_add_library(_core MODULE WITH_SOABI ${solver_sources})
 target_link_libraries(_core PRIVATE pybind11::headers Threads::Threads)

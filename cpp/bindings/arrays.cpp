@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "source/array_source.hpp"
+#include "source/array/array_source.hpp"
 
 namespace lsfast {
 namespace {

@@ -5,8 +5,8 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
-#include "runtime/descent.hpp"
-#include "source/source.hpp"
+#include "optimize/descent.hpp"
+#include "source/array/source.hpp"
 
 namespace lsfast {
 
@@ -47,7 +47,7 @@ void bind_tucker(py::module_& module);
 void bind_passes(py::module_& module);
 void bind_tables(py::module_& module);
 void bind_categories(py::module_& module);
-void bind_linalg(py::module_& module);
+void bind_trace(py::module_& module);
 void bind_factors(py::module_& module);
 
 }  // namespace lsfast

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "bindings/table_source.hpp"
-#include "tables/encoding.hpp"
-#include "tables/homals.hpp"
+#include "methods/homals/homals.hpp"
+#include "source/table/encoding.hpp"
 
 namespace lsfast {
 namespace {

@@ -1,11 +1,11 @@
 // Factor analysis, simultaneous components, INDSCAL and rotation.
 #include "bindings/run.hpp"
 #include "dense/tridiagonal.hpp"
-#include "indscal/indscal.hpp"
-#include "minres/minimum_rank.hpp"
-#include "minres/minres.hpp"
-#include "rotation/rotation.hpp"
-#include "sca/sca.hpp"
+#include "methods/indscal/indscal.hpp"
+#include "methods/minres/minimum_rank.hpp"
+#include "methods/minres/minres.hpp"
+#include "methods/rotation/rotation.hpp"
+#include "methods/sca/sca.hpp"
 
 namespace lsfast {
 namespace {

@@ -74,6 +74,6 @@ PYBIND11_MODULE(_core, module) {
   bind_tucker(module);
   bind_tables(module);
   bind_categories(module);
-  bind_linalg(module);
+  bind_trace(module);
   bind_factors(module);
 }

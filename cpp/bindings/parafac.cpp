@@ -1,7 +1,7 @@
-#include "parafac/parafac.hpp"
+#include "methods/parafac/parafac.hpp"
 
 #include "bindings/run.hpp"
-#include "parafac/scores.hpp"
+#include "methods/parafac/scores.hpp"
 
 namespace lsfast {
 namespace {

@@ -1,7 +1,7 @@
 // A source whose passes are the methods of a Python object, and the compiled passes as Python
 // functions of the same form, from which such an object can sum its own over blocks.
 #include "bindings/arrays.hpp"
-#include "source/survey.hpp"
+#include "source/array/survey.hpp"
 
 namespace lsfast {
 namespace {

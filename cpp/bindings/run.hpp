@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "runtime/starts.hpp"
+#include "optimize/starts.hpp"
 
 namespace lsfast {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "tables/column_source.hpp"
+#include "source/table/column_source.hpp"
 
 namespace lsfast {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "source/table_source.hpp"
+#include "source/table/table_source.hpp"
 
 namespace lsfast {
 

@@ -1,10 +1,7 @@
-// The compiled passes over a numeric table as Python functions, and what is built on them.
+// The compiled passes over a numeric table as Python functions.
 #include <cstring>
 
 #include "bindings/table_source.hpp"
-#include "dense/decompositions.hpp"
-#include "tables/fitted.hpp"
-#include "tables/regression.hpp"
 
 namespace lsfast {
 namespace {
@@ -47,60 +44,6 @@ TableView checked_view(const TableSource& source, const Scaling& scaling, bool t
   return {scaling, transposed};
 }
 
-py::object to_python(Moments&& moments) {
-  if (!moments.finite) return py::none();
-  return py::make_tuple(std::move(moments.mean), std::move(moments.remainder),
-                        std::move(moments.spread), std::move(moments.correlations));
-}
-
-// (coefficients, intercepts, multiple correlations, loss, explained) in the data's units. With
-// `single`, for one response, that axis is dropped.
-py::tuple regression_in_units(const Vector& mean, const Vector& spread, const Matrix& coefficients,
-                              const Vector& unexplained, Index n_rows, bool single) {
-  require_shape(mean.size() == spread.size() && unexplained.size() == coefficients.cols() &&
-                mean.size() == coefficients.rows() + coefficients.cols());
-  Equations fit = in_units(mean, spread, coefficients, unexplained, n_rows);
-  if (single) {
-    return py::make_tuple(py::array_t<double>(fit.slopes.rows(), fit.slopes.data()),
-                          fit.intercepts(0), fit.correlations(0), fit.loss, fit.explained);
-  }
-  return py::make_tuple(std::move(fit.slopes), std::move(fit.intercepts),
-                        std::move(fit.correlations), fit.loss, fit.explained);
-}
-
-// (the fit, None), or else (None, the moments) for the caller to take another route.
-py::tuple fit_regression(py::handle data, Index p, bool center, bool single, double limit,
-                         int n_threads) {
-  const auto team = make_team(n_threads);
-  const auto source = open_table(data, *team);
-  require_shape(0 < p && p < source->n_columns);
-  Moments moments;
-  std::optional<Regression> fit;
-  {
-    const py::gil_scoped_release release;
-    moments = find_moments(*source, center, true);
-    if (moments.finite) fit = regress(*source, moments, p, limit, *team);
-  }
-  if (!fit) return py::make_tuple(py::none(), to_python(std::move(moments)));
-  return py::make_tuple(regression_in_units(moments.mean, moments.spread, fit->coefficients,
-                                            fit->unexplained, source->n_rows, single),
-                        py::none());
-}
-
-// Z V, and whether its first column is finite. A cell that is not spoils all of its row.
-py::tuple table_scores(py::handle data, const Doubles& given, const Doubles& weights,
-                       int n_threads) {
-  const Scaling scaling = to_scaling(given);
-  const Matrix v = to_matrix(weights);
-  bool finite = false;
-  Matrix scores = on_table(data, n_threads, [&](const TableSource& source) {
-    Matrix product = source.times(checked_view(source, scaling, false, &v), v);
-    finite = (product.col(0) * 0).sum() == 0;
-    return product;
-  });
-  return py::make_tuple(std::move(scores), finite);
-}
-
 Vector row_residuals(py::handle data, const Doubles& given, const Scores& scores,
                      const Doubles& loadings, int n_threads) {
   const Scaling scaling = to_scaling(given);
@@ -113,25 +56,9 @@ Vector row_residuals(py::handle data, const Doubles& given, const Scores& scores
   });
 }
 
-py::array fitted(const Scores& scores, const Doubles& loadings, const Doubles& mean,
-                 const Doubles& scale, int n_threads) {
-  const auto own = view_of(scores);
-  const Matrix pattern = to_matrix(loadings);
-  const Index n = own.rows(), p = pattern.rows();
-  require_shape(n > 0 && p > 0 && own.cols() == pattern.cols() && mean.size() == p &&
-                scale.size() == p && mean.ndim() == 1 && scale.ndim() == 1);
-  const Vector means = to_matrix(mean), scales = to_matrix(scale);
-  py::array_t<double> table({n, p});
-  Eigen::Map<Matrix> transposed(table.mutable_data(), p, n);
-  const auto team = make_team(n_threads);
-  {
-    const py::gil_scoped_release release;
-    fitted_table(own, pattern, means, scales, transposed, *team);
-  }
-  return table;
-}
+}  // namespace
 
-void bind_numeric_passes(py::module_& module) {
+void bind_tables(py::module_& module) {
   using Source = const TableSource&;
   module.def("table_rows", [](py::handle data, Index first, Index step, Index count) {
     return on_table(data, 1, [&](Source source) {
@@ -153,12 +80,15 @@ void bind_numeric_passes(py::module_& module) {
                  return source.cross_products(checked_view(source, scaling, transposed));
                });
              });
-  module.def("table_times", [](py::handle data, const Scaling& scaling, bool transposed,
-                               const Matrix& v, int n_threads) {
+  module.def("table_times", [](py::handle data, const Doubles& given, bool transposed,
+                               const Doubles& weights, int n_threads) {
+    const Scaling scaling = to_scaling(given);
+    const Matrix v = to_matrix(weights);
     return on_table(data, n_threads, [&](Source source) {
       return source.times(checked_view(source, scaling, transposed, &v), v);
     });
   });
+  module.def("row_residuals", &row_residuals);
   module.def("table_image", [](py::handle data, const Scaling& scaling, bool transposed,
                                const Matrix& v, int n_threads) {
     Image image = on_table(data, n_threads, [&](Source source) {
@@ -166,28 +96,6 @@ void bind_numeric_passes(py::module_& module) {
     });
     return py::make_tuple(std::move(image.back), std::move(image.products));
   });
-}
-
-}  // namespace
-
-void bind_tables(py::module_& module) {
-  bind_numeric_passes(module);
-  module.def("moments", [](py::handle data, bool center, bool with_correlations, int n_threads) {
-    return to_python(on_table(data, n_threads, [&](const TableSource& source) {
-      return find_moments(source, center, with_correlations);
-    }));
-  });
-  module.def("table_scores", &table_scores);
-  module.def("row_residuals", &row_residuals);
-  module.def("fitted_table", &fitted);
-  module.def("orthonormalized", [](Matrix columns) {
-    require_shape(columns.cols() <= columns.rows());
-    const py::gil_scoped_release release;
-    orthonormalize(columns);
-    return columns;
-  });
-  module.def("fit_regression", &fit_regression);
-  module.def("regression_in_units", &regression_in_units);
 }
 
 }  // namespace lsfast

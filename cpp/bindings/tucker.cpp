@@ -1,4 +1,4 @@
-#include "tucker/tucker.hpp"
+#include "methods/tucker/tucker.hpp"
 
 #include "bindings/arrays.hpp"
 

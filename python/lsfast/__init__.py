@@ -22,14 +22,14 @@ from lsfast.multivariate.rotation import Rotation, rotate
 from lsfast.multivariate.sca import sca
 from lsfast.multivariate.sca_result import CrossValidation, ScaResult
 from lsfast.multivariate.singular_weight_pca import SingularWeightPcaResult, singular_weight_pca
-from lsfast.multiway.core_consistency import core_consistency
+from lsfast.multiway.diagnostics.core_consistency import core_consistency
+from lsfast.multiway.diagnostics.match import Match, match
+from lsfast.multiway.diagnostics.select_rank import RankSelection, select_rank
+from lsfast.multiway.diagnostics.split_half import SplitHalf, split_half
 from lsfast.multiway.indscal import IndscalResult, indscal
-from lsfast.multiway.match import Match, match
 from lsfast.multiway.parafac import parafac
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import Preprocessing
-from lsfast.multiway.select_rank import RankSelection, select_rank
-from lsfast.multiway.split_half import SplitHalf, split_half
 from lsfast.multiway.tucker import tucker
 from lsfast.multiway.tucker_result import TuckerResult
 

@@ -4,8 +4,8 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._data.iteration import IterationOptions
-from lsfast._data.tables import TableData
+from lsfast._inputs.iteration import IterationOptions
+from lsfast._inputs.tables import TableData
 from lsfast._types import Floats
 
 class Cells(TypedDict):
@@ -19,7 +19,7 @@ class Cells(TypedDict):
     complete: bool
     single_precision: bool
 
-# The passes of cpp/source/source.hpp.
+# The passes of cpp/source/array/source.hpp.
 class Passes(Protocol):
     shape: tuple[int, ...]
     cell_bytes: int
@@ -50,10 +50,6 @@ Coding: TypeAlias = tuple[Floats, NDArray[np.int32], NDArray[np.int32], int]
 
 # (the code of each row, the first row with each code)
 Codes: TypeAlias = tuple[NDArray[np.unsignedinteger[Any]], NDArray[np.intp]]
-# (mean, remainder, spread, correlations)
-Moments: TypeAlias = tuple[Floats, Floats, Floats, Floats]
-# (coefficients, intercepts, multiple correlations, loss, explained)
-Equations: TypeAlias = tuple[Floats, Floats | float, Floats | float, float, float]
 
 class Report(TypedDict):
     loss: float
@@ -126,15 +122,8 @@ def table_times(
 def table_image(
     data: TableData, scaling: Floats, transposed: bool, v: Floats, n_threads: int, /
 ) -> tuple[Floats, Floats]: ...
-def table_scores(
-    data: TableData, scaling: Floats, weights: Floats, n_threads: int, /
-) -> tuple[Floats, bool]: ...
 def row_residuals(
     data: TableData, scaling: Floats, scores: Floats, loadings: Floats, n_threads: int, /
-) -> Floats: ...
-def orthonormalized(columns: Floats, /) -> Floats: ...
-def fitted_table(
-    scores: Floats, loadings: Floats, mean: Floats, scale: Floats, n_threads: int, /
 ) -> Floats: ...
 def category_sums(data: TableData, coding: Coding, x: Floats, n_threads: int, /) -> Floats: ...
 def shared_answers(
@@ -143,21 +132,6 @@ def shared_answers(
 def pair_counts(data: TableData, coding: Coding, n_threads: int, /) -> Floats: ...
 def category_means(data: TableData, coding: Coding, y: Floats, n_threads: int, /) -> Floats: ...
 def category_image(data: TableData, coding: Coding, y: Floats, n_threads: int, /) -> Floats: ...
-def moments(
-    data: TableData, center: bool, with_correlations: bool, n_threads: int, /
-) -> Moments | None: ...
-def fit_regression(
-    data: TableData, n_predictors: int, center: bool, single: bool, limit: float, n_threads: int, /
-) -> tuple[Equations | None, Moments | None]: ...
-def regression_in_units(
-    mean: Floats,
-    spread: Floats,
-    coefficients: Floats,
-    unexplained: Floats,
-    n_rows: int,
-    single: bool,
-    /,
-) -> Equations: ...
 def encode_columns(
     columns: list[NDArray[Any] | tuple[NDArray[np.uint8], NDArray[np.int64]]], n_threads: int, /
 ) -> list[Codes]: ...
@@ -190,23 +164,9 @@ def minimize_trace(
     /,
     **options: Unpack[IterationOptions],
 ) -> tuple[Floats, Report]: ...
-def cholesky_root(a: Floats, limit: float, inverse: bool, n_threads: int, /) -> Floats | None: ...
-def leading_eigenvectors(
+def iterate_eigenvectors(
     symmetric: Floats, rank: int, max_iter: int, n_threads: int, /
-) -> tuple[Floats, Floats]: ...
-def singular_vectors(
-    a: Floats, rank: int, n_threads: int, /
-) -> tuple[Floats, Floats, Floats] | None: ...
-def regress_if_well_posed(
-    y: Floats, left: Floats | None, right: Floats | None, rank: int, n_threads: int, /
-) -> tuple[Floats, float] | None: ...
-def is_definite(symmetric: Floats, shift: float, n_threads: int, /) -> bool: ...
-def to_correlations(covariances: Floats, tolerance: float, /) -> tuple[Floats, Floats] | None: ...
-def cross_product(a: Floats, b: Floats, n_threads: int, /) -> Floats: ...
-def residual_squares(y: Floats, a: Floats, x: Floats, n_threads: int, /) -> float: ...
-def largest_entry(a: Floats, /) -> float: ...
-def sum_of_squares(a: Floats, /) -> float: ...
-def column_signs(columns: Floats, /) -> Floats: ...
+) -> tuple[Floats, Floats, bool]: ...
 def diagonal_unit_regression(eigenvalues: Floats, cross: Floats, /) -> Floats: ...
 def fit_parafac(
     data: Data,

@@ -1,5 +1,6 @@
 """The warnings that a fit can give."""
 
+import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,12 +22,15 @@ class DegeneracyWarning(FitWarning):
 _held: ContextVar[list[FitWarning] | None] = ContextVar("held", default=None)
 
 
-def warn(message: str, category: type[FitWarning] = FitWarning, *, stacklevel: int) -> None:
-    """``warnings.warn``, for the fits that other methods run under :func:`held_warnings`."""
-    if (held := _held.get()) is None:
-        warnings.warn(message, category, stacklevel=stacklevel + 1)
-    else:
+def warn(message: str, category: type[FitWarning] = FitWarning) -> None:
+    """Warn at the line that called lsfast, unless the fit runs under :func:`held_warnings`."""
+    if (held := _held.get()) is not None:
         held.append(category(message))
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("lsfast."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import numpy as np
 import oracles
-from lsfast._data.arrays import PassSource
+from lsfast._inputs.arrays import PassSource
 
 
 class NumpySource(PassSource):

@@ -7,7 +7,7 @@ import homes
 import lsfast
 import numpy as np
 import pytest
-from lsfast._data.checks import check_memory
+from lsfast._inputs.checks import check_memory
 from lsfast._sources.blocks import BlockRunner
 from lsfast._sources.sums import Operand, Output
 from oracles import planted

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._data.checks import check_integer
+from lsfast._inputs.checks import check_integer
 from lsfast._results.encoding import decode, encode
 from lsfast._results.schema import VERSION
 from lsfast._results.validation import check_record

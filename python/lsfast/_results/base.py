@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from lsfast._data.checks import check_integer
+from lsfast._inputs.checks import check_integer
 from lsfast._results import archive, display, parts, schema
 from lsfast._types import Floats
 from lsfast._warnings import ConvergenceWarning, warn
@@ -146,13 +146,12 @@ def closed_form_report(loss: float) -> "Report":
 
 
 def iterative_fields(report: "Report", tol: float | None) -> IterativeFields:
-    """The fields of an IterativeResult. Call it from the public function, for its warning."""
+    """The fields of an IterativeResult."""
     if report["ending"] == "max_iter" and tol != 0:
         warn(
             f"the fit had not converged after max_iter={len(report['history'])} iterations; "
             "raise max_iter, or pass this result as init to go on",
             ConvergenceWarning,
-            stacklevel=3,
         )
     return IterativeFields(
         loss=report["loss"],

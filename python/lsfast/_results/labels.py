@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lsfast._data.labels import Coords
+from lsfast._inputs.labels import Coords
 from lsfast._results.base import Frozen
 from lsfast._results.parts import Axis, Parts, unused
 from lsfast._types import Floats

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lsfast._results.schema import VERSION
+from lsfast._results.variance import variance_held
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -39,10 +40,18 @@ def _indscal_from_1(fields: Fields) -> Fields:
     return _extended(fields, ridge=0.0)
 
 
+def _cca_from_1(fields: Fields) -> Fields:
+    """In version 1, ``explained`` was the mean correlation."""
+    sets = [(fields[f"{side}_weights"], fields[f"{side}_loadings"]) for side in "xy"]
+    held = sum(variance_held(weights, loadings) for weights, loadings in sets)
+    return fields | {"explained": min(held / sum(len(weights) for weights, _ in sets), 1.0)}
+
+
 # For each version and record, what turns its decoded fields into those of the next version.
 # The fields are not yet checked: `load` reports what a step raises on damaged ones as ValueError.
 _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     (1, "ParafacResult"): _parafac_from_1,
+    (1, "CcaResult"): _cca_from_1,
     (1, "IndscalResult"): _indscal_from_1,
 }
 

@@ -6,26 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from lsfast import _core
-from lsfast._data.moments import Moments
-from lsfast._data.tables import Table, find_bad_cell, new_table, threads_for
+from lsfast._inputs.tables import Table, find_bad_cell, new_table, threads_for
+from lsfast._moments.moments import Moments, scaling_of
 from lsfast._results.base import Frozen
 from lsfast._types import Floats, Label
-
-
-def scaling_of(mean: Floats, remainder: Floats, scale: Floats | float) -> Floats:
-    """Tells a pass to read ``(x - mean - remainder) / scale``, or 0 where the scale is 0."""
-    scaling = np.empty((len(mean), 3), order="F")
-    scaling[:, 0] = mean
-    scaling[:, 1] = 1 / np.where(scale > 0, scale, np.inf)
-    scaling[:, 2] = -remainder * scaling[:, 1]
-    return scaling
 
 
 def multiply_table(table: Table, scaling: Floats, weights: Floats, threads: int | None) -> Floats:
     """The scaled table times ``weights``. A missing or infinite cell is an error."""
     n_threads = threads_for(table.n_rows * table.n_columns, threads)
-    product, finite = _core.table_scores(table.data, scaling, weights, n_threads)
-    if not finite:
+    product = _core.table_times(table.data, scaling, False, weights, n_threads)
+    # Such a cell spoils its whole row.
+    if not np.isfinite(product[:, 0]).all():
         find_bad_cell(table)
     return product
 
@@ -39,7 +31,7 @@ class Variables(Frozen):
     mean: Floats | None
     """None after a fit to a precomputed matrix."""
     scale: Floats
-    """The standard deviations, with divisor n, or ones."""
+    """The standard deviations, with divisor n, or ones. A constant column has 1."""
     _remainder: Floats = field(repr=False)
     """What rounding took from the mean."""
 
@@ -51,7 +43,7 @@ class Variables(Frozen):
         return cls(
             names=table.names,
             mean=None if precomputed else moments.mean,
-            scale=moments.spread if standardize else np.ones(table.n_columns),
+            scale=np.where(standardize & (moments.spread > 0), moments.spread, 1.0),
             _remainder=moments.remainder,
         )
 
@@ -84,11 +76,12 @@ class Variables(Frozen):
         """Preprocess rows of values. NaN stays NaN."""
         return (values - self.require_raw_data("scoring") - self._remainder) / self.scale
 
-    def fitted(self, scores: Floats, loadings: Floats, threads: int | None = None) -> Floats:
+    def fitted(self, scores: Floats, loadings: Floats) -> Floats:
         """``scores @ loadings.T`` in the data's units."""
+        # The means are the loadings of one more component, whose scores are ones.
         mean = self.require_raw_data("reconstruction")
-        n_threads = threads_for(len(scores) * len(mean), threads)
-        return _core.fitted_table(scores, loadings, mean, self.scale, n_threads)
+        pattern = np.column_stack([loadings * self.scale[:, None], mean])
+        return np.column_stack([scores, np.ones(len(scores))]) @ pattern.T
 
     def residual_ss(
         self, table: Table, scores: Floats, loadings: Floats, threads: int | None = None

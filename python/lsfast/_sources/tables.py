@@ -21,7 +21,7 @@ _PER_COLUMN = Output((1,))
 
 
 class StoredTable:
-    """The passes of cpp/source/table_source.hpp, for vectors and matrices side by side."""
+    """The passes of cpp/source/table/table_source.hpp, for vectors and matrices side by side."""
 
     def __init__(self, parts: Sequence[Any], max_memory: int | None) -> None:
         self._parts, self._max_memory = list(parts), max_memory

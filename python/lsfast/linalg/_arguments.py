@@ -2,52 +2,29 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
-from lsfast import _core
-from lsfast._data import tables
-from lsfast._data.checks import check_workspace
-from lsfast._data.frames import index_names, places_of
-from lsfast._data.moments import narrow_precision
-from lsfast._data.tables import Table, as_table, check_paired, find_bad_cell
+import numpy as np
+
+from lsfast._inputs.checks import check_workspace
+from lsfast._inputs.frames import index_names, places_of
+from lsfast._inputs.tables import Table, as_table, check_paired, find_bad_cell
+from lsfast._moments.rounding import stored_precision
 from lsfast._types import Floats, Label
-from lsfast.linalg._scales import (
-    NEGLIGIBLE,
-    highest,
-    largest_entry,
-    normalized,
-    rescaled,
-    sum_of_squares,
-)
+from lsfast.linalg._scales import largest_entry, refuse_range, size_of, sum_of_squares
+from lsfast.linalg._triangle import Noise, exact
 
-
-def dense(table: Table) -> Floats:
-    """A finite copy in float64."""
-    _check_size(table)
-    return _finite(table.to_array(), table)
+# A decomposition holds up to this many matrices of its argument's size.
+_COPIES_HELD = 5
 
 
 def viewed(table: Table) -> Floats:
-    """The same, not to be written to: a contiguous array of float64 is not copied."""
-    _check_size(table)
-    if isinstance(table.data, list) and len(table.data) == 1:
-        (array,) = table.data
-        # NumPy calls an array contiguous whatever the stride of an axis of length 1.
-        if (
-            array.dtype == float
-            and array.flags.forc
-            and array.flags.aligned
-            and min(array.strides) > 0
-        ):
-            return _finite(array if array.ndim == 2 else array[:, None], table)
-    return _finite(table.to_array(), table)
-
-
-def _check_size(table: Table) -> None:
-    if (size := table.n_rows * table.n_columns) > 10**6:
-        check_workspace(5 * size, f"{table.name} of shape {(table.n_rows, table.n_columns)}")
-
-
-def _finite(matrix: Floats, table: Table) -> Floats:
+    """A finite matrix in float64, not to be written to: an array of that type is not copied."""
+    shape = table.n_rows, table.n_columns
+    check_workspace(_COPIES_HELD * math.prod(shape), f"{table.name} of shape {shape}")
+    first, *others = table.data
+    in_place = isinstance(table.data, list) and not others and first.dtype == float
+    matrix = np.asarray(first).reshape(shape) if in_place else table.to_array()
     if not math.isfinite(largest_entry(matrix)):
         find_bad_cell(table)
     return matrix
@@ -68,16 +45,6 @@ def square(matrix: Floats, name: str) -> Floats:
     return matrix
 
 
-def stored_rounding(table: Table | None) -> Floats | float:
-    """The relative error of each column that was stored with fewer digits than float64 has."""
-    precision = None if table is None else narrow_precision(table.data)
-    return 0.0 if precision is None else precision
-
-
-def threads_for(matrix: Floats) -> int:
-    return tables.threads_for(matrix.size, None)
-
-
 def order_for(table: Table, labels: tuple[Label, ...] | None, name: str) -> list[int] | slice:
     """Where the table's columns stand among as many labels. Unrelated names go by position."""
     names = table.names
@@ -94,26 +61,27 @@ class Problem:
     left: Floats | None
     right: Floats | None
     is_vector: bool = False
-    given_sides: tuple[Table | None, Table | None] = (None, None)
-    """They know the precision in which the sides were stored."""
+    left_noise: Noise = exact
+    right_noise: Noise = exact
 
     @classmethod
     def of(cls, Y: object, left: object, right: object, name: str = "Y") -> "Problem":
         y = as_table(Y, name, vector=True)
-        a = None if left is None else as_table(left, "left", vector=True)
-        if a is not None:
-            check_paired(a, y)
-        b = side = None
+        problem = cls(viewed(y), None, None, y.is_vector and right is None)
+        if left is not None:
+            side = as_table(left, "left", vector=True)
+            check_paired(side, y)
+            problem.left = viewed(side)
+            problem.left_noise = partial(stored_precision, side)
         if right is not None:
             side = as_table(right, "right", vector=True)
             if side.n_rows != y.n_columns:
                 raise ValueError(
                     f"right has {side.n_rows} rows, but {name} has {y.n_columns} columns"
                 )
-            b = viewed(side)[order_for(y, index_names(side.index), "right")]
-        return cls(
-            viewed(y), None if a is None else viewed(a), b, y.is_vector and b is None, (a, side)
-        )
+            problem.right = viewed(side)[order_for(y, index_names(side.index), "right")]
+            problem.right_noise = partial(stored_precision, side)
+        return problem
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -125,32 +93,29 @@ class Problem:
         )
 
     def balanced(self) -> tuple["Problem", float]:
-        """For an ``x`` of unit size: the problem with matrices of ordinary size.
-
-        Its residuals must be multiplied by the power of two that comes with it.
-        """
-        target, target_power = normalized(self.target)
-        left, left_power = (None, 0.0) if self.left is None else normalized(self.left)
-        right, right_power = (None, 0.0) if self.right is None else normalized(self.right)
-        if not (target_power or left_power or right_power):
-            return self, 0
-        power = highest(target_power, left_power + right_power)
-        share = max(left_power + right_power - power, NEGLIGIBLE)
-        if left is not None:
-            left = rescaled(left, share)
+        """For ``x`` of unit size: the problem in a unit that keeps products safe, and the unit."""
+        left, right = self.left, self.right
+        if left is None and right is None:
+            return self, 1.0
+        sizes = [size_of(side) if side.any() else 0.0 for side in (left, right) if side is not None]
+        model_size = math.prod(sizes)
+        unit = max(largest_entry(self.target), model_size) or 1.0
+        if all(sizes) and not 0 < model_size / unit < math.inf:
+            refuse_range("the model beside Y", "Y, left or right")
+        unit = size_of(np.array(unit))
+        if left is not None and right is not None:
+            left, right = left / size_of(left), right * size_of(left) / unit
+        elif left is not None:
+            left = left / unit
         elif right is not None:
-            right = rescaled(right, share)
-        else:
-            return self, 0
-        target = rescaled(target, max(target_power - power, NEGLIGIBLE))
-        return Problem(target, left, right, self.is_vector), power
+            right = right / unit
+        return Problem(self.target / unit, left, right, self.is_vector), unit
 
     def loss(self, x: Floats) -> float:
         """Infinite if it is beyond the range of float64."""
-        factor = x if self.right is None else x @ self.right.T
-        if self.left is None:
-            return sum_of_squares(factor - self.target)
-        return _core.residual_squares(self.target, self.left, factor, threads_for(self.left))
+        fitted = x if self.left is None else self.left @ x
+        fitted = fitted if self.right is None else fitted @ self.right.T
+        return sum_of_squares(fitted - self.target)
 
     def shaped(self, x: Floats) -> Floats:
         """A vector for a vector."""

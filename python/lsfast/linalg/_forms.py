@@ -9,11 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.checks import check_flag, check_integer
-from lsfast._data.tables import as_table
+from lsfast._inputs.checks import check_flag, check_integer
+from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.tables import as_table
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_matrix, as_square, threads_for, viewed
+from lsfast.linalg._arguments import as_matrix, as_square, viewed
+from lsfast.linalg._scales import column_signs, size_of
+
+# Iteration can beat the whole eigendecomposition from this order on, plus so much for each vector.
+_LEAST_ITERATED_ORDER = 200
+_ORDER_PER_VECTOR = 25
+# An SVD goes by cross-products if its matrix has this many cells, its longer side is this many
+# times the rank, and the squares of the wanted values are within this ratio: 13 digits remain.
+_LARGE_MATRIX = 10_000
+_LENGTH_PER_VECTOR = 5
+_WELL_CONDITIONED = 1e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,32 +101,26 @@ def max_quadratic_form(A: ArrayLike, rank: int = 1) -> Maximum:
     """
     matrix = as_square(A, "A")
     rank = check_integer(rank, "rank", least=1, most=len(matrix))
-    half = matrix * 0.5
-    return symmetric_maximum(half + half.T, rank, threads_for(matrix))
-
-
-def worth_iterating(order: int, rank: int) -> bool:
-    """Whether a few eigenvectors come sooner from products than from the whole decomposition."""
-    return order >= 500 + 25 * rank
-
-
-def symmetric_maximum(matrix: Floats, rank: int, threads: int) -> Maximum:
-    """:func:`max_quadratic_form` for a symmetric matrix that needs no checking."""
-    terms, x = eigenvectors(matrix, rank, threads)
+    if not np.array_equal(matrix, matrix.T):
+        matrix = matrix / 2 + matrix.T / 2
+    terms, x = eigenvectors(matrix, rank)
     return Maximum(x=x, value=sum(terms.tolist()), terms=terms)
 
 
-def eigenvectors(symmetric: Floats, rank: int, threads: int) -> tuple[Floats, Floats]:
+def eigenvectors(symmetric: Floats, rank: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues, and their vectors, each with its largest entry positive."""
-    order = len(symmetric)
-    if order <= 32 or 5 * rank <= order:
-        # Past this many iterations, the tridiagonal form would have been cheaper; more so in cache.
-        budget = order // (rank + 2) // (3 if order < 1500 else 1) * worth_iterating(order, rank)
+    order, converged = len(symmetric), False
+    if order >= _LEAST_ITERATED_ORDER + _ORDER_PER_VECTOR * rank:
+        # The iteration may take about as long as the whole decomposition would.
+        budget = order // (rank + 2)
         columns = symmetric.T if symmetric.flags.c_contiguous else symmetric
-        return _core.leading_eigenvectors(columns, rank, budget, threads)
-    values, vectors = np.linalg.eigh(symmetric)
-    x = vectors[:, ::-1][:, :rank]
-    return values[::-1][:rank].copy(), x * _core.column_signs(x)
+        values, x, converged = _core.iterate_eigenvectors(
+            columns, rank, budget, check_threads(None)
+        )
+    if not converged:
+        values, x = np.linalg.eigh(symmetric)
+        values, x = values[::-1][:rank].copy(), x[:, ::-1][:, :rank]
+    return values, x * column_signs(x)
 
 
 def max_bilinear_form(A: ArrayLike, rank: int = 1) -> BilinearMaximum:
@@ -129,19 +134,28 @@ def max_bilinear_form(A: ArrayLike, rank: int = 1) -> BilinearMaximum:
     10.0
     """
     matrix = as_matrix(A, "A")
-    return bilinear_maximum(matrix, check_integer(rank, "rank", least=1, most=min(matrix.shape)))
-
-
-def bilinear_maximum(matrix: Floats, rank: int) -> BilinearMaximum:
-    """:func:`max_bilinear_form` for a matrix that needs no checking."""
+    rank = check_integer(rank, "rank", least=1, most=min(matrix.shape))
     x, terms, y = singular_vectors(matrix, rank)
     return BilinearMaximum(x=x, y=y, value=sum(terms.tolist()), terms=terms)
 
 
 def singular_vectors(matrix: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
     """The leading left vectors, each with its largest entry positive, values and right vectors."""
-    if (found := _core.singular_vectors(matrix, rank, threads_for(matrix))) is not None:
-        return found
+    if len(matrix) < matrix.shape[1]:
+        right, values, left = _tall_svd(matrix.T, rank)
+    else:
+        left, values, right = _tall_svd(matrix, rank)
+    signs = column_signs(left)
+    return left * signs, values, right * signs
+
+
+def _tall_svd(matrix: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+    if matrix.size >= _LARGE_MATRIX and len(matrix) >= _LENGTH_PER_VECTOR * rank:
+        size = size_of(matrix)
+        scaled = matrix / size
+        squares, right = eigenvectors(scaled.T @ scaled, rank)
+        if squares[-1] > _WELL_CONDITIONED * squares[0]:
+            values = np.sqrt(squares)
+            return scaled @ (right / values), values * size, right
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    signs = _core.column_signs(left[:, :rank])
-    return left[:, :rank] * signs, values[:rank], right[:rank].T * signs
+    return left[:, :rank], values[:rank], right[:rank].T

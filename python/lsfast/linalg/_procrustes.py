@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast import _core
-from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Seed
 from lsfast.linalg._arguments import Problem
 from lsfast.linalg._forms import polar
 from lsfast.linalg._regression import solve_linear, unit_minimiser
-from lsfast.linalg._scales import normalized, rescaled, sum_of_squares
+from lsfast.linalg._scales import size_of, sum_of_squares
 from lsfast.linalg._trace import DEFAULT_STARTS, descend, given_start
 
 if TYPE_CHECKING:
@@ -75,7 +74,7 @@ def procrustes(
             f"x would have shape {(p, q)}, too wide for orthonormal columns; "
             "for orthonormal rows, transpose Y and swap left and right"
         )
-    balanced, power = problem.balanced()
+    balanced, unit = problem.balanced()
     with iteration_options(
         check_starts(n_starts, init is not None, DEFAULT_STARTS),
         max_iter,
@@ -86,11 +85,10 @@ def procrustes(
         callback,
     ) as options:
         start = None if init is None else given_start(init, (p, q))
-        x, report = _solve(balanced, power, start, options)
+        x, report = _solve(balanced, unit, start, options)
     rest = balanced.loss(x)
-    loss = rescaled(rest, 2 * power)
-    target, target_power = normalized(problem.target)
-    total = sum_of_squares(target)
+    loss = rest * unit * unit
+    total = sum_of_squares(balanced.target)
     if report is None:
         report = closed_form_report(loss)
     else:
@@ -98,19 +96,19 @@ def procrustes(
         shift = loss - report["loss"] if math.isfinite(report["loss"]) else 0
         report["loss"], report["history"] = loss, np.maximum(report["history"] + shift, loss)
         ends = report["start_losses"] + shift
-        margin = _SAME_MINIMUM * loss + rescaled(_ROUNDING * total, 2 * target_power)
+        margin = _SAME_MINIMUM * loss + _ROUNDING * total * unit * unit
         report["start_losses"] = np.where(ends <= loss + margin, loss, ends)
-    report["explained"] = 1 - rescaled(rest / total, 2 * (power - target_power)) if total else 0.0
+    report["explained"] = 1 - rest / total if total else 0.0
     return ProcrustesSolution(x=problem.shaped(x), **iterative_fields(report, tol))
 
 
 def _solve(
-    problem: Problem, power: float, start: Floats | None, options: IterationOptions
+    problem: Problem, unit: float, start: Floats | None, options: IterationOptions
 ) -> tuple[Floats, "Report | None"]:
     Y, A, B = problem.target, problem.left, problem.right
-    (p, q), threads = problem.shape, options["n_threads"]
+    p, q = problem.shape
     target = Y if B is None else Y @ B
-    cross = target if A is None else _core.cross_product(A, target, threads)
+    cross = target if A is None else A.T @ target
     if A is None or (B is None and p == q):
         # The quadratic term is constant, which leaves a linear form.
         return polar(cross)[0], None
@@ -118,9 +116,9 @@ def _solve(
         length = 1.0 if B is None else float(np.linalg.norm(B))
         return unit_minimiser(A * length, target / (length or 1)), None
     given = [cross, solve_linear(problem, None).x] if start is None else [start]
-    starts = [normalized(matrix)[0] for matrix in given]
-    terms = [(_core.cross_product(A, A, threads), np.eye(q) if B is None else B.T @ B)]
-    x, report = descend(sum_of_squares(Y), -2 * cross, terms, 2 * power, starts, options)
+    starts = [matrix / size_of(matrix) for matrix in given]
+    terms = [(A.T @ A, np.eye(q) if B is None else B.T @ B)]
+    x, report = descend(sum_of_squares(Y), -2 * cross, terms, unit * unit, starts, options)
     if B is None:
         # Turning x within its span changes only the linear term, however small that is.
         x = x @ polar(x.T @ cross)[0]

@@ -1,75 +1,112 @@
 """The column space of a matrix, with a rank that does not depend on the columns' units."""
 
-import math
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from lsfast._types import Floats
-from lsfast.linalg._forms import singular_vectors
+from lsfast.linalg._scales import refuse_range
+from lsfast.linalg._triangle import Noise, Triangle, exact
 
-EPSILON = float(np.finfo(float).eps)
 # In a minimum norm, a column never counts as smaller than this share of the largest. Beyond it,
 # rounding in the large columns would spoil the fit.
 SMALLEST_UNIT = 1e-6
-
-
-def significant(
-    values: Floats, directions: Floats, largest: float, noise: Floats | float = 0.0
-) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
-    """Which singular values stand above rounding, given their right singular vectors.
-
-    ``noise`` is the size of the error that each column had to begin with.
-    """
-    inherited = np.linalg.norm(directions.T * noise, axis=1)
-    return np.asarray(values > 8 * EPSILON * np.sqrt(len(directions)) * largest + inherited)
+# Below this, a sum of squares has lost digits to underflow.
+_LEAST_SQUARES = 1e-307
+# In a dependency, a coefficient above this is never taken for rounding.
+_REAL_COEFFICIENT = 1e-2
 
 
 class Range:
-    """An orthonormal ``basis`` for the columns of ``A``, and the way back to coefficients.
+    """An orthonormal basis Q for the columns of ``A``, and the way back to coefficients."""
 
-    ``noise`` is the relative error that each column had to begin with. If ``A`` is the triangle of
-    a longer matrix, ``n_rows`` is the length of that.
-    """
-
-    def __init__(self, A: Floats, noise: Floats | float = 0.0, n_rows: int = 0) -> None:
-        largest = np.abs(A).max(axis=0)
-        self._used = largest > 0
-        largest[~self._used] = 1
-        self.lengths: Floats = largest * np.where(
-            self._used, np.linalg.norm(A / largest, axis=0), 1
+    def __init__(self, A: Floats, noise: Noise = exact, name: str = "the matrix") -> None:
+        self._matrix = A
+        # The cross-products of a wide matrix would be large, and few of its columns span it.
+        wide = A.shape[1] > 2 * len(A)
+        self._columns = _spanning_columns(A) if wide else np.arange(A.shape[1])
+        self._spanning = spanning = A[:, self._columns] if wide else A
+        with np.errstate(all="ignore"):
+            gram = spanning.T @ spanning
+        squares = gram.diagonal()
+        if not np.isfinite(squares).all() or spanning[:, squares < _LEAST_SQUARES].any():
+            refuse_range(f"the squares of {name}", name)
+        self._triangle = Triangle(
+            gram,
+            partial(_image, spanning),
+            lambda: np.broadcast_to(noise(), A.shape[1])[self._columns],
         )
-        left, values, right = singular_vectors(A / self.lengths, min(A.shape))
-        # Householder's reflections gather rounding errors along the longer side.
-        size = values[0] * max(math.log2(n_rows or len(A)) / 4, 1)
-        kept = significant(values, right, size, noise)
-        self.basis: Floats = left[:, kept]
-        self.rank = int(kept.sum())
-        self._values, self._dropped = values[kept], float(values[~kept].max(initial=0))
-        self._directions = right[:, kept] * self._used[:, None]
+        self.rank = self._triangle.rank
 
-    def solve(self, coordinates: Floats) -> Floats:
-        """The ``x`` of least norm with ``A @ x == basis @ coordinates``."""
-        return self.solve_times_lengths(coordinates) / self.lengths[:, None]
+    @cached_property
+    def basis(self) -> Floats:
+        """Q"""
+        return self._triangle.coordinates(self._spanning.T).T
 
-    def solve_times_lengths(self, coordinates: Floats) -> Floats:
-        """That ``x`` with each row times its column's length, which frees it of their units."""
-        x: Floats = self._directions @ (coordinates / self._values[:, None])
-        if self.rank < self._used.sum():
-            self._shorten(x)
+    @cached_property
+    def root(self) -> Floats:
+        """``Q'A``"""
+        complete = self._spanning is self._matrix
+        return self._triangle.root if complete else self.coordinates(self._matrix)
+
+    def coordinates(self, Y: Floats) -> Floats:
+        """``Q'Y``"""
+        return self._triangle.coordinates(self._spanning.T @ Y)
+
+    def weights(self, coordinates: Floats) -> Floats:
+        """The X of least norm with ``A X = Q @ coordinates``."""
+        x = np.zeros((self._matrix.shape[1], coordinates.shape[1]))
+        x[self._columns] = self._triangle.combination(coordinates)
+        return self._least_norm(x) if self.rank < len(x) else x
+
+    def regress(self, Y: Floats) -> Floats:
+        """The X of least norm that minimises ``|A X - Y|``, as accurate as by Householder's QR."""
+        x = self.weights(self.coordinates(Y))
+        # Each step shrinks the error by epsilon times the condition number.
+        for _ in range(self._triangle.n_looks):
+            x += self.weights(self.coordinates(Y - self._matrix @ x))
         return x
 
-    def _shorten(self, x: Floats) -> None:
-        """Turn the shortest solution for unit-length columns into that for the given ones."""
-        slack = 1 - np.einsum("ij,ij->i", self._directions, self._directions)
-        # Errors as large as the dropped values turn the null space towards the other columns.
-        turned = np.sum(np.square(self._directions * (4 * self._dropped / self._values)), axis=1)
-        floor = np.minimum(turned, 1e-4) + 100 * EPSILON * np.sqrt(len(slack))
-        dependent = self._used & (slack > floor)
-        lengths = self.lengths[dependent, None]
-        n_free = self.rank - int((self._used & ~dependent).sum())
-        if n_free < 1 or np.ptp(lengths) <= 1e-12 * lengths.max():
-            return
-        units = np.maximum(lengths / lengths.max(), SMALLEST_UNIT)
-        rows = singular_vectors(self._directions[dependent], n_free)[0]
-        basis, triangle = np.linalg.qr(rows * units)
-        x[dependent] = units * (basis @ np.linalg.solve(triangle.T, rows.T @ x[dependent]))
+    @cached_property
+    def _least_norm(self) -> Callable[[Floats], Floats]:
+        """Spreads the pivots' coefficients over all the columns that take part in a dependency."""
+        triangle, root = self._triangle, self.root
+        pivots = self._columns[triangle.order[: self.rank]]
+        lengths = np.hypot.reduce(root, axis=0, initial=0)
+        others = np.setdiff1d(np.flatnonzero(lengths), pivots)
+        if not others.size:
+            return np.asarray
+        # For columns of unit length, others = pivots @ links. A link that is only rounding would
+        # let a large column stand in for a tiny one.
+        links = triangle.solve(root[:, others] / lengths[others])
+        errors = triangle.noise.max() * np.sqrt(1 + np.sum(links**2, axis=0))
+        gains = triangle.error_gains()
+        links[np.abs(links) <= np.minimum(np.outer(gains, errors), _REAL_COEFFICIENT)] = 0
+        linked = links.any(axis=1)
+        pivots = pivots[linked]
+        dependent = np.concatenate([pivots, others])
+        own = lengths[dependent, None]
+        units = np.maximum(own / own.max(), SMALLEST_UNIT)
+        basis, upper = np.linalg.qr(units * np.vstack([np.eye(len(pivots)), links[linked].T]))
+
+        def spread(x: Floats) -> Floats:
+            shares = np.linalg.solve(upper.T, x[pivots] * lengths[pivots, None])
+            x[dependent] = basis @ shares * (units / own)
+            return x
+
+        return spread
+
+
+def _image(A: Floats, directions: Floats) -> tuple[Floats, Floats]:
+    image = A @ directions
+    return A.T @ image, image.T @ image
+
+
+def _spanning_columns(A: Floats) -> np.ndarray:
+    """As many as there are rows, by QR with pivoting."""
+    from scipy.linalg import qr
+
+    largest = np.abs(A).max(axis=0)
+    _, order = qr(A / np.where(largest > 0, largest, 1), mode="r", pivoting=True)
+    return np.asarray(order[: len(A)])

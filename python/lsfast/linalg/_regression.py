@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.checks import check_integer
+from lsfast._inputs.checks import check_integer
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import Problem, stored_rounding, threads_for
-from lsfast.linalg._forms import eigenvectors, singular_vectors
+from lsfast.linalg._arguments import Problem
+from lsfast.linalg._forms import singular_vectors
 from lsfast.linalg._range import Range
-from lsfast.linalg._scales import check_in_range, rescaled
+from lsfast.linalg._scales import refuse_range, size_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,41 +65,32 @@ def reduced_rank(
 
 
 def solve_linear(problem: Problem, rank: int | None) -> LinearSolution:
-    Y, A, B, ranks = problem.target, problem.left, problem.right, problem.shape
-    rank = rank or min(ranks)
-    if found := _core.regress_if_well_posed(Y, A, B, rank, threads_for(Y if A is None else A)):
-        x, loss = found
-    else:
-        x, loss, ranks = _solve_in_bases(problem, rank)
-    return LinearSolution(x=problem.shaped(x), loss=loss, left_rank=ranks[0], right_rank=ranks[1])
-
-
-def _solve_in_bases(problem: Problem, rank: int) -> tuple[Floats, float, tuple[int, int]]:
     """In orthonormal bases for both sides, the regression is the fitting of one matrix."""
-    Y, A, B, n_rows = problem.target, problem.left, problem.right, len(problem.target)
-    left_noise, right_noise = map(stored_rounding, problem.given_sides)
-    if A is not None and Y.shape[1] <= 2 * (p := A.shape[1]) < n_rows / 3:
-        # The triangle of both has the same residuals' lengths, and spares a tall basis.
-        triangle = np.asarray(np.linalg.qr(np.hstack([A, Y]), mode="r"))
-        A, Y = triangle[:, :p], triangle[:, p:]
-    left = None if A is None else Range(A, left_noise, n_rows)
-    right = None if B is None else Range(B, right_noise)
-    x = Y if left is None else left.basis.T @ Y
-    x = x if right is None else x @ right.basis
-    ranks = len(x), len(x.T)
-    if rank < min(ranks):
-        u, values, v = singular_vectors(x, rank)
-        x = u * values @ v.T
-    x = x if left is None else left.solve_times_lengths(x)
-    x = x if right is None else right.solve_times_lengths(x.T).T
-    a, b = (np.ones(1) if side is None else side.lengths for side in (left, right))
-    loss = Problem(Y, None if A is None else A / a, None if B is None else B / b).loss(x)
-    # The quotient by either side's lengths alone may be out of range.
-    (a, a_powers), (b, b_powers) = np.frexp(a[:, None]), np.frexp(b)
-    with np.errstate(over="ignore", under="ignore"):
-        x = np.ldexp(x / a / b, -a_powers - b_powers)
-    check_in_range(x, "x", "Y, left or right")
-    return x, loss, ranks
+    left = None if problem.left is None else Range(problem.left, problem.left_noise, "left")
+    right = None if problem.right is None else Range(problem.right, problem.right_noise, "right")
+    left_rank = problem.shape[0] if left is None else left.rank
+    right_rank = problem.shape[1] if right is None else right.rank
+
+    def regress(space: Range | None, target: Floats) -> Floats:
+        return target if space is None else space.regress(target)
+
+    size = size_of(problem.target)
+    Y = problem.target / size
+    with np.errstate(over="ignore", invalid="ignore"):
+        if rank is not None and rank < min(left_rank, right_rank):
+            core = Y if left is None else left.coordinates(Y)
+            core = core if right is None else core @ right.basis
+            axes = singular_vectors(core, rank)[2]
+            axes = axes if right is None else right.basis @ axes
+            x = regress(left, Y @ axes) * size @ regress(right, axes).T
+        else:
+            x = regress(left, Y) * size
+            x = x if right is None else right.regress(x.T / size_of(x)).T * size_of(x)
+    if not np.isfinite(x).all():
+        refuse_range("x", "Y, left or right")
+    return LinearSolution(
+        x=problem.shaped(x), loss=problem.loss(x), left_rank=left_rank, right_rank=right_rank
+    )
 
 
 def unit_regression(y: ArrayLike, *, left: ArrayLike | None = None) -> Solution:
@@ -113,23 +104,16 @@ def unit_regression(y: ArrayLike, *, left: ArrayLike | None = None) -> Solution:
     problem = Problem.of(y, left, None, "y")
     if problem.target.shape[1] > 1:
         raise ValueError(f"y must be a vector, but its shape is {problem.target.shape}")
-    problem, power = problem.balanced()
+    problem, unit = problem.balanced()
     x = unit_minimiser(problem.left, problem.target)
-    return Solution(x=problem.shaped(x), loss=rescaled(problem.loss(x), 2 * power))
+    return Solution(x=problem.shaped(x), loss=problem.loss(x) * unit * unit)
 
 
 def unit_minimiser(A: Floats | None, y: Floats) -> Floats:
     """The column of unit length that minimises ``|A x - y|``, for a balanced problem."""
     if A is None:
         return _core.diagonal_unit_regression(np.zeros(len(y)), y[:, 0])[:, None]
-    if len(A) > 10 * A.shape[1]:
-        # The cross-products of a long, well-conditioned matrix are as good as its triangle.
-        threads = threads_for(A)
-        values, axes = eigenvectors(_core.cross_product(A, A, threads), A.shape[1], threads)
-        if values[-1] > 2e-3 * values[0]:
-            cross = _core.cross_product(A, y, threads).T @ axes
-            return axes @ _core.diagonal_unit_regression(values, cross[0])[:, None]
-    elif len(A) < A.shape[1]:
+    if len(A) < A.shape[1]:
         # One row of zeros brings in one direction of the null space, which is all that can help.
         A, y = np.vstack([A, np.zeros(A.shape[1])]), np.vstack([y, [0]])
     left, d, right = singular_vectors(A, min(A.shape))

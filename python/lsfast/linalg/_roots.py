@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast._data.checks import check_nonnegative
-from lsfast._data.tables import as_table
+from lsfast._inputs.checks import check_nonnegative
+from lsfast._inputs.tables import as_table
+from lsfast._moments.rounding import stored_precision
 from lsfast._types import Floats
-from lsfast.linalg._arguments import square, stored_rounding, threads_for, viewed
+from lsfast.linalg._arguments import square, viewed
 from lsfast.linalg._forms import eigenvectors
-from lsfast.linalg._range import EPSILON
-from lsfast.linalg._scales import largest_entry
+from lsfast.linalg._scales import EPSILON, largest_entry
 
 # Asymmetry and negative eigenvalues up to this share of the largest pass for rounding.
 _ROUNDING = 1e-6
@@ -26,7 +26,7 @@ def gramian_spectrum(
         if asymmetry > _ROUNDING * largest_entry(matrix):
             raise ValueError(f"{name} must be symmetric")
         matrix = matrix + skew / 2
-    values, vectors = eigenvectors(matrix, len(matrix), threads_for(matrix))
+    values, vectors = eigenvectors(matrix, len(matrix))
     largest, least = values.item(0), values.item(-1)
     if least < -max(_ROUNDING, cutoff) * largest:
         raise ValueError(
@@ -35,11 +35,20 @@ def gramian_spectrum(
     # A negative eigenvalue shows how large the rounding errors are.
     if least <= (floor := max(cutoff * largest, -4 * least if rtol is None else 0)):
         values[values <= floor] = 0
-    if rtol is None and least < 1e-3 * largest and np.any(rounding := stored_rounding(table)):
+    if rtol is None and least < 1e-3 * largest and np.any(rounding := stored_precision(table)):
         # What rounding each entry to its own precision can leave along each eigenvector.
         lost = values <= len(matrix) ** 0.5 * (rounding * matrix.diagonal()) @ vectors**2
         values[np.logical_and.accumulate(lost[::-1])[::-1]] = 0
     return values, vectors
+
+
+def is_definite(symmetric: Floats, shift: float = 0.0) -> bool:
+    """Whether every eigenvalue is above ``-shift``."""
+    try:
+        np.linalg.cholesky(symmetric + shift * np.eye(len(symmetric)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def sqrt(A: ArrayLike, *, rtol: float | None = None) -> Floats:

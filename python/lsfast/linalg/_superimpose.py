@@ -5,15 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast import _core
-from lsfast._data.checks import check_flag
-from lsfast._data.tables import as_table, check_paired, new_table
+from lsfast._inputs.checks import check_flag
+from lsfast._inputs.tables import Table, as_table, check_paired, new_table
+from lsfast._moments.rounding import stored_precision
 from lsfast._results.base import Result
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._types import Floats, Label
-from lsfast.linalg._arguments import Problem, dense, threads_for, viewed
+from lsfast.linalg._arguments import viewed
 from lsfast.linalg._forms import singular_vectors
-from lsfast.linalg._scales import highest, normalized, rescaled, sum_of_squares
+from lsfast.linalg._scales import EPSILON, refuse_range, size_of, sum_of_squares
+
+# How many times their rounding a reflection must gain, to be taken where it is allowed.
+_CLEAR_GAIN = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -21,7 +24,7 @@ class Superimposition(Result):
     """The map ``scale * X @ rotation + translation`` that brings X closest to Y."""
 
     rotation: Floats
-    """Orthonormal; it may include a reflection unless that was ruled out."""
+    """Orthonormal; it includes a reflection only if that is allowed and fits better."""
     scale: float
     """Non-negative; 1 unless it was fitted."""
     translation: Floats
@@ -61,39 +64,53 @@ def superimpose(
     if tables[1].n_columns != order:
         raise ValueError(f"X has {order} columns, but Y has {tables[1].n_columns}")
     scale, reflection = check_flag(scale, "scale"), check_flag(reflection, "reflection")
-    (x, x_mean, x_power), (y, y_mean, y_power) = (_centered(dense(table)) for table in tables)
-    left, values, right = singular_vectors(_core.cross_product(x, y, threads_for(x)), order)
-    rotation = left.dot(right.T)
-    if not reflection and np.linalg.det(rotation) < 0:
+    x, y = map(_Centered.of, tables)
+    left, values, right = singular_vectors(x.points.T @ y.points, order)
+    rotation = left @ right.T
+    # Points in a plane, such as any three, fit their mirror image just as well.
+    doubt = x.rounding * np.linalg.norm(y.points @ right[:, -1])
+    doubt += y.rounding * np.linalg.norm(x.points @ left[:, -1]) + EPSILON * values[0]
+    if np.linalg.det(rotation) < 0 and not (reflection and values[-1] > _CLEAR_GAIN * doubt):
         # The last direction costs least.
         rotation -= 2 * np.outer(left[:, -1], right[:, -1])
         values[-1] *= -1
-    factor, total = 1.0, sum_of_squares(y)
-    if scale and (squares := sum_of_squares(x)):
-        slope, power = max(sum(values.tolist()), 0) / squares, highest(y_power)
-        factor = rescaled(slope, power - x_power)
-        if slope and not 0 < factor < np.inf:
-            raise ValueError("the scale would be beyond the range of float64; rescale X or Y")
-    else:
-        power = highest(x_power, y_power)
-        slope, y = rescaled(1.0, x_power - power), rescaled(y, y_power - power)
-    rest = Problem(y, x, None).loss(slope * rotation)
+    slope, factor = x.size / y.size, 1.0
+    if scale and (squares := sum_of_squares(x.points)):
+        slope = max(float(values.sum()), 0) / squares
+        factor = slope * y.size / x.size
+    if slope and not (0 < factor < np.inf and slope < np.inf):
+        refuse_range("the scale", "X or Y")
+    residuals = x.points @ (slope * rotation) - y.points
+    total = sum_of_squares(y.points)
     return Superimposition(
         rotation=rotation,
         scale=factor,
-        translation=y_mean - factor * x_mean.dot(rotation),
+        translation=y.mean - factor * x.mean @ rotation,
         names=tables[0].names,
-        loss=rescaled(rest, 2 * power),
-        explained=1 - rescaled(rest / total, 2 * (power - y_power)) if total else float(rest == 0),
+        loss=sum_of_squares(residuals * y.size),
+        explained=1 - sum_of_squares(residuals) / total if total else float(not residuals.any()),
     )
 
 
-def _centered(points: Floats) -> tuple[Floats, Floats, float]:
-    """The points less their mean and normalized, that mean, and their power. Works in place."""
-    points, outer = normalized(points)
-    origin = points[0].copy()
-    points -= origin
-    mean = points.sum(axis=0) / len(points)
-    points -= mean
-    points, inner = normalized(points)
-    return points, rescaled(origin + mean, outer), outer + inner
+@dataclass(slots=True)
+class _Centered:
+    """A configuration as ``mean + size * points``."""
+
+    points: Floats
+    mean: Floats
+    size: float
+    rounding: float
+    """The error that storing the coordinates left along any one axis of ``points``."""
+
+    @classmethod
+    def of(cls, table: Table) -> "_Centered":
+        given = viewed(table)
+        # Subtracting a point first keeps the digits of a configuration far from the origin.
+        points = given - given[0]
+        mean = points.mean(axis=0)
+        points -= mean
+        size = size_of(points)
+        points /= size
+        precision = max(float(stored_precision(table).max()), EPSILON)
+        rounding = precision * size_of(given) / size * table.n_rows**0.5
+        return cls(points, given[0] + mean, size, rounding)

@@ -3,34 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix, real_array
-from lsfast._data.checks import check_choice, check_integer, check_workspace
-from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._inputs.arrays import finite_matrix, real_array
+from lsfast._inputs.checks import check_choice, check_integer, check_workspace
+from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._results.base import Frozen, iterative_fields
 from lsfast._types import Callback, Floats, Seed
 from lsfast.linalg._arguments import as_matrix
-from lsfast.linalg._range import EPSILON
-from lsfast.linalg._scales import (
-    NEGLIGIBLE,
-    Value,
-    check_in_range,
-    highest,
-    normalized,
-    rescaled,
-    size_of,
-    sum_of_squares,
-)
+from lsfast.linalg._roots import is_definite
+from lsfast.linalg._scales import EPSILON, largest_entry, refuse_range, size_of, sum_of_squares
 
 if TYPE_CHECKING:
     from lsfast._core import Report
 
 DEFAULT_STARTS = 40
+# Under a rank constraint, a given start is shrunk to at most this many times the free minimum.
+_FARTHEST_START = 1e30
+
+_Value = TypeVar("_Value", float, Floats)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,28 +98,24 @@ def minimize_trace(
     orthonormal = constraint == "orthonormal"
     if orthonormal and q > p:
         raise ValueError(f"x would have shape {(p, q)}, too wide for orthonormal columns")
-    linear, linear_power = normalized(linear)
-    terms, term_power = _in_common_units(lefts, rights)
-    start, x_power = -linear, 0.0
-    if rank is not None:
+    terms, term_size = _in_common_units(lefts, rights)
+    start, x_size = -linear / size_of(linear), 1.0
+    if rank is None:
+        unit = max(size_of(linear) * bool(linear.any()), term_size) or 1.0
+        linear = linear / unit
+        terms = [(b, c * (term_size / unit)) for b, c in terms]
+    else:
         rank = check_integer(rank, "rank", least=1, most=min(p, q))
         # Nothing else fixes the size of x, so it is measured by the minimum at full rank.
-        start = _free_minimum(linear, terms)
-        size = size_of(start)
-        start, linear = start / size, linear / size
-        x_power = highest(linear_power - term_power) + math.log2(size)
-        power = term_power + 2 * x_power
-    else:
-        power = highest(linear_power, term_power)
-        linear = rescaled(linear, max(linear_power - power, NEGLIGIBLE))
-        terms = [(b, rescaled(c, max(term_power - power, NEGLIGIBLE))) for b, c in terms]
+        free = _free_minimum(-start, terms)
+        x_size = size_of(free) * size_of(linear) / term_size
+        start, linear = free / size_of(free), -start / size_of(free)
+        unit = term_size * x_size * x_size
+    if not 0 < unit < math.inf:
+        refuse_range("the trace", "A, B or C")
     if init is not None:
         start = given_start(init, (p, q))
-        start = (
-            rescaled(start, min(-x_power, highest(-NEGLIGIBLE - normalized(start)[1])))
-            if rank
-            else normalized(start)[0]
-        )
+        start /= size_of(start) if rank is None else max(x_size, size_of(start) / _FARTHEST_START)
     with iteration_options(
         check_starts(n_starts, init is not None, DEFAULT_STARTS),
         max_iter,
@@ -134,9 +125,8 @@ def minimize_trace(
         progress,
         callback,
     ) as options:
-        x, report = descend(0, linear, terms, power, [start], options, orthonormal, rank or 0)
-    x = rescaled(x, x_power)
-    check_in_range(x, "x", "A, B or C")
+        x, report = descend(0, linear, terms, unit, [start], options, orthonormal, rank or 0)
+    x = x * x_size
     fields = iterative_fields(report, tol)
     return TraceMinimum(
         x=x[:, 0] if array.ndim == 1 else x,
@@ -150,11 +140,12 @@ def minimize_trace(
 def _in_common_units(
     lefts: list[Floats], rights: list[Floats]
 ) -> tuple[list[tuple[Floats, Floats]], float]:
-    """The nonzero terms, of which the largest has ordinary size, and their power of two."""
-    pairs = zip(map(normalized, lefts), map(normalized, rights), strict=True)
-    terms = [(b, c, i + j) for (b, i), (c, j) in pairs if i + j > -math.inf]
-    power = max((own for _, _, own in terms), default=-math.inf)
-    return [(b, rescaled(c, max(own - power, NEGLIGIBLE))) for b, c, own in terms], power
+    """The nonzero terms over the size of the largest, and that size."""
+    pairs = [(b, c) for b, c in zip(lefts, rights, strict=True) if b.any() and c.any()]
+    size = max((size_of(b) * size_of(c) for b, c in pairs), default=0.0)
+    if pairs and not 0 < size < math.inf:
+        refuse_range("the products of B and C", "B or C")
+    return [(b / size_of(b), c * size_of(b) / size) for b, c in pairs], size
 
 
 def _free_minimum(linear: Floats, terms: Sequence[tuple[Floats, Floats]]) -> Floats:
@@ -163,15 +154,13 @@ def _free_minimum(linear: Floats, terms: Sequence[tuple[Floats, Floats]]) -> Flo
     half = np.zeros((order, order))
     for b, c in terms:
         half += np.kron(b, c.T)
-    size = size_of(half)
-    hessian = (half + half.T) / size
-    root = _core.cholesky_root(hessian, 1 / (order * EPSILON), True, 1)
-    if root is None:
+    hessian = half + half.T
+    if not is_definite(hessian, -order * EPSILON * largest_entry(hessian)):
         raise ValueError(
             "under a rank constraint the terms in B and C must be positive for every nonzero x, "
             "or there may be no minimum; reduced_rank solves rank-deficient regressions"
         )
-    return np.asarray(root @ (root.T @ linear.ravel())).reshape(linear.shape) / -size
+    return -np.linalg.solve(hessian, linear.ravel()).reshape(linear.shape)
 
 
 def _square_matrices(value: object, name: str, order: int) -> list[Floats]:
@@ -190,13 +179,13 @@ def descend(
     constant: float,
     linear: Floats,
     terms: Sequence[tuple[Floats, Floats]],
-    power: float,
+    unit: float,
     starts: Sequence[Floats],
     options: IterationOptions,
     orthonormal: bool = True,
     rank: int = 0,
 ) -> tuple[Floats, "Report"]:
-    """Minimise ``constant + tr linear'x + sum tr B x C x'``, and report it times ``2**power``."""
+    """Minimise ``constant + tr linear'x + sum tr B x C x'``, and report it times ``unit``."""
     p, q = linear.shape
     check_workspace(3 * options["n_starts"] * p * q, f"n_starts={options['n_starts']}")
     lefts, rights, (least, most) = [], [], np.zeros((2, q, q))
@@ -209,8 +198,9 @@ def descend(
     # More of the constant than the linear term can cancel would only hide gains in its rounding.
     kept = min(constant, (q * sum_of_squares(linear)) ** 0.5)
 
-    def reported(value: Value) -> Value:
-        return rescaled(value + (constant - kept), power)
+    def reported(value: _Value) -> _Value:
+        with np.errstate(over="ignore"):
+            return (value + (constant - kept)) * unit
 
     if callback := options["callback"]:
         options = options | {

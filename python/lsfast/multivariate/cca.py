@@ -1,23 +1,24 @@
 """Canonical correlation analysis."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast import _core
-from lsfast._data.checks import check_integer, check_nonnegative
-from lsfast._data.iteration import check_threads
-from lsfast._data.tables import as_table, check_paired
+from lsfast._inputs.checks import check_integer, check_nonnegative
+from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.tables import as_table, check_paired
+from lsfast._moments.moments import warn_if_constant
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
+from lsfast._results.variance import variance_held
 from lsfast._types import Floats, Memory
-from lsfast._warnings import FitWarning
-from lsfast.linalg._forms import bilinear_maximum
-from lsfast.linalg._range import Range
-from lsfast.multivariate.reduction import Pair, Span, padded, regular_whitening, warn_if_short
+from lsfast._warnings import warn
+from lsfast.linalg import max_bilinear_form
+from lsfast.linalg.support import Range, column_signs
+from lsfast.multivariate.components import padded, warn_if_short
+from lsfast.multivariate.reduction import ReducedTable, TablePair
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -25,7 +26,7 @@ class CcaResult(Result):
     """Pairs of canonical variates, each of variance 1 (divisor n).
 
     ``loss`` is the sum of squared differences between paired variates, and ``explained`` is the
-    mean correlation.
+    share of the variance of both standardised sets that their own variates hold.
     """
 
     correlations: Floats
@@ -53,6 +54,11 @@ class CcaResult(Result):
     def rank(self) -> int:
         """The number of pairs."""
         return len(self.correlations)
+
+    @property
+    def mean_correlation(self) -> float:
+        """Of the pairs that the data support."""
+        return float(self.correlations[: min(self.x_rank, self.y_rank)].mean())
 
     def transform(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
@@ -117,93 +123,62 @@ def cca(
     ridges = ridge if isinstance(ridge, tuple | list) and len(ridge) == 2 else (ridge, ridge)
     x_ridge, y_ridge = (check_nonnegative(value, "ridge") for value in ridges)
     threads = check_threads(threads)
-    pair = Pair(x, y, True, threads)
+    pair = TablePair(x, y, threads)
+    warn_if_constant(x, pair.x.spread)
+    warn_if_constant(y, pair.y.spread)
+    first, second = pair.reduced(np.ones(x.n_columns), np.ones(y.n_columns))
 
     # Whitening turns both constraints into orthonormality, which leaves a bilinear form.
-    first, second, cross = _whiten(pair, x_ridge, y_ridge, threads)
-    x_rank, y_rank = cross.shape
+    x_whitening, y_whitening = _whitening(first, x_ridge), _whitening(second, y_ridge)
+    x_rank, y_rank = x_whitening.shape[1], y_whitening.shape[1]
     found = min(rank, x_rank, y_rank)
     warn_if_short(found, rank)
     _warn_if_artefact(x_rank, y_rank, x_ridge, y_ridge, x.n_rows)
-    best = bilinear_maximum(cross, found)
-    x_both, x_spread = first.standardized(best.x)
-    y_both, y_spread = second.standardized(best.y)
-    signs = _core.column_signs(x_both[1])
-    (x_weights, x_loadings), (y_weights, y_loadings) = (
-        padded(both * signs, rank) for both in (x_both, y_both)
-    )
+    cross = (first.matrix @ x_whitening).T @ (second.matrix @ y_whitening)
+    best = max_bilinear_form(cross, found)
+
+    x_weights, x_loadings, x_spread = _standardized(first, x_whitening @ best.x)
+    y_weights, y_loadings, y_spread = _standardized(second, y_whitening @ best.y)
+    signs = column_signs(x_loadings)
     correlations = np.minimum(best.terms / (x_spread * y_spread), 1)
-    total = float(correlations.sum())
+    held = variance_held(x_weights, x_loadings) + variance_held(y_weights, y_loadings)
+    n_varying = np.count_nonzero(pair.x.spread) + np.count_nonzero(pair.y.spread)
     return CcaResult(
         correlations=padded(correlations, rank),
         penalized_correlations=padded(np.minimum(best.terms, 1), rank),
-        x_weights=x_weights,
-        y_weights=y_weights,
-        x_loadings=x_loadings,
-        y_loadings=y_loadings,
+        x_weights=padded(x_weights * signs, rank),
+        y_weights=padded(y_weights * signs, rank),
+        x_loadings=padded(x_loadings * signs, rank),
+        y_loadings=padded(y_loadings * signs, rank),
         x_rank=x_rank,
         y_rank=y_rank,
         x_variables=Variables.of(x, pair.x),
         y_variables=Variables.of(y, pair.y),
-        loss=2 * x.n_rows * (found - total),
-        explained=total / found,
+        loss=2 * x.n_rows * (found - float(correlations.sum())),
+        explained=min(held / int(n_varying), 1.0),
     )
 
 
-@dataclass(slots=True)
-class _Whitening:
-    """Weights B with ``B'(R + ridge I)B = I`` that span a table."""
-
-    both: Floats
-    """B on top of the covariances R B."""
-    ridge: float
-    span: Span | None = None
-
-    def standardized(self, directions: Floats) -> tuple[Floats, Floats | float]:
-        """Weights on top of loadings for variates of variance 1, and the spreads these had."""
-        both = self.both @ directions
-        spread = 1.0
-        if self.ridge:
-            spread = np.sqrt(np.sum(both[0] * both[1], axis=0))
-            both /= spread
-        if self.span is not None:
-            both = np.array(np.hsplit(self.span.expand(np.hstack(list(both))), 2))
-        return both, spread
+def _whitening(table: ReducedTable, ridge: float) -> Floats:
+    """Weights B of least norm that span a table, with ``B'(R + ridge I)B = I``."""
+    space = table.range()
+    identity = np.eye(space.rank)
+    if not ridge:
+        return space.weights(identity)
+    # Within the span of the rows, the ridge is that many more samples.
+    axes, upper = np.linalg.qr(space.root.T)
+    penalized = Range(np.vstack([upper.T, ridge**0.5 * identity]) / max(ridge**0.5, 1))
+    weights = axes @ penalized.weights(identity) / max(ridge**0.5, 1)
+    return np.asarray(weights * table.matrix.any(axis=0)[:, None])
 
 
-def _whiten(
-    pair: Pair, x_ridge: float, y_ridge: float, threads: int
-) -> tuple[_Whitening, _Whitening, Floats]:
-    """Of both tables, and the covariances between their whitened variates."""
-    if pair.tall:
-        first = _from_correlations(pair.x.correlations, x_ridge, threads)
-        second = first and _from_correlations(pair.y.correlations, y_ridge, threads)
-        if first and second:
-            p = len(pair.x.spread)
-            return first, second, first.both[0].T @ pair.joint.correlations[:p, p:] @ second.both[0]
-    x_span, y_span = pair.spans()
-    first, x_variates = _from_span(x_span, x_ridge)
-    second, y_variates = _from_span(y_span, y_ridge)
-    return first, second, x_variates.T @ y_variates
-
-
-def _from_correlations(R: Floats, ridge: float, threads: int) -> _Whitening | None:
-    """None unless R is well conditioned."""
-    weights = regular_whitening(R, threads)
-    if weights is not None and ridge:
-        weights = _core.cholesky_root(R + ridge * np.eye(len(R)), np.inf, True, threads)
-    return None if weights is None else _Whitening(np.array([weights, R @ weights]), ridge)
-
-
-def _from_span(span: Span, ridge: float) -> tuple[_Whitening, Floats]:
-    space = Range(span.matrix, span.noise)
-    if ridge:
-        axes = bilinear_maximum(space.basis.T @ span.matrix, space.rank)
-        lengths = np.sqrt(axes.terms**2 + ridge)
-        weights, variates = axes.y / lengths, space.basis @ axes.x * (axes.terms / lengths)
-    else:
-        weights, variates = space.solve(np.eye(space.rank)), space.basis
-    return _Whitening(np.array([weights, span.matrix.T @ variates]), ridge, span), variates
+def _standardized(table: ReducedTable, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The weights and loadings of variates of variance 1, and the spreads that these had."""
+    variates = table.matrix @ weights
+    spread = np.linalg.norm(variates, axis=0)
+    both = table.expand(np.hstack([weights / spread, table.matrix.T @ (variates / spread)]))
+    weights, loadings = np.hsplit(both, 2)
+    return weights, loadings, spread
 
 
 def _warn_if_artefact(x_rank: int, y_rank: int, x_ridge: float, y_ridge: float, n: int) -> None:
@@ -211,9 +186,7 @@ def _warn_if_artefact(x_rank: int, y_rank: int, x_ridge: float, y_ridge: float, 
     # that fills them all matches any variate of the other.
     free = (0 if x_ridge else x_rank) + (0 if y_ridge else y_rank)
     if free + bool(x_ridge or y_ridge) >= n:
-        warnings.warn(
+        warn(
             f"with {n} samples for sets of rank {x_rank} and {y_rank}, correlations of 1 are an "
-            "artefact that any data would show; pass a positive ridge, such as ridge=1",
-            FitWarning,
-            stacklevel=3,
+            "artefact that any data would show; pass a positive ridge, such as ridge=1"
         )

@@ -1,29 +1,22 @@
 """What the factor methods share: their correlations, and the making of their result."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from lsfast import _core
-from lsfast._data.arrays import finite_matrix
-from lsfast._data.checks import check_flag, check_integer
-from lsfast._data.frames import in_order, rows_by_name
-from lsfast._data.iteration import check_threads
-from lsfast._data.moments import (
-    Moments,
-    check_n_samples,
-    check_products_fit,
-    check_raw_data,
-    check_varying,
-    given_moments,
-)
-from lsfast._data.pairwise import pairwise_moments
-from lsfast._data.tables import Table, as_table
+from lsfast._inputs.arrays import finite_matrix
+from lsfast._inputs.checks import check_flag, check_integer
+from lsfast._inputs.frames import in_order, rows_by_name
+from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.tables import Table, as_table
+from lsfast._moments.complete import summed_moments
+from lsfast._moments.given import check_n_samples, check_raw_data, given_moments
+from lsfast._moments.moments import warn_if_constant
+from lsfast._moments.pairwise import pairwise_moments
 from lsfast._results.base import IterativeFields
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
-from lsfast._warnings import FitWarning
+from lsfast._warnings import warn
 from lsfast.multivariate.factor_result import FactorResult
 
 # A uniqueness this small is zero.
@@ -51,11 +44,11 @@ class FactorProblem:
             moments = given_moments(table)
         else:
             check_raw_data(table)
-            check_products_fit(table.n_columns, table)
-            found = _core.moments(table.data, True, True, check_threads(threads))
-            moments = pairwise_moments(table) if found is None else Moments(*found)
-            count, gramian = table.n_rows, found is not None
-        check_varying(table, moments.spread)
+            moments = summed_moments(table, True, True, check_threads(threads))
+            count, gramian = table.n_rows, bool(np.isfinite(moments.spread).all())
+            if not gramian:
+                moments = pairwise_moments(table)
+        warn_if_constant(table, moments.spread)
         variables = Variables.of(table, moments, precomputed=given)
         # Either order holds a symmetric matrix, and the extension reads Fortran's in place.
         R = moments.correlations
@@ -77,7 +70,6 @@ class FactorProblem:
     def result(
         self, method: str, loadings: Floats, communalities: Floats, fields: IterativeFields
     ) -> FactorResult:
-        """Call it from the public function, for its warnings."""
         p, k = loadings.shape
         freedom = ((p - k) ** 2 - (p + k)) // 2
         if freedom < 0:
@@ -105,8 +97,3 @@ def factor_table(
     if table.n_columns < 2:
         raise ValueError("X has 1 variable, and factor analysis needs at least 2")
     return table, check_integer(rank, "rank", least=least_rank, most=table.n_columns - 1)
-
-
-def warn(message: str) -> None:
-    """Warn the caller of the public function, from a function that it calls."""
-    warnings.warn(message, FitWarning, stacklevel=4)

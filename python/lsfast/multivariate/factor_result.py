@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.tables import Table, refuse_infinite, threads_for
+from lsfast._inputs.tables import Table, refuse_infinite, threads_for
 from lsfast._results.base import IterativeResult
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
@@ -115,8 +115,8 @@ class FactorResult(IterativeResult):
             return np.empty((table.n_rows, 0))
         variables = self.variables
         n_threads = threads_for(table.n_rows * table.n_columns, threads)
-        scores, finite = _core.table_scores(table.data, variables._scaling, self.weights, n_threads)
-        if finite:
+        scores = _core.table_times(table.data, variables._scaling, False, self.weights, n_threads)
+        if np.isfinite(scores[:, 0]).all():
             return scores
         refuse_infinite(table)
 

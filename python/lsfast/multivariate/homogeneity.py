@@ -1,6 +1,5 @@
 """Homogeneity analysis, also known as multiple correspondence analysis."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,20 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix
-from lsfast._data.categories import as_answers
-from lsfast._data.checks import check_choice, check_integer, check_workspace
-from lsfast._data.frames import row_labels
-from lsfast._data.iteration import check_starts, check_threads, iteration_options
-from lsfast._data.tables import Table, check_width
+from lsfast._inputs.arrays import finite_matrix
+from lsfast._inputs.categories import as_answers
+from lsfast._inputs.checks import check_choice, check_integer, check_workspace
+from lsfast._inputs.frames import row_labels
+from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
+from lsfast._inputs.tables import Table, check_width
 from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Memory, Seed
-from lsfast._warnings import FitWarning
+from lsfast._warnings import warn
 from lsfast.linalg import max_quadratic_form
-from lsfast.linalg._scales import size_of
-from lsfast.multivariate.reduction import padded, warn_if_short
+from lsfast.linalg.support import column_signs, size_of
+from lsfast.multivariate.components import padded, warn_if_short
 
 if TYPE_CHECKING:
     from lsfast._core import Coding
@@ -183,16 +182,12 @@ def homogeneity(
     warn_if_short(found, rank)
     values = padded(np.minimum(values[:found], 1), rank)
     points = padded(vectors[:, :found], rank) * np.sqrt(values * n * m / counts[:, None])
-    points *= _core.column_signs(points)
+    points *= column_signs(points)
     scores = _scores(table, coding, points, values, threads)
     n_silent = int(np.isnan(scores[:, 0]).sum())
     share = 1 - n_silent / n
     if n_silent:
-        warnings.warn(
-            f"{n_silent} rows of X have no answer, so their scores are NaN",
-            FitWarning,
-            stacklevel=2,
-        )
+        warn(f"{n_silent} rows of X have no answer, so their scores are NaN")
         points *= share**0.5
         scores *= share**0.5
     owners = np.repeat(np.arange(m), np.diff(starts))

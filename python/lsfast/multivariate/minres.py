@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.checks import check_choice, check_workspace
-from lsfast._data.iteration import check_starts, iteration_options
-from lsfast._data.tables import Table
+from lsfast._inputs.checks import check_choice, check_workspace
+from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.tables import Table
+from lsfast._moments.given import ROUNDING
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast.linalg._scales import largest_entry
-from lsfast.multivariate.factor_problem import FactorProblem, factor_table, warn
+from lsfast._warnings import warn
+from lsfast.linalg.support import is_definite, largest_entry
+from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 from lsfast.multivariate.factor_result import FactorResult
-from lsfast.multivariate.reduction import SURE
 
 
 def minres(
@@ -139,12 +140,12 @@ def _warn_about_correlations(problem: FactorProblem, threads: int) -> None:
     R = problem.correlations
     if problem.gramian or math.isnan(largest_entry(R)):
         return
-    if not _core.is_definite(R, SURE * len(R) ** 0.5, threads):
+    if not is_definite(R, ROUNDING * len(R) ** 0.5):
         warn("the correlation matrix is indefinite, so no complete samples have these correlations")
 
 
 def _warn_about_communalities(problem: FactorProblem, communalities: Floats) -> None:
-    if communalities.max() > 1 + SURE:
+    if communalities.max() > 1 + ROUNDING:
         warn(
             f"{problem.table.column(int(communalities.argmax()))} has the communality "
             f"{communalities.max():.6g}, above 1 (a Heywood case); minres keeps to that bound"

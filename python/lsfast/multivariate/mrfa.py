@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.frames import in_order
-from lsfast._data.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._inputs.frames import in_order
+from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._moments.given import ROUNDING
 from lsfast._results.base import closed_form_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast.linalg._forms import eigenvectors
+from lsfast.linalg.support import eigenvectors
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 from lsfast.multivariate.factor_result import FactorResult
-from lsfast.multivariate.reduction import SURE
 
 if TYPE_CHECKING:
     from lsfast._core import Report
@@ -68,7 +68,7 @@ def mrfa(
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         psi, report = _uniquenesses(problem, guess, options)
     reduced = problem.correlations - np.diag(psi)
-    values, axes = eigenvectors(reduced, max(rank, 1), options["n_threads"])
+    values, axes = eigenvectors(reduced, max(rank, 1))
     loadings = axes[:, :rank] * np.sqrt(np.maximum(values[:rank], 0))
     report["explained"] = max(1 - report["loss"] / (p - float(psi.sum())), 0) if rank else 0.0
     return problem.result("mrfa", loadings, 1 - psi, iterative_fields(report, tol))
@@ -84,8 +84,8 @@ def _uniquenesses(
             f"{table.column(i)} and {table.column(j)} of X are too rarely observed together to "
             "have a correlation; mrfa needs them all, but minres does not"
         )
-    values, axes = eigenvectors(R, p, options["n_threads"])
-    if values[-1] < -SURE * values[0]:
+    values, axes = eigenvectors(R, p)
+    if values[-1] < -ROUNDING * values[0]:
         raise ValueError(
             f"the correlation matrix of X is indefinite (an eigenvalue is {values[-1]:.3g}), "
             "so mrfa has no solution; minres accepts it"

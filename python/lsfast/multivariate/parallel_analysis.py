@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast._data.checks import check_choice, check_integer, check_share, check_workspace
-from lsfast._data.iteration import check_seed, progress_steps
-from lsfast._data.pairwise import from_pair_sums, pair_sums
-from lsfast._data.tables import Table
+from lsfast._inputs.checks import check_choice, check_integer, check_share, check_workspace
+from lsfast._inputs.iteration import check_seed, progress_steps
+from lsfast._inputs.tables import Table
+from lsfast._moments.pairwise import from_pair_sums, pair_sums
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats, Memory, Seed
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table

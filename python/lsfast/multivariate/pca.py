@@ -1,40 +1,31 @@
 """Principal components analysis."""
 
-import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self, Unpack
+from functools import partial
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lsfast import _core
-from lsfast._data.checks import check_flag, check_integer, check_workspace
-from lsfast._data.frames import row_labels
-from lsfast._data.iteration import check_threads
-from lsfast._data.moments import (
-    check_n_samples,
-    check_raw_data,
-    check_varying,
-    find_moments,
-    given_moments,
-)
-from lsfast._data.tables import as_table
+from lsfast._inputs.checks import check_flag, check_integer, check_workspace
+from lsfast._inputs.frames import row_labels
+from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.tables import as_table
+from lsfast._moments.complete import find_moments
+from lsfast._moments.given import ROUNDING, check_n_samples, check_raw_data, given_moments
+from lsfast._moments.moments import warn_if_constant
+from lsfast._moments.rounding import relative_noise
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
-from lsfast._warnings import FitWarning
-from lsfast.linalg import Maximum, max_bilinear_form
-from lsfast.linalg._forms import symmetric_maximum
-from lsfast.linalg._range import EPSILON
-from lsfast.multivariate.reduction import (
-    SURE,
-    View,
-    padded,
-    preprocessed_sizes,
-    warn_if_short,
-)
+from lsfast._warnings import warn
+from lsfast.linalg import max_bilinear_form, max_quadratic_form
+from lsfast.linalg.support import EPSILON, SURE, column_signs
+from lsfast.multivariate.components import padded, warn_if_short
+from lsfast.multivariate.reduction import column_triangle, row_triangle
 from lsfast.multivariate.rotation import Method, RotationOptions, explained_variances, rotate_again
+from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -191,91 +182,85 @@ def pca(
     else:
         check_raw_data(table)
         moments, n_samples = find_moments(table, correlations=not wide, threads=threads), n
-    if standardize:
-        check_varying(table, moments.spread)
+    warn_if_constant(table, moments.spread)
     sizes, unit = preprocessed_sizes(moments.spread, standardize)
 
-    view = View(table.data, n, moments, sizes, wide, threads)
-    values, axes, data_rank = _given_axes(view.spectrum()) if precomputed else _axes(view, rank)
-    found = min(rank, data_rank)
-    warn_if_short(found, rank)
-    lengths, axes = np.sqrt(values[:found]), axes[:, :found]
-    scores, directions = None, axes.copy() if found else np.empty((p, 0))
-    if wide and found:
+    # A wide table is decomposed by the cross-products of its samples.
+    scaled = ScaledTable(table, moments, sizes, threads, transposed=wide)
+    best = _given_axes(scaled.gram(), rank) if precomputed else _axes(scaled, rank)
+    warn_if_short(len(best.values), rank)
+    lengths, directions = np.sqrt(best.values), best.vectors
+    if wide:
         # Rounding leaks the large components into the small, whose weights would magnify them.
-        scores, directions = axes * n**0.5, _core.orthonormalized(view.times(axes / lengths))
-    signs = _core.column_signs(directions)
-    weights = padded(directions * (signs / lengths / unit), rank)
-    directions *= signs * lengths * unit
+        directions, upper = np.linalg.qr(scaled.times(best.vectors / lengths))
+        directions *= np.sign(upper.diagonal())
+    signs = column_signs(directions)
+    directions = directions * signs * (moments.spread > 0)[:, None]
+    weights = padded(directions / (lengths * unit), rank)
     variables = Variables.of(table, moments, standardize=standardize, precomputed=precomputed)
-    if scores is not None:
-        scores = padded(scores * signs, rank)
+    scores = None
+    if wide:
+        scores = padded(best.vectors * (signs * n**0.5), rank)
     elif not precomputed:
         scores = variables.project(table, weights, threads)
-    rest, total = float(values[found:].sum()), float(values.sum())
     return PcaResult(
-        eigenvalues=padded(values[:found], rank) * unit * unit,
+        eigenvalues=padded(best.values, rank) * unit * unit,
         weights=weights,
-        loadings=padded(directions, rank),
+        loadings=padded(directions * (lengths * unit), rank),
         phi=np.eye(rank),
         transformation=np.eye(rank),
-        data_rank=data_rank,
+        data_rank=best.data_rank,
         n_samples=n_samples,
         variables=variables,
         row_labels=None if precomputed else row_labels(table.index),
         _scores=scores,
-        loss=rest * (n_samples or 1) * unit * unit,
-        explained=1 - rest / total if total else 1.0,
+        loss=best.rest * (n_samples or 1) * unit * unit,
+        explained=1 - best.rest / (best.rest + float(best.values.sum())),
     )
 
 
-def _axes(view: View, rank: int) -> tuple[Floats, Floats, int]:
-    """The eigenvalues and eigenvectors of M'M, and the rank of M.
+class _Axes(NamedTuple):
+    """The leading eigenvalues and eigenvectors of M'M, as far as M has any."""
 
-    The eigenvalues beyond ``rank`` may come as one sum.
-    """
-    gram = view.gram()
-    if max(5 * rank, 33) <= len(gram) and (leading := _leading_axes(view, gram, rank)):
-        return leading
-    spectrum = view.spectrum(gram)
+    values: Floats
+    vectors: Floats
+    rest: float
+    """The sum of the other eigenvalues."""
+    data_rank: int
+
+
+def _axes(scaled: ScaledTable, rank: int) -> _Axes:
+    table, moments, gram = scaled.table, scaled.moments, scaled.gram()
+    best = max_quadratic_form(gram, rank)
+    if scaled.transposed:
+        triangle = row_triangle(scaled, gram)
+    else:
+        noise = partial(relative_noise, table, moments)
+        triangle = column_triangle(table, moments, scaled.threads, noise)
+    rest = float(np.trace(gram)) - best.value
+    if min(best.terms[-1], rest) > SURE * best.terms[0]:
+        return _Axes(best.terms, best.x, rest, triangle.rank)
+
+    # The last component or the loss drowns in the rounding of M'M, but not in that of its root.
+    root = triangle.root if scaled.transposed else triangle.root * scaled.sizes
+    axes = max_bilinear_form(root, triangle.rank)
+    resolved = int(np.sum(axes.terms > _cutoff(len(gram) ** 0.5) * axes.terms[0]))
+    found, values = min(rank, resolved), axes.terms**2
+    return _Axes(values[:found], axes.y[:, :found], float(values[found:].sum()), resolved)
+
+
+def _given_axes(gram: Floats, rank: int) -> _Axes:
+    spectrum = max_quadratic_form(gram, len(gram))
     values = spectrum.terms
-    # Neither the last kept eigenvalue nor the loss may drown in rounding.
-    accurate = min(values[rank - 1], values[min(rank, len(values) - 1) :].sum()) > SURE * values[0]
-    noise = np.sum(np.square(view.noise))
-    if accurate and values[-1] > SURE**2 * values[0] + noise:
-        return values, spectrum.x, len(values)
-    root = view.root(spectrum)
-    data_rank = view.rank(spectrum, root)
-    if accurate:
-        return values, spectrum.x, data_rank
-    best = max_bilinear_form(root, len(root))
-    return best.terms**2, best.y, data_rank
-
-
-def _leading_axes(view: View, gram: Floats, rank: int) -> tuple[Floats, Floats, int] | None:
-    """Without the other eigenvalues, if none of them is in doubt."""
-    order, total = len(gram), float(np.trace(gram))
-    if not total:
-        return None
-    # Centring takes the constant from the span of the samples. It goes back in for the test.
-    restored = gram + total / order**2 if view.transposed else gram
-    floor = SURE**2 * total + np.sum(np.square(view.noise))
-    if not _core.is_definite(restored.T, -floor, view.threads):
-        return None
-    best = symmetric_maximum(gram, rank, view.threads)
-    if min(best.terms[-1], total - best.value) < 100 * SURE * best.terms[0]:
-        return None
-    return np.append(best.terms, total - best.value), best.x, order - view.transposed
-
-
-def _given_axes(spectrum: Maximum) -> tuple[Floats, Floats, int]:
-    values = spectrum.terms
-    if values[-1] < -SURE * values[0]:
-        warnings.warn(
-            "X is indefinite, so no samples have these covariances, and the loss is understated",
-            FitWarning,
-            stacklevel=3,
-        )
+    if values[-1] < -ROUNDING * values[0]:
+        warn("X is indefinite, so no samples have these covariances, and the loss is understated")
     else:
         values = np.maximum(values, 0)
-    return values, spectrum.x, int(np.sum(values > 8 * len(values) * EPSILON * values[0]))
+    data_rank = int(np.sum(values > _cutoff(len(values)) * values[0]))
+    found = min(rank, data_rank)
+    return _Axes(values[:found], spectrum.x[:, :found], float(values[found:].sum()), data_rank)
+
+
+def _cutoff(growth: float) -> float:
+    """The share of the largest value of a decomposition up to which others are rounding."""
+    return 8 * EPSILON * growth

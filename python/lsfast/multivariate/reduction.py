@@ -1,235 +1,120 @@
-"""Reducing a table to a small matrix with the same cross-products.
+"""Reducing tables to small matrices that pose the same least squares problems."""
 
-Cross-products square the condition number. Directions in which they have lost their digits are
-measured again on the data, which makes the result as accurate as a QR decomposition.
-"""
-
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from lsfast import _core
-from lsfast._data.moments import Moments, check_varying, find_moments
-from lsfast._data.tables import Table, TableData, side_by_side
-from lsfast._results.variables import scaling_of
+from lsfast._inputs.tables import Table, find_bad_cell, side_by_side
+from lsfast._moments.complete import find_moments
+from lsfast._moments.moments import Moments
+from lsfast._moments.rounding import relative_noise
 from lsfast._types import Floats
-from lsfast._warnings import FitWarning
-from lsfast.linalg import Maximum, max_bilinear_form, max_quadratic_form
-from lsfast.linalg._forms import symmetric_maximum
-from lsfast.linalg._range import SMALLEST_UNIT, significant
+from lsfast._warnings import warn
+from lsfast.linalg.support import EPSILON, SMALLEST_UNIT, Noise, Range, Triangle, exact
+from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
 
-# An eigenvalue of cross-products above this share of the largest has ten correct digits.
-SURE = 1e-6
-# So has all that follows from a correlation matrix whose inverse has at most this norm.
-WELL_POSED = 1e5
-# Past each of these condition numbers, a wide table's weights take one more correction.
-_CORRECTIONS = (1e3, 3e4, 1e6, 1e7)
+# The least share of the largest spread whose square is safe.
+_SAFE_UNIT = 1e-100
 
 
 @dataclass(slots=True)
-class View:
-    """The matrix M: a scaled table over the root of its number of rows, or the transpose of that.
-
-    Column j is its standard scores times ``sizes[j]``.
-    """
-
-    data: TableData
-    n_rows: int
-    moments: Moments
-    sizes: Floats
-    transposed: bool
-    threads: int
-
-    @property
-    def scaling(self) -> Floats:
-        scaling = scaling_of(self.moments.mean, self.moments.remainder, self.moments.spread)
-        scaling[:, 1:] *= self.sizes[:, None]
-        return scaling
-
-    @property
-    def noise(self) -> Floats | float:
-        """The rounding error that each column of M inherits from the stored values."""
-        noise = self.moments.noise * self.sizes
-        return float(np.linalg.norm(noise)) / self.n_rows**0.5 if self.transposed else noise
-
-    def gram(self) -> Floats:
-        """M'M"""
-        if self.transposed:
-            return _core.cross_products(self.data, self.scaling, True, self.threads) / self.n_rows
-        if np.all(self.sizes == 1):
-            return self.moments.correlations
-        return self.moments.correlations * self.sizes * self.sizes[:, None]
-
-    def spectrum(self, gram: Floats | None = None) -> Maximum:
-        """The eigendecomposition of M'M."""
-        gram = self.gram() if gram is None else gram
-        return symmetric_maximum(gram, len(gram), self.threads)
-
-    def times(self, v: Floats) -> Floats:
-        """M v"""
-        v = v / self.n_rows**0.5
-        return _core.table_times(self.data, self.scaling, self.transposed, v, self.threads)
-
-    def weights(self, axes: Floats, lengths: Floats, w: Floats) -> Floats:
-        """U w, with U the left singular vectors for leading right ones, made to reproduce these."""
-        product = self.times(axes / lengths @ w)
-        # Rounding leaks the large components into the small, by the square of their ratio.
-        # Each correction from the residuals shrinks that error by the same factor.
-        ratio, other = lengths[0] / lengths[-1], replace(self, transposed=not self.transposed)
-        for _ in range(int(np.searchsorted(_CORRECTIONS, ratio))):
-            residuals = w - (axes / lengths).T @ other.times(product)
-            product = product + self.times(axes / lengths @ residuals)
-        return product
-
-    def root(self, spectrum: Maximum) -> Floats:
-        """A square T with M = QT for some orthonormal Q. Its sure rows come first."""
-        k = n_sure(spectrum.terms)
-        lengths = np.sqrt(spectrum.terms[:k, None])
-        sure, doubtful = spectrum.x[:, :k], spectrum.x[:, k:]
-        if not doubtful.size:
-            return np.asarray(lengths * sure.T)
-        # Block Cholesky on the columns M @ spectrum.x. They are nearly orthogonal, so each of
-        # their products is accurate relative to the two lengths.
-        back, products = _core.table_image(
-            self.data, self.scaling, self.transposed, doubtful / self.n_rows**0.5, self.threads
-        )
-        overlap = sure.T @ back / (lengths * self.n_rows**0.5)
-        sizes = np.sqrt(products.diagonal())
-        sizes[sizes == 0] = 1e-100
-        rest = max_quadratic_form(
-            (products - overlap.T @ overlap) / sizes / sizes[:, None], len(sizes)
-        )
-        corner = np.sqrt(np.maximum(rest.terms[:, None], 0)) * rest.x.T * sizes
-        return np.vstack([lengths * sure.T + overlap @ doubtful.T, corner @ doubtful.T])
-
-    def rank(self, spectrum: Maximum, root: Floats) -> int:
-        k = n_sure(spectrum.terms)
-        if k == len(root):
-            return k
-        rest = max_bilinear_form(root[k:], len(root) - k)
-        return k + int(significant(rest.terms, rest.y, spectrum.terms[0] ** 0.5, self.noise).sum())
-
-
-def n_sure(eigenvalues: Floats) -> int:
-    return int(np.count_nonzero(eigenvalues > SURE * eigenvalues[0]))
-
-
-def relative_sizes(spread: Floats) -> tuple[Floats, float]:
-    """Spreads as shares of the largest, whose squares are safe, and that largest."""
-    largest = float(spread.max()) or 1.0
-    return spread / largest, largest
-
-
-def preprocessed_sizes(spread: Floats, standardize: bool) -> tuple[Floats, float]:
-    """The same for the columns after preprocessing."""
-    return (np.ones(len(spread)), 1.0) if standardize else relative_sizes(spread)
-
-
-@dataclass(slots=True)
-class Span:
-    """A scaled table over the root of n, as ``F @ matrix @ B.T`` with orthonormal F and B.
+class ReducedTable:
+    """A :class:`ScaledTable` as ``F @ matrix @ B.T``, with orthonormal F and B.
 
     Tables that are reduced together share F. B is the identity unless the table is wide.
     """
 
     matrix: Floats
-    noise: Floats | float
-    """The relative error that each column of ``matrix`` inherits from the stored values."""
+    noise: Noise = exact
     expand: Callable[[Floats], Floats] = np.asarray
     """Multiplies by B."""
-    unit: float = 1.0
-    """All this is of the table over this number."""
+
+    def range(self) -> Range:
+        return Range(self.matrix, self.noise)
 
 
-def regular_whitening(correlations: Floats, threads: int) -> Floats | None:
-    """The upper triangular W with W'RW = I, if R is well conditioned."""
-    return _core.cholesky_root(correlations, WELL_POSED, True, threads)
+def column_triangle(table: Table, moments: Moments, threads: int, noise: Noise = exact) -> Triangle:
+    """Of the standard scores of a table whose moments hold its correlations."""
+    scores = ScaledTable(table, moments, np.ones(table.n_columns), threads)
+    return Triangle(moments.correlations, scores.image, noise)
 
 
-def tall_root(data: TableData, n_rows: int, moments: Moments, threads: int) -> Floats:
-    """A square matrix whose cross-products are the correlations, and exactly 0 where they are."""
-    if (lower := _core.cholesky_root(moments.correlations, WELL_POSED, False, threads)) is not None:
-        return lower.T
-    varying = (moments.spread > 0).astype(float)
-    view = View(data, n_rows, moments, varying, False, threads)
-    return np.asarray(view.root(view.spectrum()) * varying)
+def row_triangle(rows: ScaledTable, gram: Floats) -> Triangle:
+    """Of a transposed table, whose columns are the samples."""
+
+    def noise() -> Floats:
+        stored = np.linalg.norm(relative_noise(rows.table, rows.moments) * rows.sizes)
+        lengths = np.sqrt(gram.diagonal())
+        # Centring leaves the same error in each sample, however near that lies to the mean.
+        error = stored / len(gram) ** 0.5 + EPSILON * lengths.max()
+        return np.asarray(error / np.where(lengths > 0, lengths, np.inf))
+
+    return Triangle(gram, rows.image, noise)
 
 
-def joint_spans(x: Table, y: Table, moments: Moments, threads: int) -> tuple[Span, Span]:
-    """Of the standard scores of two tall tables, from their joint moments."""
-    root = tall_root(side_by_side(x, y), x.n_rows, moments, threads)
-    p, noise = x.n_columns, moments.noise
-    return Span(root[:, :p], noise[:p]), Span(root[:, p:], noise[p:])
-
-
-def dense_span(table: Table, moments: Moments, sizes: Floats) -> Span:
-    """With the identity for both F and B."""
-    shift, unit, offset = scaling_of(moments.mean, moments.remainder, moments.spread).T
-    scores = (table.to_array() - shift) * unit + offset
-    return Span(scores * (sizes / table.n_rows**0.5), moments.noise)
-
-
-def own_span(table: Table, moments: Moments, sizes: Floats, threads: int) -> Span:
+def _reduced_alone(scaled: ScaledTable) -> ReducedTable:
     """With the identity for F: for when there are too few rows to compress them."""
-    if table.n_columns < table.n_rows:
-        return dense_span(table, moments, sizes)
-    view = View(table.data, table.n_rows, moments, sizes, True, threads)
-    spectrum = view.spectrum()
-    root = view.root(spectrum)
-    if not (rank := view.rank(spectrum, root)):
-        return dense_span(table, moments, sizes)
-    axes = max_bilinear_form(root, rank)
-    return Span(axes.y * axes.terms, 0.0, partial(view.weights, axes.y, axes.terms))
+    table = scaled.table
+    if table.n_columns < table.n_rows or not scaled.moments.spread.any():
+        return ReducedTable(scaled.to_array(), partial(relative_noise, table, scaled.moments))
+    rows = scaled.transpose()
+    triangle = row_triangle(rows, rows.gram())
+
+    def expand(coordinates: Floats) -> Floats:
+        weights = rows.times(triangle.combination(coordinates))
+        # Rounding leaks the large directions into the small, by the square of their ratio. Each
+        # correction shrinks that error by epsilon times the ratio.
+        for _ in range(triangle.n_looks - 1):
+            residuals = coordinates - triangle.coordinates(scaled.times(weights))
+            weights += rows.times(triangle.combination(residuals))
+        return weights
+
+    return ReducedTable(triangle.root.T, exact, expand)
 
 
-class Pair:
-    """Two centred tables about the same samples."""
+class TablePair:
+    """Two tables about the same samples, with their moments ``x`` and ``y``."""
 
-    def __init__(self, x: Table, y: Table, standardize: bool, threads: int) -> None:
-        self._tables, self._standardize, self._threads = (x, y), standardize, threads
-        self.tall = max(x.n_columns, y.n_columns) < x.n_rows
-        self.joint = find_moments(x, y, correlations=self.tall, threads=threads)
-        self.x = self.joint.part(slice(x.n_columns))
-        self.y = self.joint.part(slice(x.n_columns, None))
-        if standardize and np.count_nonzero(self.joint.spread) < len(self.joint.spread):
-            check_varying(x, self.x.spread)
-            check_varying(y, self.y.spread)
+    def __init__(self, x: Table, y: Table, threads: int, center: bool = True) -> None:
+        self._tables, self._both, self._threads = (x, y), side_by_side(x, y), threads
+        self._tall = max(x.n_columns, y.n_columns) < x.n_rows
+        try:
+            self._joint = find_moments(
+                self._both, center=center, correlations=self._tall, threads=threads
+            )
+        except ValueError:
+            find_bad_cell(x, y)  # It names the cell in its own table.
+            raise
+        self.x = self._joint.part(slice(x.n_columns))
+        self.y = self._joint.part(slice(x.n_columns, None))
 
-    def spans(self) -> tuple[Span, Span]:
-        """The preprocessed tables, in one orthonormal frame for the samples."""
+    def predictor_sizes(self, standardize: bool) -> Floats:
+        """Sizes for the first table under which weights have least norm after preprocessing."""
+        sizes, _ = preprocessed_sizes(self.x.spread, standardize)
+        return np.maximum(sizes, _SAFE_UNIT if self._tall else SMALLEST_UNIT)
+
+    def reduced(self, x_sizes: Floats, y_sizes: Floats) -> tuple[ReducedTable, ReducedTable]:
         x, y = self._tables
-        first, second = joint_spans(x, y, self.joint, self._threads) if self.tall else (None, None)
-        return self._span(x, self.x, first, SMALLEST_UNIT), self._span(y, self.y, second, 0)
-
-    def _span(self, table: Table, moments: Moments, standard: Span | None, floor: float) -> Span:
-        """With a ``floor`` under the columns' sizes, the span serves only to find weights."""
-        sizes, unit = preprocessed_sizes(moments.spread, self._standardize)
-        if standard is not None:
-            return Span(standard.matrix * sizes, standard.noise, unit=unit)
-        raised = np.maximum(sizes, floor)
-        span = own_span(table, moments, raised, self._threads)
-        gains = (raised / np.where(sizes > 0, sizes, 1))[:, None]
-        return replace(span, unit=unit, expand=lambda w: span.expand(w) * gains)
-
-
-def padded(array: Floats, rank: int) -> Floats:
-    """With zeros for the components that the data lack."""
-    if array.shape[-1] == rank:
-        return array
-    full = np.zeros((*array.shape[:-1], rank))
-    full[..., : array.shape[-1]] = array
-    return full
+        if not self._tall:
+            return (
+                _reduced_alone(ScaledTable(x, self.x, x_sizes, self._threads)),
+                _reduced_alone(ScaledTable(y, self.y, y_sizes, self._threads)),
+            )
+        root = column_triangle(self._both, self._joint, self._threads).root
+        if not len(root):
+            root = np.zeros((1, self._both.n_columns))
+        return (
+            ReducedTable(root[:, : x.n_columns] * x_sizes, partial(relative_noise, x, self.x)),
+            ReducedTable(root[:, x.n_columns :] * y_sizes, partial(relative_noise, y, self.y)),
+        )
 
 
-def warn_if_short(n_found: int, rank: int) -> None:
-    """Call it from the public function: it may warn its caller."""
-    if n_found < rank:
-        warnings.warn(
-            f"rank={rank} was asked, but the data support only {n_found} components; "
-            "the others are zero",
-            FitWarning,
-            stacklevel=3,
+def warn_if_saturated(x: Table, rank: int, center: bool = True) -> None:
+    if rank + center >= x.n_rows:
+        warn(
+            f"{x.name} has rank {rank} with {x.n_rows} samples, so it would fit any responses "
+            "exactly, and explained says nothing; use fewer predictors, such as a few scores of "
+            "pca, or judge the fit on new samples"
         )

@@ -1,30 +1,25 @@
 """Redundancy analysis, which is also regression of reduced rank."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lsfast import _core
-from lsfast._data.checks import check_flag, check_integer, check_workspace
-from lsfast._data.frames import row_labels
-from lsfast._data.tables import as_table, check_paired, threads_for
+from lsfast._inputs.checks import check_flag, check_integer, check_workspace
+from lsfast._inputs.frames import row_labels
+from lsfast._inputs.tables import as_table, check_paired, threads_for
+from lsfast._moments.moments import warn_if_constant
 from lsfast._results.base import Result
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
-from lsfast.linalg._forms import singular_vectors
-from lsfast.linalg._range import Range
-from lsfast.linalg._scales import sum_of_squares
-from lsfast.multivariate.reduction import (
-    Pair,
-    padded,
-    regular_whitening,
-    relative_sizes,
-    warn_if_short,
-)
+from lsfast.linalg import max_bilinear_form
+from lsfast.linalg.support import column_signs, sum_of_squares
+from lsfast.multivariate.components import padded, warn_if_short
+from lsfast.multivariate.reduction import TablePair, warn_if_saturated
+from lsfast.multivariate.scaled_table import preprocessed_sizes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -74,7 +69,7 @@ class RedundancyResult(Result):
     ) -> Floats:
         """The predicted responses of new samples, in the data's units."""
         scores = self.x_variables.scores(new, self.weights, threads, max_memory)
-        return self.y_variables.fitted(scores, self.loadings, threads)
+        return self.y_variables.fitted(scores, self.loadings)
 
     def reconstruct(self) -> Floats:
         """The fitted responses, in the data's units."""
@@ -135,72 +130,37 @@ def redundancy(
     check_workspace((x.n_rows + x.n_columns + y.n_columns) * rank, f"rank={rank}")
     standardize = check_flag(standardize, "standardize")
     threads = threads_for(x.n_rows * (x.n_columns + y.n_columns), threads)
-    pair = Pair(x, y, standardize, threads)
-    fit = _from_correlations(pair, rank, standardize, threads) or _from_spans(pair, rank)
-    warn_if_short(len(fit.values), rank)
-    signs = _core.column_signs(fit.loadings)
-    weights = padded(fit.weights * signs, rank)
+    pair = TablePair(x, y, threads)
+    warn_if_constant(x, pair.x.spread)
+    warn_if_constant(y, pair.y.spread)
+    x_sizes = pair.predictor_sizes(standardize)
+    y_sizes, unit = preprocessed_sizes(pair.y.spread, standardize)
+    predictors, responses = pair.reduced(x_sizes, y_sizes)
+
+    # In an orthonormal basis for the predictors, the components maximise a bilinear form.
+    space, target = predictors.range(), responses.matrix
+    warn_if_saturated(x, space.rank)
+    found = min(rank, space.rank, target.shape[1], int(np.count_nonzero(pair.y.spread)))
+    warn_if_short(found, rank)
+    best = max_bilinear_form(space.coordinates(target), found)
+    solution = space.weights(best.x)
+    pattern = best.y * best.terms
+    rest = sum_of_squares(target - predictors.matrix @ solution @ pattern.T)
+
     x_variables = Variables.of(x, pair.x, standardize=standardize)
+    loadings = responses.expand(pattern) * unit * (pair.y.spread > 0)[:, None]
+    signs = column_signs(loadings)
+    per_unit = x_sizes * x_variables.scale / np.where(pair.x.spread > 0, pair.x.spread, np.inf)
+    weights = padded(predictors.expand(solution) * per_unit[:, None] * signs, rank)
     return RedundancyResult(
-        eigenvalues=padded(np.square(fit.values * fit.unit), rank),
+        eigenvalues=padded(np.square(best.terms * unit), rank),
         weights=weights,
-        loadings=padded(fit.loadings * (signs * fit.unit), rank),
+        loadings=padded(loadings * signs, rank),
         scores=x_variables.project(x, weights, threads),
-        x_rank=fit.x_rank,
+        x_rank=space.rank,
         x_variables=x_variables,
         y_variables=Variables.of(y, pair.y, standardize=standardize),
         row_labels=row_labels(y.index if x.index is None else x.index),
-        loss=fit.rest * x.n_rows * fit.unit * fit.unit,
-        explained=1 - fit.rest / fit.total if fit.total else 1.0,
+        loss=rest * x.n_rows * unit * unit,
+        explained=1 - rest / sum_of_squares(target),
     )
-
-
-class _Components(NamedTuple):
-    """Whitening the predictors leaves a bilinear form, whose terms are ``values``.
-
-    All but the weights are for the responses over ``unit``, and sums of squares are per sample.
-    """
-
-    values: Floats
-    weights: Floats
-    loadings: Floats
-    x_rank: int
-    rest: float
-    total: float
-    unit: float
-
-
-def _from_correlations(
-    pair: Pair, rank: int, standardize: bool, threads: int
-) -> _Components | None:
-    """None unless the predictors are well conditioned, and the loss stands clear of rounding."""
-    whitening = regular_whitening(pair.x.correlations, threads) if pair.tall else None
-    if whitening is None:
-        return None
-    p = len(whitening)
-    cross = _core.cross_product(whitening, pair.joint.correlations[:p, p:], threads)
-    total, unit = float(cross.shape[1]), 1.0
-    if not standardize:
-        sizes, unit = relative_sizes(pair.y.spread)
-        cross, total = cross * sizes, float(sizes @ sizes)
-        whitening = whitening / pair.x.spread[:, None]
-    left, values, right = singular_vectors(cross, rank)
-    rest = float(total - values.dot(values))
-    if rest <= 1e-3 * total:
-        return None
-    return _Components(values, whitening.dot(left), right * values, p, rest, total, unit)
-
-
-def _from_spans(pair: Pair, rank: int) -> _Components:
-    predictors, responses = pair.spans()
-    space, target = Range(predictors.matrix, predictors.noise), responses.matrix
-    values, residuals = np.empty(0), target
-    weights, loadings = np.empty((len(pair.x.spread), 0)), np.empty((len(pair.y.spread), 0))
-    if found := min(rank, space.rank, target.shape[1]):
-        left, values, right = singular_vectors(space.basis.T @ target, found)
-        solution = space.solve(left)
-        residuals = target - predictors.matrix @ solution * values @ right.T
-        weights = predictors.expand(solution) / predictors.unit
-        loadings = responses.expand(right * values)
-    rest, total = sum_of_squares(residuals), sum_of_squares(target)
-    return _Components(values, weights, loadings, space.rank, rest, total, responses.unit)

@@ -2,42 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast import _core
-from lsfast._data.checks import check_flag
-from lsfast._data.moments import Moments, check_products_fit, find_moments, narrow_precision
-from lsfast._data.tables import (
-    Table,
-    as_table,
-    check_paired,
-    new_table,
-    refuse_non_finite,
-    side_by_side,
-    threads_for,
-)
+from lsfast._inputs.checks import check_flag
+from lsfast._inputs.tables import Table, as_table, check_paired, new_table, threads_for
+from lsfast._moments.moments import scaling_of, warn_if_constant
 from lsfast._results.base import Result
 from lsfast._results.parts import Axis, Parts, parts_of
-from lsfast._results.variables import multiply_table, scaling_of
+from lsfast._results.variables import multiply_table
 from lsfast._types import Floats, Label, Memory
-from lsfast.linalg._range import SMALLEST_UNIT, Range
-from lsfast.multivariate.reduction import (
-    WELL_POSED,
-    Span,
-    dense_span,
-    joint_spans,
-    own_span,
-    relative_sizes,
-)
+from lsfast.multivariate.reduction import TablePair, warn_if_saturated
+from lsfast.multivariate.scaled_table import relative_sizes
 
-if TYPE_CHECKING:
-    from lsfast._core import Equations
-
-# Up to this norm of the inverse correlations, refining the normal equations converges.
-_REFINABLE = 1e10
+# Many responses are taken this many at a time, or as many as there are predictors. That spares
+# most of their cross-products with each other, which nothing needs.
+_RESPONSE_BATCH = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -115,86 +97,58 @@ def regression(
     check_paired(x, responses)
     center = check_flag(intercept, "intercept")
     threads = threads_for(x.n_rows * (x.n_columns + responses.n_columns), threads)
-    if x.n_columns >= x.n_rows:
-        fit, rank = _fit_wide(x, responses, center, threads)
-    elif responses.n_columns > 2 * _batch_size(x) and isinstance(responses.data, list):
-        fit, rank = _fit_in_batches(x, responses, center, threads)
-    else:
-        fit, rank = _fit_tall(x, responses, center, threads)
-    coef, constant, multiple_r, loss, explained = fit
+    fits = [_regress(x, batch, center, threads) for batch in _batches(responses, x.n_columns)]
+    rank, x_spread = fits[0].rank, fits[0].x_spread
+    if x_spread.any():
+        warn_if_constant(x, x_spread)
+    warn_if_saturated(x, rank, center)
+
+    coef = np.hstack([fit.coef for fit in fits])
+    constant = np.concatenate([fit.intercept for fit in fits])
+    unexplained = np.concatenate([fit.unexplained for fit in fits])
+    sizes, unit = relative_sizes(np.concatenate([fit.y_spread for fit in fits]))
+    multiple_r = np.sqrt(np.maximum(1 - unexplained, 0)) * (sizes > 0)
+    rest, total = float(sizes**2 @ unexplained), float(sizes @ sizes)
+    single = responses.is_vector
     return RegressionResult(
-        coef=coef,
-        intercept=constant,
-        multiple_r=multiple_r,
+        coef=coef[:, 0] if single else coef,
+        intercept=float(constant[0]) if single else constant,
+        multiple_r=float(multiple_r[0]) if single else multiple_r,
         rank=rank,
         x_names=x.names,
         y_names=responses.names,
-        loss=loss,
-        explained=explained,
+        loss=rest * x.n_rows * unit * unit,
+        explained=1 - rest / total if total else 1.0,
     )
 
 
-def _fit_tall(x: Table, y: Table, center: bool, threads: int) -> tuple["Equations", int]:
-    p = x.n_columns
-    check_products_fit(p + y.n_columns, x, y)
-    data = side_by_side(x, y)
-    # In float32, columns may be dependent but for rounding, which the other route judges.
-    limit = _REFINABLE if narrow_precision(x.data) is None else WELL_POSED
-    fit, found = _core.fit_regression(data, p, center, y.is_vector, limit, threads)
-    if fit is not None:
-        return fit, p
-    if found is None:
-        refuse_non_finite(x, y)
-    moments = Moments(*found, narrow_precision(data))
-    predictors, responses = joint_spans(x, y, moments, threads)
-    # The norm to minimise is that of the coefficients in the data's units.
-    predictors.matrix = predictors.matrix * moments.spread[:p]
-    return _solve(predictors, responses, moments.spread[:p], moments, y)
+class _Equations(NamedTuple):
+    coef: Floats
+    intercept: Floats
+    unexplained: Floats
+    """The share of each response's variance that is left."""
+    rank: int
+    x_spread: Floats
+    y_spread: Floats
 
 
-def _fit_wide(x: Table, y: Table, center: bool, threads: int) -> tuple["Equations", int]:
-    p = x.n_columns
-    moments = find_moments(x, y, center=center, correlations=False, threads=threads)
-    sizes = np.maximum(relative_sizes(moments.spread[:p])[0], SMALLEST_UNIT)
-    predictors = own_span(x, moments.part(slice(p)), sizes, threads)
-    responses = dense_span(y, moments.part(slice(p, None)), np.ones(y.n_columns))
-    return _solve(predictors, responses, sizes, moments, y)
+def _regress(x: Table, y: Table, center: bool, threads: int) -> _Equations:
+    pair = TablePair(x, y, threads, center)
+    sizes = pair.predictor_sizes(standardize=False)
+    predictors, responses = pair.reduced(sizes, np.ones(y.n_columns))
+    space = predictors.range()
+    solution = space.regress(responses.matrix)
+    residuals = responses.expand((responses.matrix - predictors.matrix @ solution).T)
+    standard = responses.expand(predictors.expand(solution).T).T * sizes[:, None]
+    x_spread, y_spread = pair.x.spread, pair.y.spread
+    coef = standard * y_spread / np.where(x_spread > 0, x_spread, np.inf)[:, None]
+    intercept = pair.y.mean - pair.x.mean @ coef
+    unexplained = np.sum(residuals**2, axis=1)
+    return _Equations(coef, intercept, unexplained, space.rank, x_spread, y_spread)
 
 
-def _solve(
-    predictors: Span, responses: Span, sizes: Floats, moments: Moments, y: Table
-) -> tuple["Equations", int]:
-    """For predictors that are standard scores times ``sizes``."""
-    space = Range(predictors.matrix, predictors.noise)
-    coordinates = space.basis.T @ responses.matrix
-    solution = space.solve(coordinates)
-    # The way to the least norm is null only up to the rounding of the stored values.
-    dependent = space.rank < min(predictors.matrix.shape)
-    fitted = predictors.matrix @ solution if dependent else space.basis @ coordinates
-    unexplained = np.sum((responses.matrix - fitted) ** 2, axis=0)
-    standard = predictors.expand(solution) * sizes[:, None]
-    fit = _core.regression_in_units(
-        moments.mean, moments.spread, standard, unexplained, y.n_rows, y.is_vector
-    )
-    return fit, space.rank
-
-
-def _batch_size(x: Table) -> int:
-    return max(x.n_columns, 64)
-
-
-def _fit_in_batches(x: Table, y: Table, center: bool, threads: int) -> tuple["Equations", int]:
-    """Spares most cross-products of the responses with each other, which nothing needs."""
-    step = _batch_size(x)
-    spread = find_moments(y, center=center, correlations=False, threads=threads).spread
-    fits, ranks = zip(
-        *(
-            _fit_tall(x, y.columns(j, j + step), center, threads)
-            for j in range(0, y.n_columns, step)
-        ),
-        strict=True,
-    )
-    coef, constant, multiple_r, losses, _ = zip(*fits, strict=True)
-    weights, multiple = relative_sizes(spread)[0] ** 2, np.hstack(multiple_r)
-    explained = float(weights @ multiple**2 / weights.sum()) if weights.any() else 1.0
-    return (np.hstack(coef), np.hstack(constant), multiple, sum(losses), explained), ranks[0]
+def _batches(y: Table, n_predictors: int) -> list[Table]:
+    step = max(n_predictors, _RESPONSE_BATCH)
+    if y.n_columns <= 2 * step or n_predictors >= y.n_rows or not isinstance(y.data, list):
+        return [y]
+    return [y.columns(first, first + step) for first in range(0, y.n_columns, step)]

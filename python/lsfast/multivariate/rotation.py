@@ -7,18 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix
-from lsfast._data.checks import check_choice, check_flag
-from lsfast._data.frames import index_names, rows_by_name
-from lsfast._data.iteration import check_starts, iteration_options
-from lsfast._data.tables import as_table
+from lsfast._inputs.arrays import finite_matrix
+from lsfast._inputs.checks import check_choice, check_flag
+from lsfast._inputs.frames import index_names, rows_by_name
+from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.tables import as_table
 from lsfast._results.base import Model, iterative_fields
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
-from lsfast.linalg import least_squares, max_linear_form
-from lsfast.linalg._arguments import viewed
-from lsfast.linalg._forms import singular_vectors
-from lsfast.linalg._scales import largest_entry
+from lsfast.linalg import least_squares, max_bilinear_form, max_linear_form
+from lsfast.linalg.support import column_signs, largest_entry, viewed
 
 Method: TypeAlias = Literal["varimax", "quartimax", "oblimin", "promax", "target"]
 
@@ -160,7 +158,7 @@ def rotate(
     if chosen != "target":
         rotated = given / size @ transformation
         order = np.argsort(-explained_variances(rotated, phi), kind="stable")
-        signs = _core.column_signs(rotated[:, order])
+        signs = column_signs(rotated[:, order])
         transformation = transformation[:, order] * signs
         phi = phi[np.ix_(order, order)] * np.outer(signs, signs) + 0.0
     return Rotation(
@@ -186,7 +184,7 @@ def _check_method(method: object, target: object) -> str:
 
 
 def _check_independent(loadings: Floats, method: str, rtol: float = 1e-7) -> None:
-    values = singular_vectors(loadings, min(loadings.shape))[1]
+    values = max_bilinear_form(loadings, min(loadings.shape)).terms
     if len(values) < loadings.shape[1] or values[-1] <= rtol * values[0]:
         raise ValueError(
             f"the columns of loadings are linearly dependent, so {method} has no solution; "

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix, real_array
-from lsfast._data.checks import check_choice, check_flag, check_integer, check_workspace
-from lsfast._data.frames import in_order, row_labels, rows_by_name
-from lsfast._data.iteration import check_starts, iteration_options
-from lsfast._data.moments import check_n_samples
-from lsfast._data.tables import Table, as_table
+from lsfast._inputs.arrays import finite_matrix, real_array
+from lsfast._inputs.checks import check_choice, check_flag, check_integer, check_workspace
+from lsfast._inputs.frames import in_order, row_labels, rows_by_name
+from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.tables import Table, as_table
+from lsfast._moments.given import check_n_samples
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast.multivariate.reduction import warn_if_short
+from lsfast.multivariate.components import warn_if_short
 from lsfast.multivariate.sca_groups import Group, threads_for_pass, totals_and_bounds
 from lsfast.multivariate.sca_result import ScaResult, group_table
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsfast import _core
-from lsfast._data.moments import check_raw_data, check_varying, find_moments, given_moments
-from lsfast._data.tables import Table
+from lsfast._inputs.tables import Table
+from lsfast._moments.complete import find_moments
+from lsfast._moments.given import ROUNDING, check_raw_data, given_moments
+from lsfast._moments.moments import warn_if_constant
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
-from lsfast.multivariate.reduction import SURE
 
 
 @dataclass(slots=True)
@@ -33,7 +34,7 @@ class Group:
             )
         matrix, unit = moments.correlations, 1.0
         if standardize:
-            check_varying(table, moments.spread)
+            warn_if_constant(table, moments.spread)
         elif not (unit := float(moments.spread.max())):
             raise ValueError(f"{table.name} has no variance")
         else:
@@ -58,7 +59,7 @@ def threads_for_pass(table: Table, threads: int) -> int:
 def totals_and_bounds(groups: Sequence[Group], rank: int, threads: int) -> tuple[Floats, Floats]:
     """Each matrix's trace, and the share of it that its own principal components explain."""
     traces, leading, least = _core.group_spectra([g.matrix for g in groups], rank, threads)
-    if (indefinite := least < -SURE * leading).any():
+    if (indefinite := least < -ROUNDING * leading).any():
         name = groups[int(indefinite.argmax())].table.name
         raise ValueError(f"{name} is indefinite, so no samples have these covariances")
     return traces, np.minimum(leading / traces, 1)

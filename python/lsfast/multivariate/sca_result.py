@@ -7,17 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
-from lsfast._data.checks import check_flag, check_integer
-from lsfast._data.frames import rows_by_name
-from lsfast._data.iteration import check_threads
-from lsfast._data.tables import Table, as_table, check_width
+from lsfast._inputs.checks import check_flag, check_integer
+from lsfast._inputs.frames import rows_by_name
+from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.tables import Table, as_table, check_width
 from lsfast._results.base import Frozen, IterativeResult
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label, Memory
-from lsfast.linalg._forms import eigenvectors
-from lsfast.linalg._scales import size_of
+from lsfast.linalg.support import eigenvectors, size_of
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 from lsfast.multivariate.sca_groups import Group, totals_and_bounds
 
@@ -156,7 +155,7 @@ class ScaResult(IterativeResult):
             precomputed=precomputed,
             threads=check_threads(threads),
         )
-        (trace,), (bound,) = totals_and_bounds([group], self.rank, 1)
+        (trace,), (bound,) = totals_and_bounds([group], self.rank)
         weights = self.weights / size_of(self.weights)
         _, (pattern,), (phi,), (loss,) = _core.regress_group(group.matrix, weights)
         spreads = _spreads(phi)
@@ -175,10 +174,10 @@ class ScaResult(IterativeResult):
         Without a group they are so over all groups, as in a new fit.
         """
         phi = self.phi if group is None else self.group_phi[self._group(group)]
-        values, axes = eigenvectors(phi, self.rank, 1)
+        values, axes = eigenvectors(phi, self.rank)
         if not values[-1] > 1e-12 * values[0]:
             # Components that the data lack are zero, and stay so.
-            values, axes = eigenvectors(phi + np.diag(~self.weights.any(axis=0)), self.rank, 1)
+            values, axes = eigenvectors(phi + np.diag(~self.weights.any(axis=0)), self.rank)
         if not values[-1] > 1e-12 * values[0]:
             raise ValueError(f"the components are linearly dependent in group {group}")
         return self._with_components((axes / np.sqrt(values)).dot(axes.T))

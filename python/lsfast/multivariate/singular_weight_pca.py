@@ -1,34 +1,30 @@
 """Principal components under a singular weight matrix (de Leeuw)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lsfast import _core
-from lsfast._data.checks import check_integer, check_nonnegative, check_workspace
-from lsfast._data.frames import row_labels
-from lsfast._data.moments import Moments, find_moments
-from lsfast._data.tables import Table, as_table, threads_for
+from lsfast._inputs.checks import check_integer, check_nonnegative, check_workspace
+from lsfast._inputs.frames import row_labels
+from lsfast._inputs.tables import as_table, threads_for
+from lsfast._moments.complete import find_moments
+from lsfast._moments.rounding import relative_noise, stored_precision
 from lsfast._results.base import Result
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
-from lsfast.linalg._forms import eigenvectors
-from lsfast.linalg._range import EPSILON, Range
-from lsfast.linalg._scales import sum_of_squares
-from lsfast.multivariate.reduction import (
-    SURE,
-    padded,
-    regular_whitening,
-    relative_sizes,
-    tall_root,
-    warn_if_short,
-)
+from lsfast.linalg.support import EPSILON, Range, column_signs, sum_of_squares
+from lsfast.multivariate.components import padded, warn_if_short
+from lsfast.multivariate.reduction import column_triangle
+from lsfast.multivariate.scaled_table import relative_sizes
 from lsfast.multivariate.weight_matrix import split_weight, weight_matrix
+
+# The least share of the largest column whose square is safe.
+_SAFE_SIZE = 1e-100
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -138,18 +134,19 @@ def singular_weight_pca(
     A = weight_matrix(weight, table, weight_rtol)
     moments = find_moments(table, center=False, correlations=True, threads=threads)
     as_given = weight_rtol is not None or data_rtol is not None
-    K, L, roots, weight_size, units, leaks = split_weight(
-        A, moments.spread, weight_rtol, as_given, threads
-    )
+    K, L, roots, weight_size, units, leaks = split_weight(A, moments.spread, weight_rtol, as_given)
     del A
 
     # Y = size Q R with orthonormal Q, so all that follows is of the order of the columns.
     sizes, size = relative_sizes(moments.spread / units)
-    R, solve, data_rank = _factor(table, moments, sizes, threads)
+    root = column_triangle(table, moments, threads).root
+    # Rounding to float32 does not count for the rank. It stays in R, and so in the loss.
+    data_rank = Range(root, partial(relative_noise, table, moments)).rank if len(root) else 0
+    R = root * sizes
     size *= n**0.5
     U, V = R.dot(L), R.dot(K)
     if data_rtol is None:
-        cutoff = _rounding(np.abs(V).dot(leaks), L, sizes, moments.precision)
+        cutoff = _rounding(np.abs(V).dot(leaks), L, sizes, stored_precision(table))
     else:
         cutoff = check_nonnegative(data_rtol, "data_rtol") * np.linalg.norm(R, 2) if R.size else 0
     V *= roots
@@ -166,18 +163,21 @@ def singular_weight_pca(
         )
     warn_if_short(found, rank)
     total, exact = sum_of_squares(V), J[:, :t].T.dot(V)
-    basis, rest, trailing = _extended(J[:, :t], V, exact, found - t, threads)
+    basis, rest, trailing = _extended(J[:, :t], V, found - t)
     turn, lengths, _ = np.linalg.svd(basis.T.dot(V), full_matrices=len(roots) < found)
     basis = basis.dot(turn)
     loadings = R.T.dot(basis) * units[:, None]
-    signs = _core.column_signs(loadings)
+    signs = column_signs(loadings)
 
     regressed = L.dot(u_right[:t].T / u_values[:t]).dot(exact.dot(trailing))
     unfitted = (K.dot(trailing * roots[:, None]) - regressed) * weight_size**0.5
     relations = np.concatenate([unfitted, L.dot(u_right[t:].T)], axis=1)
     relations /= units[:, None]
-    relations *= _core.column_signs(relations)
-    weights = padded(solve(basis * (signs / size)) / units[:, None], rank)
+    relations *= column_signs(relations)
+    safe_sizes = np.maximum(sizes, _SAFE_SIZE)
+    weights = Range(root * safe_sizes).regress(basis * signs) if found else np.empty((m, 0))
+    weights *= (safe_sizes / np.where(sizes > 0, sizes, 1) / size / units)[:, None]
+    weights = padded(weights, rank)
     variables = Variables.of(table, moments, standardize=False)
     unit = size * weight_size**0.5
     return SingularWeightPcaResult(
@@ -196,44 +196,19 @@ def singular_weight_pca(
     )
 
 
-def _factor(
-    table: Table, moments: Moments, sizes: Floats, threads: int
-) -> tuple[Floats, Callable[[Floats], Floats], int]:
-    """R of full row rank with the scaled table's cross-products, its pseudo-inverse, and a rank.
-
-    Rounding to float32 does not count for that rank. It stays in R, and so in the loss.
-    """
-    inverse = regular_whitening(moments.correlations, threads) if sizes.min() > 1e-150 else None
-    root = tall_root(table.data, table.n_rows, moments, threads) * sizes
-    if inverse is not None:
-        return root, lambda coordinates: inverse.dot(coordinates) / sizes[:, None], len(root)
-    space = Range(root)
-    judged = space if moments.precision is None else Range(root, moments.noise)
-    return space.basis.T @ root, space.solve, judged.rank
-
-
-def _extended(
-    J: Floats, V: Floats, exact: Floats, count: int, threads: int
-) -> tuple[Floats, float, Floats]:
-    """J and the leading left singular vectors of ``V - J @ exact``, where ``exact = J'V``.
+def _extended(J: Floats, V: Floats, count: int) -> tuple[Floats, float, Floats]:
+    """J and the leading left singular vectors of what it leaves of V.
 
     Also the sum of squares that those leave, and the other right singular vectors.
     """
-    t, r = exact.shape
-    if 0 < count < r <= len(V) - t:
-        rest = V - J.dot(exact)
-        squares, right = eigenvectors(rest.T.dot(rest), r, threads)
-        loss, floor = float(squares[count:].sum()), SURE * sum_of_squares(V)
-        if min(squares[count - 1], loss) > floor and squares[-1] > SURE * floor:
-            both = np.concatenate([J, rest.dot(right[:, :count])], axis=1)
-            return _core.orthonormalized(both), loss, right[:, count:]
+    t = J.shape[1]
     G = np.linalg.qr(J, "complete")[0][:, t:]
     left, values, right = np.linalg.svd(G.T @ V)
     return np.hstack([J, G @ left[:, :count]]), float(np.sum(values[count:] ** 2)), right[count:].T
 
 
-def _rounding(leaked: Floats, L: Floats, sizes: Floats, precision: Floats | None) -> float:
+def _rounding(leaked: Floats, L: Floats, sizes: Floats, precision: Floats) -> float:
     """What rounding can put into ``R @ L``, which may consist of nothing else."""
-    stored = 0 if precision is None else np.linalg.norm(L * (precision * sizes)[:, None])
+    stored = np.linalg.norm(L * (precision * sizes)[:, None])
     own = len(sizes) * EPSILON * sizes.dot(sizes) ** 0.5
     return float(8 * (own + np.linalg.norm(leaked)) + stored)

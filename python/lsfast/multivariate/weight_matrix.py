@@ -5,18 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast import _core
-from lsfast._data.frames import as_frame, column_names, index_names, index_of
-from lsfast._data.moments import narrow_precision
-from lsfast._data.tables import Table, as_table
+from lsfast._inputs.frames import as_frame, column_names, index_names, index_of
+from lsfast._inputs.tables import Table, as_table
+from lsfast._moments.rounding import stored_precision
 from lsfast._types import Floats
-from lsfast.linalg._arguments import dense, order_for, square
-from lsfast.linalg._range import EPSILON
-from lsfast.linalg._roots import gramian_spectrum
-from lsfast.multivariate.reduction import SURE
+from lsfast.linalg.support import EPSILON, gramian_spectrum, is_definite, order_for, square, viewed
 
 # Among weights whose roots lie within this ratio, none is a magnified rounding error.
 _EVEN = 1e-3
+# With weights of unit size, a combination is not exact if its eigenvalue is above this.
+_INEXACT = 1e-12
 
 
 class SplitWeight(NamedTuple):
@@ -31,12 +29,10 @@ class SplitWeight(NamedTuple):
     """How much of each column of K rounding may have put into each column of L."""
 
 
-def split_weight(
-    A: Floats, spread: Floats, rtol: float | None, keep_units: bool, threads: int
-) -> SplitWeight:
+def split_weight(A: Floats, spread: Floats, rtol: float | None, keep_units: bool) -> SplitWeight:
     """``spread`` holds the sizes of the table's columns."""
     weighted = np.asarray(np.logical_or(A, A.T).any(axis=0))
-    units = np.ones(len(A)) if keep_units else _working_units(A, weighted, spread, threads)
+    units = np.ones(len(A)) if keep_units else _working_units(A, weighted, spread)
     A = A * (units * weighted)[:, None]
     A *= units
     values, vectors = gramian_spectrum(A, "weight", rtol, "weight_rtol")
@@ -50,10 +46,10 @@ def split_weight(
 def weight_matrix(weight: object, table: Table, rtol: float | None) -> Floats:
     """In float64, and in the order of the table's columns."""
     given = as_table(weight, "weight", vector=True)
-    A, m = square(dense(given), "weight"), table.n_columns
+    A, m = square(viewed(given), "weight"), table.n_columns
     if len(A) != m:
         raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
-    narrow = rtol is None and narrow_precision(given.data) is not None
+    narrow = rtol is None and stored_precision(given).any()
     if (frame := as_frame(weight)) is not None:
         names = column_names(frame)
         rows = order_for(table, index_names(index_of(frame)) or names, "weight")
@@ -74,7 +70,7 @@ def _singular_again(A: Floats) -> Floats:
     return np.asarray(half @ half.T)
 
 
-def _working_units(A: Floats, weighted: NDArray[np.bool_], spread: Floats, threads: int) -> Floats:
+def _working_units(A: Floats, weighted: NDArray[np.bool_], spread: Floats) -> Floats:
     """Units for the columns that leave the problem as it is, and in which ranks can be judged.
 
     A column without weight is brought to the size of the others. So are all, if that evens out
@@ -87,7 +83,7 @@ def _working_units(A: Floats, weighted: NDArray[np.bool_], spread: Floats, threa
     even = roots * own[weighted]
     if roots.size and even.min() > _EVEN * even.max():
         block = A[weighted][:, weighted] / roots / roots[:, None]
-        if _core.cholesky_root(block, SURE**-2, False, threads) is not None:
+        if is_definite(block, -_INEXACT):
             return own
     own[weighted] = 1
     return own

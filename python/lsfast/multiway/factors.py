@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix, real_array
-from lsfast._data.checks import check_choice
+from lsfast._inputs.arrays import finite_matrix, real_array
+from lsfast._inputs.checks import check_choice
 from lsfast._types import Floats
 
 ConstraintLike: TypeAlias = str | ArrayLike | None

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix, multiway_source
-from lsfast._data.checks import (
+from lsfast._inputs.arrays import finite_matrix, multiway_source
+from lsfast._inputs.checks import (
     check_flag,
     check_integer,
     check_memory,
     check_ridge,
     check_workspace,
 )
-from lsfast._data.iteration import check_starts, check_threads, iteration_options
-from lsfast._data.labels import Coords, Labelled, align_samples, align_square, labelled, places
+from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
+from lsfast._inputs.labels import Coords, Labelled, align_samples, align_square, labelled, places
 from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
@@ -25,6 +25,7 @@ from lsfast._sources import kinds
 from lsfast._sources.multiway import StoredArray
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import FitWarning, warn
+from lsfast.linalg.support import column_signs
 from lsfast.multiway.indscal_warnings import degeneracy_warning, redundancy_warning
 
 if TYPE_CHECKING:
@@ -187,7 +188,7 @@ def indscal(
     relative = fit["saliences"] / (np.abs(fit["saliences"]).max() or 1)
     order = np.argsort(-np.sum(relative**2, axis=0), kind="stable")
     coordinates = fit["coordinates"][:, order]
-    coordinates = coordinates * _core.column_signs(coordinates)
+    coordinates = coordinates * column_signs(coordinates)
     warning: FitWarning | None
     if fit["degenerate"]:
         culprits = np.flatnonzero(np.isin(order, fit["culprits"])).tolist()
@@ -195,7 +196,7 @@ def indscal(
     else:
         warning = redundancy_warning(coordinates, relative[:, order], fit["report"]["explained"])
     if warning:
-        warn(str(warning), type(warning), stacklevel=2)
+        warn(str(warning), type(warning))
     return IndscalResult(
         coordinates=coordinates,
         saliences=fit["saliences"][:, order],

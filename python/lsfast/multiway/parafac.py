@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import finite_matrix, multiway_source
-from lsfast._data.checks import check_choice, check_integer, check_ridge, check_workspace
-from lsfast._data.iteration import check_starts, iteration_options
-from lsfast._data.labels import Coords, align_mask, align_rows, labelled
+from lsfast._inputs.arrays import finite_matrix, multiway_source
+from lsfast._inputs.checks import check_choice, check_integer, check_ridge, check_workspace
+from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.labels import Coords, align_mask, align_rows, labelled
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
@@ -158,7 +158,7 @@ def parafac(
         **iterative_fields(fit["report"], tol),
     )
     for warning in parafac_warnings(result, fit):
-        warn(str(warning), type(warning), stacklevel=2)
+        warn(str(warning), type(warning))
     return result
 
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lsfast._data.arrays import multiway_source
-from lsfast._data.labels import align_samples
+from lsfast._inputs.arrays import multiway_source
+from lsfast._inputs.labels import align_samples
 from lsfast._results.labels import Labels
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._data.arrays import multiway_source
-from lsfast._data.checks import check_integer, check_workspace
-from lsfast._data.iteration import check_starts, iteration_options
-from lsfast._data.labels import align_rows, labelled
+from lsfast._inputs.arrays import multiway_source
+from lsfast._inputs.checks import check_integer, check_workspace
+from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.labels import align_rows, labelled
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Memory, Seed
@@ -73,7 +73,7 @@ def tucker(
         start = [] if init is None else check_factors(init, shape, lengths)
         fit = _core.fit_tucker(data, lengths, init=start, stop_in_tail=tol is None, **options)
     if fit["report"]["loss"] == 0 and not fit["core"].any():
-        warn("X is zero, so the core is zero", stacklevel=2)
+        warn("X is zero, so the core is zero")
     return TuckerResult(
         core=fit["core"],
         factors=tuple(fit["factors"]),

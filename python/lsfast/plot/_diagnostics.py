@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast._data.checks import check_integer
-from lsfast._data.labels import sample_places
+from lsfast._inputs.checks import check_integer
+from lsfast._inputs.labels import sample_places
 from lsfast._results.base import IterativeResult, Result
 from lsfast._types import Floats
 from lsfast.linalg import TraceMinimum
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis
 from lsfast.multivariate.sca_result import ScaResult
-from lsfast.multiway.rank_rule import CONSISTENT
-from lsfast.multiway.rank_search import REPRODUCED
-from lsfast.multiway.select_rank import RankSelection
+from lsfast.multiway.diagnostics.rank_rule import CONSISTENT
+from lsfast.multiway.diagnostics.rank_search import REPRODUCED
+from lsfast.multiway.diagnostics.select_rank import RankSelection
 from lsfast.plot._canvas import (
     GUIDE,
     Axes,

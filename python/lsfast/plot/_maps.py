@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsfast._data.checks import check_integer
-from lsfast._data.frames import plain_label
+from lsfast._inputs.checks import check_integer
+from lsfast._inputs.frames import plain_label
 from lsfast._types import Floats, Label
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.homogeneity import HomogeneityResult

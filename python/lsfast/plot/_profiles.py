@@ -5,7 +5,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._data.checks import check_integer
+from lsfast._inputs.checks import check_integer
 from lsfast._results.label_text import zone_of
 from lsfast._types import Floats
 from lsfast.multivariate.factor_result import FactorResult

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._data import frames
-from lsfast._data.labels import places
+from lsfast._inputs import frames
+from lsfast._inputs.labels import places
 from lsfast._results.variables import Variables
 
 

@@ -13,7 +13,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from lsfast._data.frames import is_frame_or_series
+from lsfast._inputs.frames import is_frame_or_series
 from lsfast._sources import kinds
 from lsfast._types import Callback, Floats, Memory, Seed
 

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array
 
 import lsfast
-from lsfast._data.frames import as_frame
+from lsfast._inputs.frames import as_frame
 from lsfast._types import Floats
 from lsfast.sklearn._base import (
     AcceptsMissing,

@@ -1,0 +1,122 @@
+#include "methods/indscal/slices.hpp"
+
+#include <stdexcept>
+#include <string>
+
+#include "dense/decompositions.hpp"
+#include "runtime/random.hpp"
+#include "source/array/survey.hpp"
+
+namespace lsfast {
+
+SourceSlices::SourceSlices(const Source& source, bool distances, const char* name, Team& team)
+    : source_(source), distances_(distances), name_(name), team_(team) {
+  n_subjects = source.shape[0], n_stimuli = source.shape[1];
+  const Survey data = survey(source, name);
+  require_complete(source, data, name);
+  cells_ = data.cells, total = data.sum_squares;
+  cells_.squared = distances;
+  if (!distances) return;
+  // |J Q J|^2 = |Q|^2 - 2 |Q 1|^2 / n + (1'Q 1)^2 / n^2
+  const double n = static_cast<double>(n_stimuli);
+  const Matrix sums = contract(Matrix::Ones(n_stimuli, 1));
+  // A scan of plain values does not square them, so they are read as residuals from zero.
+  Factors zero = ones(source.shape);
+  zero[0].setZero();
+  total = source.scan(cells_.as(Reading::residuals, &zero)).sum_squares -
+          2 * sums.squaredNorm() / n +
+          by_subject(sums, n_stimuli, 0).colwise().sum().squaredNorm() / (n * n);
+  total = std::max(total / 4, 0.0);
+}
+
+// Either axis serves, and the faster one is read. The first product takes the probes along.
+Matrix SourceSlices::contract(const Matrix& a) const {
+  team_.check_cancelled();
+  const int axis = among(source_.layout, {1, 2})[0];
+  const Index n_probes = std::exchange(checked_, true) ? 0 : 4;
+  Stack weights{{axis}, {n_stimuli}, Matrix(n_stimuli, a.cols() + n_probes)}, out;
+  weights.values.leftCols(a.cols()) = a;
+  weights.values.rightCols(n_probes) = Random(0).centred(n_stimuli, n_probes);
+  source_.contract(cells_, weights, out);
+  if (out.axes[0] == 0) out = permute(out, {3 - axis, 0});
+  if (n_probes > 0) {
+    check_symmetry(weights.values.rightCols(n_probes), out.values.rightCols(n_probes));
+    out.values.conservativeResize(Eigen::NoChange, a.cols());
+  }
+  return std::move(out.values);
+}
+
+// V'X V is symmetric for a random V only if X is (Freivalds), which takes no transposed copy.
+void SourceSlices::check_symmetry(const MatrixView& probes, const MatrixView& images) const {
+  Matrix corner(probes.cols(), probes.cols());
+  for (Index k = 0; k < n_subjects; ++k) {
+    const auto own = images.middleRows(k * n_stimuli, n_stimuli);
+    cross_multiply(probes, own, corner);
+    if ((corner - corner.transpose()).norm() <= 2e-5 * std::sqrt(column_dots(own, own).sum()))
+      continue;
+    throw std::invalid_argument(std::string(name_) + "[" + std::to_string(k) +
+                                "] is not symmetric; subjects must run along the first axis, and "
+                                "asymmetric judgements can be averaged with their transpose");
+  }
+}
+
+Matrix SourceSlices::times(const Matrix& a) const {
+  if (!distances_) return contract(a);
+  Matrix products = contract(-0.5 * (a.rowwise() - a.colwise().mean()));
+  Eigen::Map<Matrix> vectors(products.data(), n_stimuli, products.size() / n_stimuli);
+  for (auto vector : vectors.colwise()) vector.array() -= vector.mean();
+  return products;
+}
+
+Vector SourceSlices::residual_squares(const Matrix& coordinates, const Matrix& saliences) const {
+  if (!distances_) {
+    const Factors model{saliences, coordinates, coordinates};
+    Cells residuals = cells_.as(Reading::residuals, &model);
+    residuals.squared = true;
+    Stack sums;
+    source_.contract(residuals, ones(source_.shape), except(source_.layout, {0}), sums);
+    return sums.values;
+  }
+  // No pass double-centres, so the slices are drawn out as products with the identity.
+  constexpr Index band = 24;
+  const Index n = n_stimuli;
+  Vector squares = Vector::Zero(n_subjects);
+  for (Index first = 0; first < n; first += band) {
+    const Index width = std::min(band, n - first);
+    Matrix residuals = times(Matrix::Identity(n, n).middleCols(first, width));
+    for (Index k = 0; k < n_subjects; ++k) {
+      const Matrix weights =
+          (-coordinates.middleRows(first, width) * saliences.row(k).asDiagonal()).transpose();
+      auto own = residuals.middleRows(k * n, n);
+      multiply(coordinates, weights, own, true);
+      squares(k) += column_dots(own, own).sum();
+    }
+  }
+  return squares;
+}
+
+ProjectedSlices::ProjectedSlices(const Slices& full, const Matrix& basis) {
+  n_subjects = full.n_subjects, n_stimuli = basis.cols(), total = full.total;
+  const Matrix products = full.times(basis);
+  stacked_ = cross_product(basis, by_subject(products, full.n_stimuli, 0, n_stimuli));
+  stacked_.resize(n_stimuli * n_subjects, n_stimuli);
+}
+
+// Each pass gives Y = (X_1 V, X_2 V, ...), whose leading left singular vectors are the next V.
+Matrix leading_basis(const Slices& slices, Index width, std::uint64_t seed) {
+  const Index n = slices.n_stimuli;
+  Matrix basis = Random(seed).centred(n, width), scores;
+  for (int pass = 0; pass < (width == n ? 1 : 2); ++pass) {
+    orthonormalize(basis);
+    const Matrix products = slices.times(basis);
+    const auto y = by_subject(products, n, 0, width);
+    for (int step = 0; step < 2 && width < n; ++step) {
+      basis = product(y, cross_product(y, basis));
+      orthonormalize(basis);
+    }
+    scores = cross_product(y, basis);
+  }
+  return product(basis, symmetric_eigen(gram(scores)).vectors);
+}
+
+}  // namespace lsfast

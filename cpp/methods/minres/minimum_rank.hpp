@@ -1,0 +1,19 @@
+// Minimum rank factor analysis (ten Berge & Kiers, 1991): minimises the sum of all but the `rank`
+// largest eigenvalues of R - diag(psi), subject to psi >= 0 and R - diag(psi) Gramian.
+#pragma once
+
+#include "optimize/starts.hpp"
+
+namespace lsfast {
+
+struct MinimumRankFit {
+  Vector uniquenesses;
+  Report report;
+};
+
+// R is positive definite. Only the first `n_free` uniquenesses may be positive. `init`, unless
+// empty, holds uniquenesses that need not be feasible.
+MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, Index n_free,
+                                const Vector& init, const Search& search, Race& race);
+
+}  // namespace lsfast

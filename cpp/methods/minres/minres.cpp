@@ -1,0 +1,145 @@
+#include "methods/minres/minres.hpp"
+
+#include "dense/decompositions.hpp"
+#include "dense/signs.hpp"
+
+namespace lsfast {
+namespace {
+
+Eigen::Map<const Vector> as_vector(const Matrix& m) { return {m.data(), m.size()}; }
+
+// Sweeps from extrapolated points (Anderson, 1965), each kept only if it lowers the loss.
+class MinresDescent final : public Descent {
+ public:
+  MinresDescent(const OffDiagonal& problem, Matrix start, bool textbook, Stopping stopping)
+      : Descent(stopping), loadings(std::move(start)), problem_(problem), textbook_(textbook) {
+    problem.make_feasible(loadings);
+  }
+
+  Matrix loadings;
+
+ private:
+  static constexpr Index memory = 8;
+
+  double iterate() override {
+    const double before = loss(), noise = 4 * epsilon * problem_.total;
+    bool moved = false;
+    if (!textbook_ && history.size() > 2) {
+      moved = n_kept_ > 0 && try_from(extrapolated(), before - noise);
+      // Mixing seeks a stationary point, so it fails on the way down from a saddle. Momentum helps.
+      if (!moved) {
+        n_kept_ = 0;
+        moved = try_from(loadings + momentum_ * (loadings - previous_), before - noise);
+        momentum_ = moved ? std::min(1.5 * momentum_, 2.0) : 0.6;
+      }
+    }
+    if (!moved) try_from(loadings, Race::no_rival);
+    const double now = std::clamp(value_, 0.0, before);
+    // The slower the sweeps, the more is left than the last one gained, so look two back.
+    const double gain = (history.size() > 1 && !textbook_ ? history.end()[-2] : before) - now;
+    if (stopping.negligible(gain, now, noise)) ending = Ending::converged;
+    return now;
+  }
+
+  void rest() override {
+    if (ending != Ending::running) n_kept_ = 0, steps_.resize(0, 0), changes_.resize(0, 0);
+  }
+
+  // The models A A' differ by less than a quarter of what the weakest factor contributes.
+  bool joins_leader() const override {
+    const Matrix own = loadings.transpose();
+    const Matrix other = static_cast<const MinresDescent*>(leader)->loadings.transpose();
+    Matrix axes = gram(other);
+    const double squares =
+        gram(own).squaredNorm() + axes.squaredNorm() - 2 * cross_product(own, other).squaredNorm();
+    axes.diagonal().array() -= 4 * std::sqrt(std::abs(squares));
+    return cholesky(axes, axes.rows(), 0);
+  }
+
+  bool try_from(Matrix from, double to_beat) {
+    problem_.make_feasible(from);
+    Matrix to = from;
+    const double value = problem_.sweep(to);
+    if (!(value < to_beat)) return false;
+    if (!textbook_) remember(to, to - from);
+    previous_ = std::exchange(loadings, std::move(to));
+    value_ = value;
+    return true;
+  }
+
+  void remember(const Matrix& to, Matrix move) {
+    if (history.size() > 1) {
+      steps_.resize(to.size(), memory), changes_.resize(to.size(), memory);
+      const Index slot = n_kept_++ % memory, n = std::min(n_kept_, memory);
+      steps_.col(slot) = as_vector(to) - as_vector(loadings);
+      changes_.col(slot) = as_vector(move) - as_vector(move_);
+      const Vector overlaps = cross_product(changes_.leftCols(n), changes_.col(slot));
+      overlaps_.col(slot).head(n) = overlaps, overlaps_.row(slot).head(n) = overlaps;
+    }
+    move_ = std::move(move);
+  }
+
+  // The mixture of recent sweeps whose moves come closest to cancelling.
+  Matrix extrapolated() const {
+    const Index n = std::min(n_kept_, memory);
+    const Matrix shares = solve_gramian(overlaps_.topLeftCorner(n, n),
+                                        cross_product(as_vector(move_), changes_.leftCols(n)));
+    Matrix from = product(steps_.leftCols(n), shares.transpose());
+    from.resize(loadings.rows(), loadings.cols());
+    return loadings - from;
+  }
+
+  const OffDiagonal& problem_;
+  const bool textbook_;
+  Matrix previous_, move_, steps_, changes_, overlaps_{memory, memory};
+  Index n_kept_ = 0;
+  double value_ = 0, momentum_ = 0.6;
+};
+
+// The loadings R W (W'RW)^-1/2 of the components with weights W, after power steps on W.
+// They respect the bound on communalities if R is Gramian.
+Matrix component_loadings(const OffDiagonal& problem, Matrix weights, int n_steps, Team& team) {
+  Matrix image;
+  for (int step = 0; step <= n_steps; ++step) {
+    team.check_cancelled();
+    if (step > 0) weights = std::move(image);
+    orthonormalize(weights);
+    image = weights + problem.times(weights);
+  }
+  Spectrum axes = symmetric_eigen(cross_product(weights, image));
+  scale_columns(axes.vectors, axes.values.cwiseAbs().cwiseMax(1e-3).cwiseSqrt().cwiseInverse());
+  Matrix loadings = product(image, axes.vectors);
+  // A zero column would stay zero, and components of a singular R can have one.
+  add_scaled(loadings, 1e-3, weights);
+  return loadings.transpose();
+}
+
+}  // namespace
+
+FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init, bool textbook,
+                     const Search& search, Race& race) {
+  const Index p = problem.size();
+  const double work = 1.0 * p * rank * (p + 10 * rank) + 500.0 * p;
+  const auto make = [&](Index i, Random& random) {
+    Matrix start = init.transpose();
+    if (init.size() == 0) {
+      Matrix weights = random.centred(p, rank);
+      // Local minima differ in the variables that have a factor nearly to themselves.
+      if (i % 2 == 1) weights(random.below(p), 0) += 10.0 * p;
+      start = component_loadings(problem, std::move(weights), i == 0 ? 4 : 0, race.team);
+    }
+    return std::make_unique<MinresDescent>(problem, std::move(start), textbook, search.stopping);
+  };
+  const auto starts = race_starts(search, work, race, make, true);
+  auto [best, report] =
+      finish_best(starts, search.stopping, problem.total, race,
+                  [&](const MinresDescent& start) { return problem.loss(start.loadings); });
+  Matrix loadings = best->loadings.transpose();
+  // Uncorrelated variables are fitted as well by any factor with one loading. None is simpler.
+  if (problem.total == 0) loadings.setZero();
+  loadings = product(loadings, symmetric_eigen(gram(loadings)).vectors);
+  scale_columns(loadings, column_signs(loadings));
+  return {std::move(loadings), std::move(report)};
+}
+
+}  // namespace lsfast

@@ -1,0 +1,185 @@
+#include "methods/minres/sweep.hpp"
+
+#include <cmath>
+
+#include "dense/decompositions.hpp"
+#include "dense/unit_regression.hpp"
+#include "kernels/solver_table.hpp"
+
+namespace lsfast {
+namespace {
+
+// Minimises a'Ga - 2 c'a + (a'a - 1)^2 / 2 where the free minimum is longer than 1. Then
+// (G + mu I) a = c with a'a = 1 + mu, and Newton's method rises to mu on that convex equation.
+Vector penalised_row(const Matrix& gramian, const Vector& cross) {
+  const Spectrum axes = symmetric_eigen(gramian);
+  const Eigen::ArrayXd c = cross_product(axes.vectors, cross);
+  const Eigen::ArrayXd values = axes.values.cwiseMax(epsilon * axes.values(0));
+  for (double mu = 0;;) {
+    const Eigen::ArrayXd a = c / (values + mu);
+    const double step = (a.square().sum() - 1 - mu) / (1 + 2 * (a.square() / (values + mu)).sum());
+    if (!(step > epsilon * mu)) return product(axes.vectors, a.matrix());
+    mu += step;
+  }
+}
+
+// Rows go in blocks, so that all but the correlations within a block enter by matrix products.
+// Those with the rows outside a stretch of blocks are shared between threads.
+constexpr Index block = 24, stretch = 8 * block;
+
+// The rows of one block while they are solved, with the inverse of A'A that the kernel updates.
+class RowBlock {
+ public:
+  explicit RowBlock(Index rank)
+      : k_(rank), columns_(Matrix::Zero(padded(rank), 2 * block + rank + 4)) {}
+
+  auto own() { return columns_.topLeftCorner(k_, block); }
+  auto cross() { return columns_.block(0, block, k_, block); }
+
+  void invert(const Matrix& gramian) {
+    Matrix lower = gramian;
+    has_inverse = cholesky(lower, k_, 1e-4);
+    if (has_inverse) columns_.block(0, 2 * block, k_, k_) = gramian_inverse(gramian);
+  }
+
+  // Solves rows from `first` on, and returns the first that needs more than a plain regression.
+  Index regress(const MatrixView& within, Index first, Index end) {
+    if (!has_inverse) return first;
+    const auto column = [&](Index j) { return &columns_(0, j); };
+    return kernels->solvers->regress_rows(
+        {k_, within.rows(), column(0), column(2 * block), column(2 * block + k_), column(block),
+         within.data(), within.outerStride()},
+        first, end);
+  }
+
+  bool has_inverse = false;
+
+ private:
+  const Index k_;
+  Matrix columns_;
+};
+
+Matrix outer_sum(const MatrixView& columns) { return product(columns, columns.transpose()); }
+
+}  // namespace
+
+OffDiagonal::OffDiagonal(const MatrixView& correlations, bool bounded, Team& team)
+    : bounded_(bounded),
+      bands_(ceil_div(correlations.rows(), block)),
+      unpaired_(correlations.rows()),
+      team_(team) {
+  const Index p = size();
+  team.run(std::ssize(bands_), 20.0 * p * p, [&](Index b) {
+    Matrix& band = bands_[b] = correlations.middleRows(b * block, std::min(block, p - b * block));
+    band.diagonal(b * block).setZero();
+    if (!std::isnan(inner(band, band))) return;
+    for (Index j = 0; j < p; ++j) {
+      for (Index i = 0; i < band.rows(); ++i) {
+        if (std::isnan(band(i, j))) band(i, j) = 0, unpaired_[b * block + i].push_back(j);
+      }
+    }
+  });
+  for (const Matrix& band : bands_) total += 0.5 * inner(band, band);
+}
+
+Matrix OffDiagonal::times(const Matrix& columns) const {
+  Matrix image(size(), columns.cols());
+  team_.run(std::ssize(bands_), 1.0 * size() * image.size(), [&](Index b) {
+    multiply(bands_[b], columns, image.middleRows(b * block, bands_[b].rows()));
+  });
+  return image;
+}
+
+Vector OffDiagonal::solve_row(const Matrix& gramian, const Vector& cross) const {
+  Vector row = solve_gramian(gramian, cross.transpose()).transpose();
+  if (row.squaredNorm() <= 1) return row;
+  return bounded_ ? unit_regression(gramian, cross) : penalised_row(gramian, cross);
+}
+
+double OffDiagonal::penalty(const Matrix& loadings) const {
+  if (bounded_) return 0;
+  return 0.5 * (column_dots(loadings, loadings).array() - 1).max(0.0).square().sum();
+}
+
+void OffDiagonal::make_feasible(Matrix& loadings) const {
+  if (!bounded_) return;
+  scale_columns(loadings, column_dots(loadings, loadings).cwiseMax(1.0).cwiseSqrt().cwiseInverse());
+}
+
+double OffDiagonal::sweep(Matrix& loadings) const {
+  const Index p = size(), k = loadings.rows();
+  Matrix rows = loadings.transpose(), gramian = gram(rows);
+  // What the rows before and after each block contribute to its right-hand sides.
+  Matrix earlier(std::min(p, stretch), k), later(earlier.rows(), k);
+  const auto contribute = [&](Index from, Index to, Index first, Matrix& sums, bool accumulate) {
+    const Matrix& band = bands_[first / block];
+    multiply(band.middleCols(from, to - from), rows.middleRows(from, to - from),
+             sums.middleRows(first % stretch, band.rows()), accumulate);
+  };
+  RowBlock work(k);
+  double fitted = 0;  // sum_{i<j} r_ij a_i'a_j
+  for (Index first = 0; first < p; first += block) {
+    const Index n = std::min(block, p - first);
+    const Index near = first - first % stretch, far = std::min(near + stretch, p);
+    if (first == near) {
+      team_.run(ceil_div(far - near, block), 1.0 * (p - far + near) * (far - near) * k,
+                [&](Index b) {
+                  contribute(0, near, near + b * block, earlier, false);
+                  contribute(far, p, near + b * block, later, false);
+                });
+    }
+    contribute(near, first, first, earlier, true);
+    contribute(first + n, far, first, later, true);
+    const auto within = bands_[first / block].middleCols(first, n);
+    auto before = earlier.middleRows(first - near, n), solved = rows.middleRows(first, n);
+    auto own = work.own().leftCols(n), cross = work.cross().leftCols(n);
+    own = loadings.middleCols(first, n);
+    cross = (before + later.middleRows(first - near, n)).transpose();
+    const Matrix others = gramian - product(own, solved);
+    if (first == near || !work.has_inverse) work.invert(gramian);
+    for (Index j = 0; j < n; ++j) {
+      Index complete = j;
+      while (complete < n && unpaired_[first + complete].empty()) ++complete;
+      if ((j = work.regress(within, j, complete)) == n) break;
+      const auto& partners = unpaired_[first + j];
+      own.col(j).setZero();
+      loadings.middleCols(first, n) = own;
+      const Matrix without = others + outer_sum(own),
+                   unpaired = loadings(Eigen::seqN(0, k), partners);
+      own.col(j) =
+          solve_row(without - outer_sum(unpaired), cross.col(j) + product(own, within.col(j)));
+      work.has_inverse = false;
+      if (j + 1 < n && unpaired_[first + j + 1].empty())
+        work.invert(without + outer_sum(own.col(j)));
+    }
+    loadings.middleCols(first, n) = own, solved = own.transpose();
+    gramian = others;
+    multiply(own, solved, gramian, true);
+    before *= 2;
+    multiply(within, solved, before, true);
+    fitted += 0.5 * column_dots(solved, before).sum();
+  }
+  gramian = gram(rows);
+  double model = inner(gramian, gramian) - column_dots(loadings, loadings).squaredNorm();
+  for (Index i = 0; i < p; ++i) {
+    for (Index j : unpaired_[i]) model -= std::pow(loadings.col(i).dot(loadings.col(j)), 2);
+  }
+  return total - 2 * fitted + 0.5 * model + penalty(loadings);
+}
+
+double OffDiagonal::loss(const Matrix& loadings) const {
+  const Matrix negated = -loadings.transpose();
+  Vector squares(bands_.size());
+  team_.run(squares.size(), 1.0 * size() * loadings.size(), [&](Index b) {
+    Matrix residuals = bands_[b];
+    multiply(negated.middleRows(b * block, residuals.rows()), loadings, residuals, true);
+    residuals.diagonal(b * block).setZero();
+    for (Index i = 0; i < residuals.rows(); ++i) {
+      for (Index j : unpaired_[b * block + i]) residuals(i, j) = 0;
+    }
+    squares(b) = inner(residuals, residuals);
+  });
+  return 0.5 * squares.sum() + penalty(loadings);
+}
+
+}  // namespace lsfast

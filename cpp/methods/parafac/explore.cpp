@@ -1,0 +1,291 @@
+#include "methods/parafac/explore.hpp"
+
+#include "methods/parafac/demand.hpp"
+#include "methods/parafac/effort.hpp"
+#include "methods/parafac/starts.hpp"
+#include "methods/parafac/tuning.hpp"
+
+namespace lsfast {
+namespace {
+
+class Exploration {
+ public:
+  Exploration(const Problem& full, Index n_starts, Stopping stopping, Race& race, Random& random)
+      : full_(full), n_starts_(n_starts), stopping_(stopping), race_(race), random_(random) {}
+
+  Explored run() {
+    open(first_core());
+    add_starts();
+    if (arena_->core() && !full_.criterion.uniform()) {
+      leave_filled_cores();
+    } else if (arena_->core() && in_doubt()) {
+      leave_complete_cores();
+    }
+    judge_finalists();
+
+    const double loss = arena_->data_loss();
+    const bool ambiguous = arena_->minima[0].ambiguous;
+    Model model = std::move(take_best(1)[0].model);
+    Flaw flaw = Flaw::none;
+    if (const Core* core = arena_->core()) {
+      flaw = release_on_core(model);
+      model = core->expand(std::move(model));
+    }
+    return {std::move(model), loss, flaw, std::move(gaps_), ambiguous};
+  }
+
+ private:
+  bool in_doubt() const { return arena_->in_doubt() && !race_.stopped(); }
+
+  Stopping until(double tol, Index max_iter) const {
+    return stopping_.tol > 0 ? Stopping{tol, std::min(max_iter, stopping_.max_iter)} : stopping_;
+  }
+  Stopping exploring() const { return until(tuning.exploring_tol, tuning.exploring_iterations); }
+
+  // A penalty that costs about `share` of the loss. It vanishes for exact data, and is never below
+  // the user's.
+  double ridge_costing(double share, double unexplained) const {
+    return std::max(share * unexplained, full_.criterion.ridge);
+  }
+
+  // Cores ----------------------------------------------------------------------------------------
+
+  Index narrow() const { return core_width(full_, full_.rank + tuning.narrow_margin); }
+  Index wide() const { return core_width(full_, 2 * full_.rank + tuning.wide_margin); }
+
+  // Filled-in data have no known total, so the `loss` of their filling stands for what is left out.
+  std::unique_ptr<Core> compressed(Index width, int n_passes, const Model* known, double loss = 0) {
+    TuckerModel tucker = compress_problem(full_, width, n_passes, known, random_);
+    race_.trace("compressed to width ", width, " in ", n_passes, " passes");
+    const double left_out = std::max(full_.criterion.total - tucker.core.values.squaredNorm(), 0.0);
+    return std::make_unique<Core>(full_, std::move(tucker),
+                                  full_.criterion.uniform() ? left_out : loss);
+  }
+
+  // Null if the starts should run on the data.
+  std::unique_ptr<Core> first_core() {
+    if (narrow() == 0) return nullptr;
+    if (full_.criterion.uniform()) return compressed(narrow(), tuning.narrow_passes, nullptr);
+    const bool misleading = full_.criterion.pattern() || full_.criterion.centering;
+    if (is_scarce(full_) || (misleading && iteration_work(full_) < tuning.direct_work))
+      return nullptr;
+    const Model single = leading_component(full_);
+    return compressed(narrow(), tuning.narrow_passes, &single);
+  }
+
+  std::unique_ptr<Arena> arena_on(std::unique_ptr<Core> core) {
+    auto arena = std::make_unique<Arena>(full_, std::move(core), race_, random_);
+    if (arena_) arena->ridge = arena_->ridge;
+    return arena;
+  }
+
+  // Starts ---------------------------------------------------------------------------------------
+
+  Entrant independent(Model start) {
+    gaps_.push_back(0);
+    return {.model = std::move(start), .starts = {std::ssize(gaps_) - 1}};
+  }
+  Entrant random_entrant() { return independent(random_start(arena_->problem(), random_)); }
+  Entrant shaken_entrant() {
+    return {.model = shaken_start(arena_->problem(), arena_->best().model, random_)};
+  }
+
+  // Takes new starts through falling penalties. Returns the least share that one leaves
+  // unexplained.
+  double ease_in(std::vector<Entrant>& entrants) {
+    const Problem& problem = arena_->problem();
+    const Tuning::Easing easing = problem.criterion.uniform() ? tuning.complete_easing
+                                  : is_scarce(problem)        ? tuning.scarce_easing
+                                                              : tuning.holed_easing;
+    double unexplained = 1;
+    for (double ridge = easing.ridge;; ridge /= easing.step) {
+      const Problem eased = problem.with_ridge(std::max(ridge, full_.criterion.ridge));
+      Fits fits =
+          fits_for(entrants, eased, until(tuning.exploring_tol, easing.iterations), random_);
+      race_.run(fits, eased.parallel_work());
+      for (std::size_t i = 0; i < fits.size(); ++i) {
+        unexplained = std::min(unexplained, fits[i]->plain_loss() / problem.criterion.total);
+        entrants[i].model = std::move(fits[i]->model);
+        entrants[i].warm = true;
+        arena_->work_spent += fits[i]->history.size() * iteration_work(eased);
+      }
+      const double least =
+          std::max(ridge_costing(tuning.exploring_ridge, unexplained), exact_share);
+      if (ridge / easing.step < tuning.ridge_slack * least || race_.stopped()) return unexplained;
+    }
+  }
+
+  void open(std::unique_ptr<Core> core) {
+    const Factors directions =
+        core ? core->leading_directions() : leading_directions(full_, random_);
+    arena_ = arena_on(std::move(core));
+    std::vector<Entrant> entrants;
+    entrants.push_back(independent(rational_start(arena_->problem(), directions, random_)));
+    while (std::ssize(entrants) < (n_starts_ > 0 ? n_starts_ : first_starts(*arena_))) {
+      entrants.push_back(random_entrant());
+    }
+    arena_->ridge = ridge_costing(tuning.exploring_ridge, ease_in(entrants));
+    compete(std::move(entrants));
+  }
+
+  // Where the starts scatter, one of each batch begins near the best minimum.
+  void add_starts() {
+    while (n_starts_ == 0 && !race_.stopped() && wants_starts(*arena_, std::ssize(gaps_))) {
+      std::vector<Entrant> entrants;
+      if (arena_->minima.size() > 1) entrants.push_back(shaken_entrant());
+      while (std::ssize(entrants) < tuning.batch) entrants.push_back(random_entrant());
+      if (!arena_->problem().criterion.uniform()) ease_in(entrants);
+      compete(std::move(entrants));
+    }
+  }
+
+  void compete(std::vector<Entrant> entrants) {
+    arena_->compete(std::move(entrants), exploring());
+    while (!race_.stopped() && arena_->ridge > exact_share) {
+      const double wanted = ridge_costing(tuning.exploring_ridge, arena_->unexplained());
+      if (arena_->ridge <= tuning.ridge_slack * wanted) return;
+      go_on(std::ssize(arena_->minima), wanted, exploring());
+    }
+  }
+
+  // Finalists ------------------------------------------------------------------------------------
+
+  // Empties the arena. Returns its best minima, and records how far behind the others ended.
+  std::vector<Entrant> take_best(Index most) {
+    std::vector<Entrant> entrants;
+    const double best = arena_->best().loss();
+    for (Minimum& minimum : arena_->minima) {
+      if (std::ssize(entrants) < most) {
+        entrants.push_back({.model = std::move(minimum.fit->model),
+                            .starts = std::move(minimum.starts),
+                            .warm = true,
+                            .n_arrivals = minimum.n_arrivals,
+                            .ambiguous = minimum.ambiguous});
+        continue;
+      }
+      for (Index start : minimum.starts) gaps_[start] = arena_->to_data(minimum.fit->loss() - best);
+    }
+    arena_->minima.clear();
+    return entrants;
+  }
+
+  // Lets the best minima go on under another penalty.
+  void go_on(Index most, double ridge, Stopping stopping) {
+    std::vector<Entrant> entrants = take_best(most);
+    arena_->ridge = ridge;
+    arena_->compete(std::move(entrants), stopping);
+  }
+
+  // The finalists of a core, for another core or, if that is null, for the data.
+  std::vector<Entrant> carried(const Core* to) {
+    std::vector<Entrant> entrants = take_best(n_finalists(*arena_, to ? to->problem : full_));
+    for (Entrant& entrant : entrants) {
+      entrant.model = arena_->core()->expand(std::move(entrant.model));
+      if (to) entrant.model = to->reduce(entrant.model);
+      entrant.n_arrivals = 1;
+      entrant.ambiguous = entrant.ambiguous && full_.criterion.uniform();
+    }
+    return entrants;
+  }
+
+  void move_to(std::unique_ptr<Core> core) {
+    std::vector<Entrant> entrants = carried(core.get());
+    arena_ = arena_on(std::move(core));
+    compete(std::move(entrants));
+  }
+
+  void leave_complete_cores() {
+    const bool noisy = arena_->standing == Standing::near_noise;
+    if (wide() > narrow() && (noisy || iteration_work(full_) > tuning.wide_work)) {
+      const Model known = arena_->core()->expand(arena_->best().model);
+      move_to(compressed(wide(), noisy ? tuning.noisy_passes : tuning.wide_passes, &known));
+      if (noisy && n_starts_ == 0) seek_lost_component();
+    }
+    // No core holds the noise.
+    const bool to_noise = arena_->standing == Standing::near_noise && !only_noise(*arena_) &&
+                          can_afford(*arena_, full_, 0);
+    if (!to_noise && n_finalists(*arena_, full_) == 1) return;
+    move_to(nullptr);
+    if (to_noise) add_starts();
+  }
+
+  // The wide core may show a weak component that the narrow one lacked.
+  void seek_lost_component() {
+    const Factors directions = arena_->core()->leading_directions();
+    std::vector<Entrant> entrants;
+    entrants.push_back(independent(rational_start(arena_->problem(), directions, random_)));
+    for (Index i = 1; i < first_starts(*arena_); ++i) entrants.push_back(shaken_entrant());
+    compete(std::move(entrants));
+  }
+
+  // Starts on one core share its filling, so only the data can confirm their minimum.
+  void leave_filled_cores() {
+    move_to(nullptr);
+    for (int round = 0; round < tuning.refills && in_doubt() && !only_noise(*arena_); ++round) {
+      const double before = arena_->data_loss();
+      refill();
+      if (arena_->data_loss() > (1 - tuning.refill_gain) * before) break;
+    }
+    add_starts();
+  }
+
+  // Seeks a better minimum on a core that is filled from the best model. Its starts lean towards
+  // that model, and so do not count as independent.
+  void refill() {
+    auto core =
+        compressed(narrow(), tuning.narrow_passes, &arena_->best().model, arena_->data_loss());
+    std::unique_ptr<Arena> data = std::exchange(arena_, arena_on(std::move(core)));
+    std::vector<Entrant> entrants;
+    while (std::ssize(entrants) < first_starts(*arena_)) {
+      entrants.push_back({.model = random_start(arena_->problem(), random_)});
+    }
+    arena_->compete(std::move(entrants), exploring());
+    entrants = carried(nullptr);
+    arena_ = std::move(data);
+    compete(std::move(entrants));
+  }
+
+  void judge_finalists() {
+    const Index count = n_finalists(*arena_, arena_->problem());
+    // A lone finalist on a core goes on too, since that saves iterations on the data.
+    const bool saves = arena_->core() && in_doubt() && !only_noise(*arena_);
+    if (count == 1 && !saves) return;
+    const double ridge =
+        std::min(ridge_costing(tuning.final_ridge, arena_->unexplained()), arena_->ridge);
+    go_on(count, ridge, until(tuning.judging_tol, tuning.exploring_iterations));
+  }
+
+  // Takes the penalty away where iterations are cheap. A model that then diverges stays as it was.
+  Flaw release_on_core(Model& model) {
+    const auto fit =
+        fastest_fit(arena_->problem(), model, until(tuning.core_tol, tuning.core_iterations),
+                    random_.fork(), true);
+    if (full_.criterion.ridge == 0) fit->stall = tuning.flaw_stall;
+    race_.run({fit.get()}, 0);
+    const double ratio = most_cancelling(fit->model).ratio;
+    race_.trace("core, released: loss ", fit->loss(), " (", fit->history.size(), "), cancels by ",
+                ratio);
+    const bool unsettled = fit->stall > 0 && std::ssize(fit->history) == tuning.core_iterations;
+    if (fit->ending == Ending::diverging || (unsettled && ratio > tuning.core_ratio))
+      return Flaw::cancelling;
+    model = std::move(fit->model);
+    return Flaw::none;
+  }
+
+  const Problem& full_;
+  const Index n_starts_;
+  const Stopping stopping_;
+  Race& race_;
+  Random& random_;
+  std::unique_ptr<Arena> arena_;
+  std::vector<double> gaps_;
+};
+
+}  // namespace
+
+Explored explore(const Problem& problem, Index n_starts, Stopping stopping, Race& race,
+                 Random& random) {
+  return Exploration(problem, n_starts, stopping, race, random).run();
+}
+
+}  // namespace lsfast

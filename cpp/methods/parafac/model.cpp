@@ -1,0 +1,129 @@
+#include "methods/parafac/model.hpp"
+
+#include <numeric>
+
+#include "dense/decompositions.hpp"
+#include "dense/rows.hpp"
+#include "dense/signs.hpp"
+
+namespace lsfast {
+
+Factors Model::absorbed() const {
+  Factors scaled = factors;
+  scale_columns(scaled[0], weights);
+  return scaled;
+}
+
+Factors Model::balanced(const Constraints& constraints) const {
+  const auto movable = [](const auto& constraint) { return !constraint->fixed_factor(); };
+  const Index n_movable = std::ranges::count_if(constraints, movable);
+  if (n_movable == 0) return absorbed();
+  Factors scaled = factors;
+  const Vector share =
+      weights.unaryExpr([&](double w) { return std::pow(std::abs(w), 1.0 / n_movable); });
+  Vector signs = weights.cwiseSign();
+  for (std::size_t axis = 0; axis < factors.size(); ++axis) {
+    if (!movable(constraints[axis])) continue;
+    scale_columns(scaled[axis], share.cwiseProduct(signs));
+    signs.setOnes();
+  }
+  return scaled;
+}
+
+void Model::assign(const Factors& scaled) {
+  if (factors.empty()) factors = scaled;
+  weights.setOnes(scaled[0].cols());
+  Vector lengths;
+  for (std::size_t axis = 0; axis < scaled.size(); ++axis) {
+    split_weights(scaled[axis], factors[axis], lengths);
+    weights.array() *= lengths.array();
+  }
+}
+
+Factors grams_of(const Factors& factors) {
+  Factors grams;
+  grams.reserve(factors.size());
+  for (const Matrix& factor : factors) grams.push_back(gram(factor));
+  return grams;
+}
+
+Factors grams_of(const Factors& factors, Team& team) {
+  Factors grams(factors.size());
+  for (std::size_t axis = 0; axis < factors.size(); ++axis) {
+    sum_over_rows(factors[axis], factors[axis], grams[axis], team);
+  }
+  return grams;
+}
+
+Matrix hadamard(const Factors& grams, int skip, int also_skip) {
+  Matrix result = Matrix::Ones(grams[0].rows(), grams[0].cols());
+  for (int axis = 0; axis < std::ssize(grams); ++axis) {
+    if (axis != skip && axis != also_skip) result.array() *= grams[axis].array();
+  }
+  return result;
+}
+
+Vector unique_contributions(const Model& model) {
+  const Factors grams = grams_of(model.factors);
+  // Refitting one axis leaves the share 1 / inflation, as in a regression.
+  Vector inflation = Vector::Ones(model.rank());
+  for (int axis = 0; axis < std::ssize(grams); ++axis) {
+    Matrix others = hadamard(grams, axis);
+    others.diagonal().array() += 1e-9;
+    inflation = inflation.cwiseMax(gramian_inverse(others).diagonal());
+  }
+  return model.weights.cwiseAbs2().cwiseQuotient(inflation);
+}
+
+Vector unfolding_spectrum(const Model& model) {
+  const Factors grams = grams_of(model.factors);
+  Vector largest = Vector::Zero(model.rank());
+  for (int axis = 0; axis < std::ssize(grams); ++axis) {
+    Spectrum own = symmetric_eigen(grams[axis]);
+    scale_columns(own.vectors, own.values.cwiseMax(0.0).cwiseSqrt());
+    const Matrix root = model.weights.asDiagonal() * own.vectors;
+    const Matrix squares = cross_product(root, product(hadamard(grams, axis), root));
+    largest = largest.cwiseMax(symmetric_eigen(squares).values);
+  }
+  return largest;
+}
+
+double distance_to_lower_rank(const Model& model) { return unfolding_spectrum(model).minCoeff(); }
+
+bool same_components(const Model& a, const Model& b) {
+  Factors cosines;
+  for (std::size_t axis = 0; axis < a.factors.size(); ++axis) {
+    cosines.push_back(cross_product(a.factors[axis], b.factors[axis]));
+  }
+  const Matrix congruences = hadamard(cosines).cwiseAbs();
+  return std::min(congruences.rowwise().maxCoeff().minCoeff(),
+                  congruences.colwise().maxCoeff().minCoeff()) > 0.98;
+}
+
+void canonicalize(Model& model, const Constraints& constraints) {
+  Matrix* first_free = nullptr;
+  Vector left = model.weights.unaryExpr([](double w) { return w < 0 ? -1.0 : 1.0; });
+  for (std::size_t axis = 0; axis < constraints.size(); ++axis) {
+    if (!constraints[axis]->frees_signs()) continue;
+    if (!first_free) {
+      first_free = &model.factors[axis];
+      continue;
+    }
+    const Vector signs = column_signs(model.factors[axis]);
+    scale_columns(model.factors[axis], signs);
+    left.array() *= signs.array();
+  }
+  if (first_free) {
+    scale_columns(*first_free, left);
+    model.weights = model.weights.cwiseAbs();
+  }
+
+  if (std::ranges::any_of(constraints, &Constraint::fixed_factor)) return;
+  std::vector<Index> order(model.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](Index r) { return model.weights(r); });
+  model.weights = model.weights(order).eval();
+  for (Matrix& factor : model.factors) factor = factor(Eigen::indexing::all, order).eval();
+}
+
+}  // namespace lsfast

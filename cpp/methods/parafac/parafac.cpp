@@ -1,0 +1,174 @@
+#include "methods/parafac/parafac.hpp"
+
+#include <stdexcept>
+
+#include "methods/parafac/noise.hpp"
+#include "methods/parafac/starts.hpp"
+
+namespace lsfast {
+namespace {
+
+// A constant along a centred axis can sit in the offsets or in the factor: put it in the offsets.
+void settle_offsets(const Problem& problem, Model& model) {
+  for (int axis : problem.criterion.centering->axes) {
+    if (problem.constraints[axis]->region() != Constraint::Region::everywhere) continue;
+    const Vector absorbed = problem.criterion.absorbed_direction(axis);
+    Matrix rows = model.factors[axis] * model.weights.asDiagonal();
+    rows -= product(absorbed, cross_product(absorbed, rows));
+    split_weights(std::move(rows), model.factors[axis], model.weights);
+  }
+  problem.criterion.refit_offsets(model.absorbed(), model.offsets, until_settled);
+}
+
+// The loss of the winner, from the residuals unless its criterion already has the digits. Those
+// of the textbook iteration are carried forward, and may lack them.
+double final_loss(Fit& winner, bool textbook) {
+  const Problem& problem = winner.problem;
+  Model& model = winner.model;
+  if (problem.criterion.centering) settle_offsets(problem, model);
+  const double squared_weights = model.weights.squaredNorm();
+  const double penalty = problem.criterion.penalty(squared_weights);
+  const double known = winner.loss() - penalty;
+  const bool drifted = problem.criterion.source.rounding() > epsilon ||
+                       problem.criterion.needs_residuals(known, squared_weights);
+  if (!problem.criterion.centering && !(textbook && drifted) && known > 1e-3 * penalty)
+    return known;
+  const double loss = problem.criterion.residual_ss(model.absorbed(), model.offsets);
+  winner.correct_loss(loss + penalty);
+  return loss;
+}
+
+// Rows without data will be NaN, so they must not count in a column's length.
+void drop_empty_rows(const Problem& problem, Model& model) {
+  for (int axis = 0; axis < problem.n_axes() && problem.criterion.coverage; ++axis) {
+    const Vector live = problem.criterion.coverage->counts[axis].cwiseSign();
+    if (live.all() || problem.constraints[axis]->fixed_factor()) continue;
+    Matrix factor = live.normalized().replicate(1, problem.rank);
+    Vector lengths;
+    split_weights(live.asDiagonal() * model.factors[axis], factor, lengths);
+    model.factors[axis] = std::move(factor);
+    model.weights.array() *= lengths.array();
+  }
+}
+
+// For data that are all zero: any feasible directions, and no weight.
+Model zero_model(const Problem& problem) {
+  Random random(0);
+  Model model = random_start(problem, random);
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    Matrix& factor = model.factors[axis];
+    factor.setConstant(1 / std::sqrt(factor.rows()));
+    NormalEquations none{0 * factor, Matrix::Identity(problem.rank, problem.rank)};
+    if (!problem.criterion.uniform()) {
+      // Rows without data will be dropped, so the others must meet the constraint alone.
+      none.row_grams.setZero(factor.rows(), problem.rank * (problem.rank + 1) / 2);
+      for (Index r = 0; r < problem.rank; ++r) {
+        none.row_grams.col(none.entry(r, r)) = problem.criterion.coverage->counts[axis].cwiseSign();
+      }
+    }
+    problem.constraints[axis]->update(none, factor, model.weights);
+  }
+  model.weights.setZero();
+  return model;
+}
+
+// Of the model in its final order.
+Diagnosis diagnose(const SearchResult& found, const Model& model, double loss) {
+  const Fit& winner = *found.winner;
+  const Problem& problem = winner.problem;
+  const Criterion& criterion = problem.criterion;
+  Diagnosis diagnosis{.flaw = winner.flaw, .culprits = culprits(criterion, model, winner.flaw)};
+  if (criterion.coverage && criterion.coverage->groups) {
+    // A fixed factor gives the groups a common scale.
+    const Groups& groups = *criterion.coverage->groups;
+    const auto is_free = [&](int axis) { return !problem.constraints[axis]->fixed_factor(); };
+    if (is_free(groups.axis) && is_free(groups.through)) diagnosis.groups = groups;
+  }
+  if (winner.ending != Ending::converged) return diagnosis;
+  diagnosis.noise = noise_components(criterion, model, loss);
+  if (winner.flaw != Flaw::none) return diagnosis;
+  diagnosis.redundant = is_redundant(problem, model, loss);
+  diagnosis.ambiguous = found.ambiguous;
+  diagnosis.free_pair = find_free_pair(problem, model, loss, diagnosis.noise);
+  return diagnosis;
+}
+
+void restore_units(ParafacFit& fit, double unit, const Axes& scaled) {
+  for (Offsets* offsets : {&fit.offsets, &fit.scale_origin}) {
+    for (Stack& offset : *offsets) offset.values /= unit;
+  }
+  for (Vector& scales : fit.scales) scales = scales.cwiseInverse();
+  (scaled.empty() ? fit.model.weights : fit.scales[scaled[0]]) /= unit;
+  fit.unit = unit;
+}
+
+}  // namespace
+
+ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race) {
+  const Survey data = survey(source, "X");
+  if (data.n_missing == source.size()) throw std::invalid_argument("X has no observed cell");
+  ParafacFit fit{};
+  Cells cells = data.cells;
+  if (!options.center.empty()) {
+    Centering(source, cells, options.center).fit(cells, fit.offsets, until_settled);
+    cells.offsets = &fit.offsets;
+  }
+  if (!options.scale.empty()) {
+    fit.scales = unit_scales(source, cells, options.scale, race.team);
+    cells.scales = &fit.scales;
+  }
+  // Scaled data have no unit.
+  race.unit = cells.scales ? 1 : cells.unit;
+  for (Matrix& start : options.search.init) start *= std::pow(race.unit, 1.0 / source.n_axes());
+  Scan scan{.sum_squares = data.sum_squares, .max_abs = data.max_abs};
+  if (cells.offsets || cells.scales) scan = source.scan(cells);
+  const double total = scan.sum_squares;
+
+  Criterion criterion = Criterion::of_data(source, cells, total, options.center);
+  criterion.ridge = options.ridge;
+  criterion.largest = scan.max_abs;
+  const Problem problem(criterion, options.rank, options.constraints, race.team);
+  const auto settle = [&](Model model) {
+    drop_empty_rows(problem, model);
+    canonicalize(model, options.constraints);
+    return model;
+  };
+  fit.ridge = options.ridge;
+  fit.observed_share = criterion.observed_share();
+  if (total == 0) {
+    fit.model = settle(zero_model(problem));
+    fit.report = {0, 1, Ending::converged, {0.0}, {0.0}};
+  } else {
+    const SearchResult found = search(problem, options.search, race);
+    Fit& winner = *found.winner;
+    const double loss = final_loss(winner, options.search.textbook);
+    std::vector<double> start_losses = found.gaps;
+    for (double& start : start_losses) start += winner.loss();
+    fit.report = race.report(winner, loss, total, std::move(start_losses));
+    fit.ridge = winner.problem.criterion.ridge;
+    fit.model = settle(std::move(winner.model));
+    fit.diagnosis = diagnose(found, fit.model, loss);
+    fit.diagnosis.bounded = fit.ridge > options.ridge;
+  }
+
+  if (criterion.centering) {
+    if (contains(options.scale, 0)) {
+      fit.scale_origin = fit.offsets;
+      criterion.centering->mark_unknown(fit.scale_origin);
+    }
+    if (total > 0) fit.offsets = std::move(fit.model.offsets);
+    criterion.centering->mark_unknown(fit.offsets);
+  }
+  fit.empty_slices.resize(source.n_axes());
+  for (int axis = 0; axis < source.n_axes() && criterion.coverage; ++axis) {
+    for (Index i = 0; i < source.shape[axis]; ++i) {
+      if (criterion.coverage->counts[axis](i) == 0) fit.empty_slices[axis].push_back(i);
+    }
+  }
+  restore_units(fit, cells.unit, options.scale);
+  fit.all_zero = total == 0;
+  fit.n_missing = data.n_missing;
+  return fit;
+}
+
+}  // namespace lsfast

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "methods/parafac/search.hpp"
+#include "methods/parafac/uniqueness.hpp"
+
+namespace lsfast {
+
+struct ParafacOptions {
+  Index rank;
+  Constraints constraints;
+  Axes center, scale;
+  double ridge;
+  SearchOptions search;
+};
+
+// How far the components can be trusted.
+struct Diagnosis {
+  Flaw flaw = Flaw::none;
+  // Whether a penalty was chosen that tames the flaw.
+  bool bounded = false;
+  std::vector<Index> culprits = {};
+  // The components that gain no more than they would on noise.
+  std::vector<Index> noise = {};
+  // Whether fewer components would fit as well.
+  bool redundant = false;
+  // Whether starts of equal loss had different components.
+  bool ambiguous = false;
+  std::optional<FreePair> free_pair = {};
+  std::optional<Groups> groups = {};
+};
+
+// The model is of the data less the offsets, divided by the scales.
+struct ParafacFit {
+  Model model;
+  Report report;
+  double unit;  // as in Cells
+  Index n_missing;
+  // NaN marks a fibre without observed cells.
+  Offsets offsets;
+  Scales scales;
+  // The means of the observed cells, where the offsets differ from them and samples are scaled.
+  Offsets scale_origin;
+  std::vector<std::vector<Index>> empty_slices;
+  // As in Criterion.
+  double ridge, observed_share;
+  Diagnosis diagnosis;
+  bool all_zero;
+};
+
+// Preprocesses and fits. Throws std::invalid_argument for infinite or wholly missing data.
+ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race);
+
+}  // namespace lsfast

@@ -1,0 +1,201 @@
+#include "methods/parafac/scores.hpp"
+
+#include <limits>
+
+#include "methods/parafac/preprocessing.hpp"
+#include "methods/parafac/sweep.hpp"
+
+namespace lsfast {
+namespace {
+
+class Scoring {
+ public:
+  Scoring(const Source& source, const Scorer& scorer, Team& team)
+      : source_(source),
+        scorer_(scorer),
+        team_(team),
+        others_(except(source.layout, {0})),
+        own_center_(except(scorer.center, {0})) {
+    cells_.unit = scorer.unit;
+    if (contains(scorer.center, 0)) cells_.offsets = &scorer.offsets;
+    if (!except(scorer.scale, {0}).empty() || scorer.hides_cells) cells_.scales = &scorer.scales;
+  }
+
+  Scores run(bool with_residuals) {
+    // Most samples are complete, so assume that they are: any NaN or infinity will show.
+    cells_.complete = !scorer_.hides_cells;
+    NormalEquations equations;
+    const bool per_sample = !own_center_.empty() || contains(scorer_.scale, 0);
+    if (cells_.complete && !per_sample) equations = equations_for(cells_);
+    if (!cells_.complete || per_sample || !equations.right.allFinite()) {
+      cells_.complete = count_missing(source_, cells_, "new") == 0;
+      preprocess_samples();
+      equations = equations_for(cells_);
+    }
+    // Complete samples get the same treatment whatever else is in the batch.
+    Matrix scores = solve({equations.right, equations.gram});
+    Vector residuals = with_residuals ? residual_ss(scores, cells_) : Vector();
+    if (cells_.complete && !scorer_.fits_offsets) return {std::move(scores), std::move(residuals)};
+
+    const Matrix counts = count_observed(source_, cells_)[0];
+    Scores joint = own_center_.empty() ? Scores{solve(equations), {}}
+                                       : with_fitted_offsets(equations, with_residuals);
+    if (own_center_.empty() && with_residuals)
+      joint.residual_ss = residual_ss(joint.scores, cells_);
+    const double whole = 1.0 * source_.size() / source_.shape[0];
+    for (Index i = 0; i < scores.rows(); ++i) {
+      if (counts(i) == whole && !scorer_.fits_offsets) continue;
+      const double known = counts(i) > 0 ? 1 : std::numeric_limits<double>::quiet_NaN();
+      scores.row(i) = known * joint.scores.row(i);
+      if (with_residuals) residuals(i) = known * joint.residual_ss(i);
+    }
+    return {std::move(scores), std::move(residuals)};
+  }
+
+ private:
+  // Repeats for these samples what the fit did for its own: means first, then scales.
+  void preprocess_samples() {
+    const auto centre = [&](Offsets offsets) {
+      Cells cells = cells_;
+      if (scorer_.hides_cells) {
+        // Means are unweighted, but still skip the hidden cells.
+        hiding_ = scorer_.scales;
+        for (Vector& scales : hiding_) scales = scales.array() / scales.array();
+      }
+      cells.scales = scorer_.hides_cells ? &hiding_ : nullptr;
+      offsets.resize(source_.n_axes());
+      Centering(source_, cells, own_center_).fit(cells, offsets, until_settled);
+      offsets_ = std::move(offsets);
+      cells_.offsets = &offsets_;
+    };
+    const bool has_origin = !scorer_.scale_origin.empty();
+    if (has_origin) centre(scorer_.scale_origin);
+    if (!has_origin && !own_center_.empty()) centre(scorer_.offsets);
+    if (contains(scorer_.scale, 0)) {
+      scales_ = unit_scales(source_, cells_, {0}, team_);
+      if (has_origin) centre(scorer_.offsets);
+      cells_.scales = &scales_;
+    }
+  }
+
+  Matrix sum_per_sample(const Cells& cells, const Factors& factors) const {
+    Stack sums;
+    source_.contract(cells, factors, others_, sums);
+    return std::move(sums.values);
+  }
+
+  NormalEquations equations_for(const Cells& cells) const {
+    NormalEquations equations{sum_per_sample(cells, scorer_.factors),
+                              hadamard(grams_of(scorer_.factors), 0)};
+    if (!cells.complete) {
+      Factors pairs;
+      for (const Matrix& factor : scorer_.factors) pairs.push_back(column_pairs(factor));
+      equations.row_grams = sum_per_sample(cells.as(Reading::observed), pairs);
+    }
+    return equations;
+  }
+
+  Matrix solve(NormalEquations equations) const {
+    const Index rank = equations.gram.rows();
+    equations.gram.diagonal().array() += scorer_.ridge;
+    for (Index r = 0; r < rank && !equations.shared(); ++r) {
+      equations.row_grams.col(equations.entry(r, r)).array() += scorer_.ridge;
+    }
+    const auto constraint = scorer_.nonnegative ? nonnegative() : unconstrained();
+    return constraint->solve(equations, Matrix::Zero(source_.shape[0], rank));
+  }
+
+  Factors model_with(const Matrix& scores) const {
+    Factors model = scorer_.factors;
+    model[0] = scores;
+    return model;
+  }
+
+  Vector residual_ss(const Matrix& scores, const Cells& cells) const {
+    const Factors model = model_with(scores);
+    Cells squares = cells.as(Reading::residuals, &model);
+    squares.squared = true;
+    return sum_per_sample(squares, ones(source_.shape));
+  }
+
+  // With the offsets eliminated, the residuals' products with the components are still affine in
+  // the scores. Their values at zero and along each component give the normal equations.
+  Scores with_fitted_offsets(NormalEquations equations, bool with_residuals) const {
+    const Centering centering(source_, cells_, own_center_);
+    const Index n = source_.shape[0], rank = equations.gram.rows();
+    Offsets offsets;
+    Cells cells = cells_;
+    cells.offsets = &offsets;
+    const auto products_at = [&](const Matrix& scores) {
+      const Factors model = model_with(scores);
+      offsets = offsets_;
+      centering.fit(cells.as(Reading::residuals, &model), offsets, until_settled);
+      return sum_per_sample(cells.as(Reading::residuals, &model), scorer_.factors);
+    };
+    Matrix probe = Matrix::Zero(n, rank);
+    equations.right = products_at(probe);
+    const Vector norms = residual_ss(probe, cells).cwiseSqrt();
+    const Vector sizes = (norms.array() > 0).select(norms, 1.0);
+    equations.row_grams.resize(n, rank * (rank + 1) / 2);
+    for (Index s = 0; s < rank; ++s) {
+      probe.col(s) = sizes;
+      const Matrix column =
+          sizes.cwiseInverse().asDiagonal() * (equations.right - products_at(probe));
+      equations.row_grams.middleCols(equations.entry(s, s), rank - s) = column.rightCols(rank - s);
+      probe.col(s).setZero();
+    }
+    Scores joint{solve(std::move(equations)), {}};
+    if (with_residuals) {
+      products_at(joint.scores);
+      joint.residual_ss = residual_ss(joint.scores, cells);
+    }
+    return joint;
+  }
+
+  const Source& source_;
+  const Scorer& scorer_;
+  Team& team_;
+  const Axes others_, own_center_;
+  Cells cells_;
+  Offsets offsets_;
+  Scales scales_, hiding_;
+};
+
+}  // namespace
+
+Scorer::Scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center,
+               Axes scale, Offsets offsets, Offsets scale_origin, Scales divisors,
+               bool fits_offsets)
+    : factors(std::move(factors)),
+      nonnegative(nonnegative),
+      ridge(ridge),
+      unit(unit),
+      center(std::move(center)),
+      scale(std::move(scale)),
+      offsets(std::move(offsets)),
+      scale_origin(std::move(scale_origin)),
+      scales(std::move(divisors)),
+      fits_offsets(fits_offsets) {
+  for (Offsets* list : {&this->offsets, &this->scale_origin}) {
+    for (Stack& offset : *list) {
+      offset.values *= unit;
+      hides_cells = hides_cells || offset.values.hasNaN();
+    }
+  }
+  if (!this->scale.empty()) scales[this->scale[0]] *= unit;
+  for (Vector& multipliers : scales) {
+    multipliers = multipliers.cwiseInverse();
+    hides_cells = hides_cells || multipliers.hasNaN();
+  }
+}
+
+Scores score(const Source& source, const Scorer& scorer, bool with_residuals, Team& team) {
+  Scores result = Scoring(source, scorer, team).run(with_residuals);
+  if (scorer.scale.empty() && scorer.unit != 1) {
+    result.scores /= scorer.unit;
+    result.residual_ss = result.residual_ss / scorer.unit / scorer.unit;
+  }
+  return result;
+}
+
+}  // namespace lsfast

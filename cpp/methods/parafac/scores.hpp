@@ -1,0 +1,34 @@
+// Scores of new samples on a fitted model. Each sample is treated alone.
+#pragma once
+
+#include "methods/parafac/model.hpp"
+
+namespace lsfast {
+
+struct Scorer {
+  // From the parts of a ParafacFit. Entry 0 of `factors` is ignored. Scales for axis 0 and offsets
+  // for the other axes are per sample, and must be empty.
+  Scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center, Axes scale,
+         Offsets offsets, Offsets scale_origin, Scales divisors, bool fits_offsets);
+
+  Factors factors;
+  bool nonnegative;
+  double ridge, unit;
+  Axes center, scale;
+  // As Cells takes them.
+  Offsets offsets, scale_origin;
+  Scales scales;
+  // Whether the fit had missing cells, and so fitted per-sample offsets with the model.
+  bool fits_offsets;
+  // Whether NaN in the offsets or scales hides cells about which the model knows nothing.
+  bool hides_cells = false;
+};
+
+struct Scores {
+  Matrix scores;       // NaN for a sample without observed cells
+  Vector residual_ss;  // if asked for
+};
+
+Scores score(const Source& source, const Scorer& scorer, bool with_residuals, Team& team);
+
+}  // namespace lsfast

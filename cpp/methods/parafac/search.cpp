@@ -1,0 +1,233 @@
+#include "methods/parafac/search.hpp"
+
+#include "methods/parafac/effort.hpp"
+#include "methods/parafac/explore.hpp"
+#include "methods/parafac/starts.hpp"
+#include "methods/parafac/tuning.hpp"
+#include "optimize/starts.hpp"
+
+namespace lsfast {
+namespace {
+
+// Whether some weight has fallen below `share` of what it was.
+bool shrinks(const Model& before, const Model& after, double share) {
+  return (after.weights.array().abs() < share * before.weights.array().abs()).any();
+}
+
+class Solver {
+ public:
+  Solver(const Problem& problem, const SearchOptions& options, Race& race)
+      : problem_(problem), options_(options), race_(race), random_(options.seed) {}
+
+  SearchResult run() {
+    if (options_.textbook) {
+      SearchResult result = run_textbook();
+      flag(*result.winner);
+      return result;
+    }
+    if (!options_.init.empty()) return {finish(start_from(problem_, options_.init), false)};
+    Explored found = explore(problem_, options_.n_starts, options_.stopping, race_, random_);
+    // On a large array the core's verdict stands: to watch components diverge takes many passes.
+    const bool dear = tuning.typical_iterations * iteration_work(problem_) > tuning.verdict_work;
+    std::unique_ptr<Fit> winner;
+    if (found.flaw != Flaw::none && dear && chooses_ridge()) {
+      winner = tame(std::move(found.model), found.loss, found.flaw);
+    } else {
+      winner = finish(std::move(found.model), true);
+    }
+    return {std::move(winner), std::move(found.gaps), found.ambiguous};
+  }
+
+ private:
+  // A fit that is cut off gets no verdict, and a linear problem always has a minimum.
+  bool gives_verdict() const {
+    return options_.stopping.tol > 0 && !race_.stopped() && !problem_.is_linear();
+  }
+  bool chooses_ridge() const { return options_.auto_ridge && gives_verdict(); }
+
+  // Starts run side by side in groups that fit the workspace, and only the best model is kept.
+  SearchResult run_textbook() {
+    constexpr Index default_starts = 10;
+    const Index n_starts = options_.n_starts > 0 ? options_.n_starts : default_starts;
+    const Index group = std::max<Index>(2 * problem_.memory_depth(n_starts), 1);
+    SearchResult result{nullptr, {}};
+    for (Index first = 0; first < n_starts; first += group) {
+      Fits fits;
+      for (Index i = first; i < std::min(first + group, n_starts); ++i) {
+        fits.push_back(alternating_fit(problem_, textbook_start(i), options_.stopping));
+        if (problem_.criterion.ridge == 0) fits.back()->stall = tuning.plain_stall;
+      }
+      race_.run(fits, problem_.parallel_work(),
+                result.winner ? result.winner->loss() : Race::no_rival);
+      for (auto& fit : fits) {
+        result.gaps.push_back(fit->loss());
+        if (!result.winner || fit->loss() < result.winner->loss()) result.winner = std::move(fit);
+      }
+    }
+    const double best = result.winner->loss();
+    for (double& gap : result.gaps) {
+      gap = same_minimum(gap, best, problem_.criterion.total) ? 0 : gap - best;
+    }
+    return result;
+  }
+
+  Model textbook_start(Index number) {
+    if (!options_.init.empty()) return start_from(problem_, options_.init);
+    if (number > 0) return random_start(problem_, random_);
+    return rational_start(problem_, leading_directions(problem_, random_), random_);
+  }
+
+  std::unique_ptr<Fit> run_to_end(std::unique_ptr<Fit> fit) {
+    fit->spares_noise = options_.spares_noise;
+    race_.run({fit.get()}, 0);
+    race_.trace("data, final, ridge ", fit->problem.criterion.ridge, ": loss ", fit->loss(), " (",
+                fit->history.size(), ")");
+    return fit;
+  }
+
+  // Under the user's own ridge, if any.
+  std::unique_ptr<Fit> descend(Model start, bool warm, double stall) {
+    auto fit = fastest_fit(problem_, std::move(start), options_.stopping, random_.fork(), warm);
+    if (problem_.criterion.ridge == 0) fit->stall = stall;
+    return run_to_end(std::move(fit));
+  }
+
+  // A loose `tol` would stop on the way, and so choose another rung.
+  std::unique_ptr<Fit> descend_under(double ridge, Model start) {
+    Stopping stopping = options_.stopping;
+    const bool loose = stopping.tol > tuning.verdict_tol;
+    if (loose) stopping.tol = tuning.verdict_tol;
+    auto fit =
+        fastest_fit(problem_.with_ridge(ridge), std::move(start), stopping, random_.fork(), true);
+    if (options_.spares_noise || loose) {
+      fit->least_gain =
+          std::min(tuning.tamed_price * iteration_work(problem_), tuning.coarsest_tol);
+      if (loose) fit->least_gain = std::min(fit->least_gain, options_.stopping.tol);
+    }
+    return run_to_end(std::move(fit));
+  }
+
+  // A fit that stopped short of its minimum, under a loose `tol` or by slow sweeps, may have been
+  // on its way to a flaw. If so, this follows it further on a copy; if not, it returns null.
+  std::unique_ptr<Fit> followed(const Fit& fit) {
+    const bool stopped_short = options_.textbook || fit.stopping.tol > tuning.verdict_tol;
+    if (!stopped_short || fit.ending == Ending::diverging) return nullptr;
+    if (!is_suspect(problem_.criterion, fit.model)) return nullptr;
+    const Stopping tight{tuning.verdict_tol, fit.stopping.max_iter};
+    auto probe = fastest_fit(problem_, fit.model, tight, random_.fork(), true);
+    probe->stall = tuning.flaw_stall;
+    probe->spares_noise = true;
+    Race(race_.team, {}).run({probe.get()}, 0);
+    race_.trace("followed: loss ", probe->loss(), " (", probe->history.size(), ")");
+    return probe;
+  }
+
+  // What should take the place of a plain fit, or null if that is usable. A penalised fit that is
+  // needed begins at `start`.
+  std::unique_ptr<Fit> remedy(const Fit& plain, Model start) {
+    const Criterion& criterion = problem_.criterion;
+    const Flaw flaw =
+        plain.ending == Ending::diverging ? plain.flaw : flaw_of(criterion, plain.model);
+    const bool bounded = plain.ending == Ending::converged && !is_oversized(criterion, plain.model);
+    if (flaw == Flaw::cancelling || (flaw == Flaw::hiding && !bounded)) {
+      return released(tame(std::move(start), plain.loss(), flaw));
+    }
+    if (!bounded) return nullptr;
+    const bool wild = overfills(criterion, plain.model);
+    if (!wild && !is_half_hidden(criterion, plain.model)) return nullptr;
+    // What a bounded minimum puts in the missing cells is real, unless a cheap penalty removes it.
+    auto tamed = tame(plain.model, plain.loss(), Flaw::hiding);
+    const double cost = tamed->plain_loss() / plain.loss() - 1;
+    const bool removed = wild ? cost <= tuning.overfill_cost && !overfills(criterion, tamed->model)
+                              : cost <= tuning.hiding_cost &&
+                                    shrinks(plain.model, tamed->model, tuning.hiding_shrink);
+    return removed ? std::move(tamed) : nullptr;
+  }
+
+  // A penalty may have led out of a swamp, to a minimum that needs none.
+  std::unique_ptr<Fit> released(std::unique_ptr<Fit> tamed) {
+    const Criterion& criterion = problem_.criterion;
+    if (tamed->ending != Ending::converged || is_suspect(criterion, tamed->model)) return tamed;
+    auto plain = descend(tamed->model, true, tuning.flaw_stall);
+    if (auto further = followed(*plain)) plain = std::move(further);
+    const bool usable = plain->ending == Ending::converged &&
+                        flaw_of(criterion, plain->model) == Flaw::none &&
+                        !overfills(criterion, plain->model);
+    return usable ? std::move(plain) : std::move(tamed);
+  }
+
+  // Records the verdict on a fit that is returned as it is.
+  void flag(Fit& fit) {
+    const Criterion& criterion = problem_.criterion;
+    if (!gives_verdict() || fit.ending == Ending::diverging) return;
+    if (criterion.ridge > 0) {
+      if (is_oversized(criterion, fit.model)) fit.flaw = flaw_of(criterion, fit.model);
+      return;
+    }
+    const std::unique_ptr<Fit> further = followed(fit);
+    const Fit& plain = further ? *further : fit;
+    if (plain.ending == Ending::diverging) {
+      fit.flaw = plain.flaw;
+    } else if (const auto other = remedy(plain, plain.model)) {
+      fit.flaw = other->flaw;
+    }
+    if (fit.flaw != Flaw::none) fit.ending = Ending::diverging;
+  }
+
+  std::unique_ptr<Fit> finish(Model start, bool warm) {
+    if (!chooses_ridge()) {
+      auto fit = descend(std::move(start), warm, tuning.plain_stall);
+      flag(*fit);
+      return fit;
+    }
+    auto plain = descend(start, warm, tuning.flaw_stall);
+    if (race_.stopped()) return plain;
+    if (auto further = followed(*plain)) plain = std::move(further);
+    // An explored start is nearer to the penalised minimum than a model that has diverged.
+    auto other = remedy(*plain, warm ? std::move(start) : plain->model);
+    return other ? std::move(other) : std::move(plain);
+  }
+
+  // Climbs the ladder of penalties until the model is bounded. `loss` is about the plain one.
+  std::unique_ptr<Fit> tame(Model model, double loss, Flaw flaw) {
+    const Criterion& criterion = problem_.criterion;
+    const double unexplained = loss / criterion.total;
+    double ridge = nearest_rung(tuning.final_ridge * unexplained);
+    auto fit = descend_under(ridge, std::move(model));
+    while (!race_.stopped() && ridge < 1) {
+      const bool wild =
+          ridge < std::max(unexplained, tuning.overfill_ridge) && overfills(criterion, fit->model);
+      if (!wild && !is_oversized(criterion, fit->model)) break;
+      ridge = next_rung(ridge);
+      fit = descend_under(ridge, std::move(fit->model));
+    }
+    if (flaw == Flaw::hiding) fit = settle(std::move(fit));
+    fit->flaw = flaw;
+    return fit;
+  }
+
+  // Where the data say little, a larger penalty costs next to nothing and decides the model.
+  std::unique_ptr<Fit> settle(std::unique_ptr<Fit> fit) {
+    const double most_loss = (1 + tuning.settling_cost) * fit->plain_loss();
+    while (fit->ending == Ending::converged && fit->problem.criterion.ridge < 1) {
+      auto next = descend_under(next_rung(fit->problem.criterion.ridge), fit->model);
+      const bool settled = !shrinks(fit->model, next->model, tuning.settled);
+      if (settled || next->ending != Ending::converged || next->plain_loss() > most_loss) break;
+      fit = std::move(next);
+    }
+    return fit;
+  }
+
+  const Problem& problem_;
+  const SearchOptions& options_;
+  Race& race_;
+  Random random_;
+};
+
+}  // namespace
+
+SearchResult search(const Problem& problem, const SearchOptions& options, Race& race) {
+  return Solver(problem, options, race).run();
+}
+
+}  // namespace lsfast

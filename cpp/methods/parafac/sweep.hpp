@@ -1,0 +1,47 @@
+// One sweep of alternating least squares: each axis in turn, solved exactly.
+#pragma once
+
+#include "methods/parafac/dimension_tree.hpp"
+#include "methods/parafac/problem.hpp"
+
+namespace lsfast {
+
+// Column (r, s), r >= s, is the product of columns r and s. Contracting the indicator of observed
+// cells with these gives each slice its own Gram matrix.
+Matrix column_pairs(const Matrix& factor);
+
+class Sweeper {
+ public:
+  struct Outcome {
+    // Summed from the changes, so accurate however small; valid if the model was feasible.
+    double gain;
+    // By expansion; valid for complete data.
+    double criterion;
+  };
+
+  struct Measure {
+    double criterion, resolution;
+  };
+
+  Sweeper(const Problem& problem, bool single_precision);
+
+  // Continues from the last sweep: call forget() first if the model has changed since.
+  Outcome sweep(Model& model);
+  // The criterion after a sweep: its expansion if that is accurate, else from the residuals.
+  Measure measure(Model& model, double expanded) const;
+  void forget();
+  void release_memory();
+
+ private:
+  void note_factor(const Matrix& factor, int axis);
+  NormalEquations equations_for(int axis, const Cells& cells, const Model& model);
+
+  const Problem& problem_;
+  const Criterion& criterion_;
+  const bool single_precision_;
+  bool solves_weights_apart_;
+  DimensionTree data_, mask_;
+  Factors mapped_, grams_, pairs_;
+};
+
+}  // namespace lsfast

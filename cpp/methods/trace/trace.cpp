@@ -1,0 +1,199 @@
+#include "methods/trace/trace.hpp"
+
+#include <cmath>
+
+#include "dense/decompositions.hpp"
+
+namespace lsfast {
+namespace {
+
+constexpr double first_radius = 0.5, largest_radius = 2;
+
+Matrix hessian_times(const TraceProblem& problem, const Matrix& x) {
+  Matrix sum = Matrix::Zero(x.rows(), x.cols());
+  for (std::size_t j = 0; j < problem.left.size(); ++j) {
+    multiply(product(problem.left[j], x), problem.right[j], sum, true);
+  }
+  return sum;
+}
+
+Matrix project(const TraceProblem& problem, Matrix m) {
+  if (!problem.orthonormal) {
+    for (Index j = 0; j < m.cols(); ++j) {
+      if (m.col(j).squaredNorm() == 0) m(0, j) = 1;
+      m.col(j) /= m.col(j).norm();
+    }
+    return m;
+  }
+  // M (M'M)^-1/2 is far cheaper than an SVD, and as accurate if M is well conditioned.
+  Spectrum spectrum = symmetric_eigen(gram(m));
+  if (!(spectrum.values.minCoeff() > 0.01 * spectrum.values(0))) return polar(m);
+  const Matrix back = spectrum.vectors.transpose();
+  scale_columns(spectrum.vectors, spectrum.values.cwiseSqrt().cwiseInverse());
+  return product(m, product(spectrum.vectors, back));
+}
+
+// The nearest matrix of a given rank, U D V', with U, V and U D^+ V'.
+struct Truncation {
+  Truncation() = default;
+  Truncation(Matrix& m, Index rank) : v(symmetric_eigen(gram(m)).vectors.leftCols(rank)) {
+    u = product(m, v);
+    m = product(u, v.transpose());
+    inverse = product(product(u, gramian_inverse(gram(u))), v.transpose());
+    orthonormalize(u);
+  }
+
+  // The part of w outside both the column space and the row space.
+  Matrix normal(Matrix w) const {
+    w -= product(u, cross_product(u, w));
+    return w - product(product(w, v), v.transpose());
+  }
+
+  Matrix v, u, inverse;
+};
+
+struct Point {
+  Point(const TraceProblem& problem, Matrix near) : x(std::move(near)) {
+    if (problem.rank) {
+      axes = Truncation(x, problem.rank);
+    } else {
+      x = project(problem, std::move(x));
+    }
+    gradient = hessian_times(problem, x);
+    value = problem.constant + inner(problem.linear, x) + inner(gradient, x) / 2;
+    const double length = std::sqrt(static_cast<double>(x.cols()));
+    resolution =
+        8 * epsilon * (problem.constant + length * (problem.linear.norm() + gradient.norm()));
+    add_scaled(gradient, 1, problem.linear);
+  }
+
+  Matrix x, gradient;
+  Truncation axes;  // under a rank constraint
+  double value, resolution;
+};
+
+class TraceDescent final : public Descent {
+ public:
+  TraceDescent(const TraceProblem& problem, Matrix start, Stopping stopping, Team& team)
+      : Descent(stopping), at(problem, std::move(start)), problem_(problem), team_(team) {}
+
+  bool is_global() const {
+    if (ending != Ending::converged || problem_.least_curvature.size() == 0) return false;
+    Matrix margin = problem_.least_curvature - multipliers(at.gradient);
+    return cholesky(margin, margin.rows(), 1e-6);
+  }
+
+  Point at;
+
+ private:
+  struct Step {
+    Matrix direction;
+    double gain;  // according to the quadratic model
+    bool at_edge;
+  };
+
+  bool joins_leader() const override {
+    const Matrix& other = static_cast<const TraceDescent*>(leader)->at.x;
+    return (at.x - other).squaredNorm() < 0.01 * other.squaredNorm() / other.cols();
+  }
+
+  Point majorize(const Point& from) const {
+    if (problem_.rank) return {problem_, from.x - from.gradient / problem_.curvature(0, 0)};
+    return {problem_, product(from.x, problem_.curvature) - from.gradient};
+  }
+
+  // The S for which X S is the part of w normal to the constraint set.
+  Matrix multipliers(const Matrix& w) const {
+    if (!problem_.orthonormal) return column_dots(at.x, w).asDiagonal();
+    const Matrix s = cross_product(at.x, w);
+    return (s + s.transpose()) / 2;
+  }
+
+  Matrix tangent(const Matrix& w) const {
+    return w - (problem_.rank ? at.axes.normal(w) : product(at.x, multipliers(w)));
+  }
+
+  // What the curvature of the constraint set adds to H(w). `s` is the gradient's normal part under
+  // a rank constraint, and otherwise its multipliers.
+  Matrix bend(const Matrix& w, const Matrix& s) const {
+    if (!problem_.rank) return -product(w, s);
+    const Matrix& inverse = at.axes.inverse;
+    return product(s, cross_product(w, inverse)) + product(inverse, cross_product(w, s));
+  }
+
+  // Conjugate gradients on the quadratic model, up to the edge of the trust region (Steihaug).
+  Step newton_step() const {
+    const Matrix s = problem_.rank ? at.axes.normal(at.gradient) : multipliers(at.gradient);
+    Matrix residual = tangent(tangent(-at.gradient)), search = residual;
+    Step step{Matrix::Zero(at.x.rows(), at.x.cols()), 0, false};
+    double squares = inner(residual, residual);
+    const double noise = at.resolution / 16, enough = std::max(1e-8 * squares, noise * noise);
+    for (Index left = 4 * at.x.size(); left > 0 && squares > enough && !step.at_edge; --left) {
+      team_.check_cancelled();
+      const Matrix image = tangent(hessian_times(problem_, search) + bend(search, s));
+      const double curvature = inner(search, image), ss = inner(search, search);
+      const double overlap = inner(step.direction, search);
+      const double room = std::max(radius_ * radius_ - inner(step.direction, step.direction), 0.0);
+      const double to_edge = (std::sqrt(overlap * overlap + ss * room) - overlap) / ss;
+      step.at_edge = !(squares < to_edge * curvature);
+      const double length = step.at_edge ? to_edge : squares / curvature;
+      step.gain += length * (squares - length * curvature / 2);
+      add_scaled(step.direction, length, search);
+      residual = tangent(residual - length * image);
+      const double before = std::exchange(squares, inner(residual, residual));
+      search = residual + (squares / before) * search;
+    }
+    return step;
+  }
+
+  double iterate() override {
+    const double before = at.value;
+    const Step step = newton_step();
+    // A majorization step undoes much of what the return to the constraint set costs.
+    Point next = majorize({problem_, at.x + step.direction});
+    const double gain = before - next.value;
+    if (gain + at.resolution < step.gain / 4) {
+      radius_ = step.direction.norm() / 4;
+      if (Point safe = majorize(at); safe.value < next.value) next = std::move(safe);
+    } else if (step.at_edge && gain > 0.6 * step.gain) {
+      radius_ = std::min(2 * radius_, largest_radius);
+    }
+    at = std::move(next);
+    // A short step in a long valley also gains little, so at the edge only rounding ends it.
+    const double scale = step.at_edge ? 0 : std::abs(before);
+    if (stopping.negligible(std::max(step.gain, before - at.value), scale, at.resolution)) {
+      ending = Ending::converged;
+    }
+    return std::min(at.value, loss());
+  }
+
+  const TraceProblem& problem_;
+  Team& team_;
+  double radius_ = first_radius;
+};
+
+}  // namespace
+
+TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, const Search& search,
+                        Race& race) {
+  const Index p = problem.linear.rows(), q = problem.linear.cols();
+  Random random(search.seed);
+  Starts<TraceDescent> starts;
+  for (Index i = 0; i < search.n_starts; ++i) {
+    race.team.check_cancelled();
+    Matrix start = i < std::ssize(given) ? given[i] : random.fork().centred(p, q);
+    starts.push_back(
+        std::make_unique<TraceDescent>(problem, std::move(start), search.stopping, race.team));
+    if (i > 0 && starts[0]->ending == Ending::converged) starts[i]->leader = starts[0].get();
+    if (i > 0 || search.stopping.tol == 0) continue;
+    race.run(starts, 0);
+    if (starts[0]->is_global()) break;
+  }
+  race.run(starts, 1e4 + 100.0 * p * q * (p + q));
+  std::vector<double> losses;
+  for (const auto& start : starts) losses.push_back(start->loss());
+  const TraceDescent& best = best_of(starts);
+  return {best.at.x, race.report(best, best.loss(), problem.constant, std::move(losses))};
+}
+
+}  // namespace lsfast

@@ -1,0 +1,106 @@
+#include "methods/tucker/descent.hpp"
+
+#include "methods/tucker/tuning.hpp"
+
+namespace lsfast {
+namespace {
+
+constexpr const TuckerTuning& tuning = tucker_tuning;
+
+}  // namespace
+
+// Each cell is read, which costs as much as 8 multiply-adds, and multiplied by a basis of the
+// median rank. Each axis then has some fixed costs, and an eigenproblem that grows with its rank.
+double pass_work(const Shape& shape, const Shape& ranks) {
+  Shape ascending = ranks;
+  std::ranges::sort(ascending);
+  double work = cell_count(shape) * (ascending[ranks.size() / 2] + 8.0);
+  for (Index rank : ranks) work += 5e4 + 16.0 * rank * rank * rank;
+  return work;
+}
+
+TuckerDescent::TuckerDescent(const Source& source, const Cells& cells, double total,
+                             const Shape& ranks, const DescentRules& rules, Team& team)
+    : Descent(rules.stopping),
+      projector(source, cells, ranks, no_link_bound, team),
+      source_(source),
+      cells_(cells),
+      total_(total),
+      pass_work_(pass_work(source.shape, ranks)),
+      rules_(rules),
+      team_(team) {
+  projector.solving_allowance = tuning.solving_passes * pass_work_;
+}
+
+void TuckerDescent::start(TuckerModel from, Index n_passes) {
+  first_loss_ = total_ - from.core.values.squaredNorm();
+  projector.start(std::move(from), n_passes);
+}
+
+double TuckerDescent::residual_ss() const {
+  const Factors model = as_outer_products(projector.model);
+  return source_.scan(cells_.as(Reading::residuals, &model)).sum_squares;
+}
+
+// Compares the last pass with the one before that summed over the same axes.
+bool TuckerDescent::is_slow() const {
+  const Index n = std::ssize(gains_);
+  return n >= 3 && gains_[n - 1] > tuning.slow_ratio * gains_[n - 3];
+}
+
+// Whether all that is left to gain lies among directions that each fit little of the loss.
+bool TuckerDescent::is_in_tail(double loss) const {
+  const Index n = std::ssize(gains_);
+  if (n < tuning.least_passes || n * pass_work_ < rules_.least_work) return false;
+  if (n_thorough_ < 2) return false;
+  const double ratio = std::max(projector.last_pass.next_over_last, pass_before_.next_over_last);
+  if (ratio <= tuning.flat_ratio && !is_slow()) return false;
+  const double gain = gains_[n - 1] + gains_[n - 2];
+  if (gain >= tuning.error_tol * std::sqrt(loss * total_)) return false;
+  if (gain >= tuning.tail_tol * loss) return false;
+  return weakest_direction(projector.model, team_) < tuning.weak_share * loss;
+}
+
+void TuckerDescent::plan_next_pass(bool measured) {
+  const Index n = std::ssize(gains_);
+  const bool creeps = n >= 2 && gains_[n - 1] > tuning.creep_ratio * gains_[n - 2];
+  // Over-relaxation is judged by the core's sum of squares, which cannot resolve a measured loss.
+  projector.over_relaxation = creeps && !idle_ && !measured ? tuning.over_relaxation : 0;
+  if (measured) {
+    // Eigenvectors of Y Y' err by more than such a loss can bear. Subspace steps do not.
+    projector.solving_allowance = Projector::never_solve;
+  } else if (is_slow()) {
+    projector.solving_allowance = tuning.slow_solving_passes * pass_work_;
+    allowance_raised_ = true;
+  }
+}
+
+double TuckerDescent::iterate() {
+  pass_before_ = projector.last_pass;
+  projector.pass();
+  // From here on, an update that ignored a basis could raise the loss.
+  projector.trust_bases();
+  n_thorough_ = projector.last_pass.economised && !allowance_raised_ ? 0 : n_thorough_ + 1;
+
+  double now = std::max(total_ - projector.model.core.values.squaredNorm(), 0.0);
+  double resolution = 8 * epsilon * total_;
+  const bool measured = rules_.on_data && now < tuning.measured_below * total_;
+  if (measured) {
+    now = residual_ss();
+    resolution = residual_rounding(now, total_, source_.size());
+  }
+  now = std::min(now, loss());
+  gains_.push_back((history.empty() ? first_loss_ : loss()) - now);
+
+  const bool was_idle = std::exchange(idle_, stopping.negligible(loss() - now, now, resolution));
+  if (idle_ && (was_idle || (rules_.near_minimum && !measured))) {
+    ending = Ending::converged;
+  } else if (rules_.stop_in_tail && is_in_tail(now)) {
+    ending = Ending::converged;
+    ended_in_tail_ = true;
+  }
+  plan_next_pass(measured);
+  return now;
+}
+
+}  // namespace lsfast

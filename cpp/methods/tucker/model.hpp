@@ -1,0 +1,29 @@
+// A Tucker model, and what can be done to it without the data.
+#pragma once
+
+#include "source/array/stack.hpp"
+
+namespace lsfast {
+
+struct TuckerModel {
+  Factors bases;
+  Stack core;  // one array, in C order
+};
+
+// Rotates each basis so that the core's slices are orthogonal and of descending size.
+void rotate_to_principal_axes(TuckerModel& model, Team& team);
+
+// The model of a core that keeps its first `ranks` slices along each axis.
+TuckerModel leading_part(const Stack& core, const Shape& ranks);
+
+// Makes the largest entry of each basis vector positive.
+void fix_signs(TuckerModel& model);
+
+// The least sum of squares that the model has along one direction of a basis, over the axes that
+// it shrinks. Infinite if it shrinks none.
+double weakest_direction(const TuckerModel& model, Team& team);
+
+// The same array as a sum of outer products: one for each core fibre along the axis of most rank.
+Factors as_outer_products(const TuckerModel& model);
+
+}  // namespace lsfast

@@ -1,0 +1,194 @@
+#include "source/array/array_source.hpp"
+
+#include <cstdlib>
+
+#include "source/array/contraction.hpp"
+
+namespace lsfast {
+namespace {
+
+Axes layout_of(const Array& array) {
+  // Broadcast axes and those of length 1 go last: they say nothing about memory.
+  const auto distance = [&](int axis) {
+    const Index stride = std::abs(array.cells.strides[axis]);
+    return array.shape[axis] == 1 ? PTRDIFF_MAX : stride == 0 ? PTRDIFF_MAX - 1 : stride;
+  };
+  Axes layout = c_layout(static_cast<int>(array.shape.size()));
+  std::ranges::stable_sort(layout, {}, distance);
+  return layout;
+}
+
+Unfolding squarest_unfolding(const Shape& shape, const Axes& layout) {
+  const Index size = cell_count(shape);
+  Index best = 1, least_cost = PTRDIFF_MAX, rows = 1;
+  for (Index split = 1; split < std::ssize(layout); ++split) {
+    rows *= shape[layout[split - 1]];
+    // Each row and each column costs a row of a Khatri-Rao product, and a column a sum across
+    // lanes too. Long columns are read in strided pieces, which is worth avoiding.
+    const Index cost = (rows > 512 ? 8 : 1) * rows + 3 * (size / rows);
+    if (cost < least_cost) best = split, least_cost = cost;
+  }
+  return {{layout.begin(), layout.begin() + best},
+          {layout.begin() + best, layout.end()},
+          layout.size() - best};
+}
+
+Array array_of(const Stack& stack, int n_axes) {
+  Shape shape(n_axes, 1);
+  for (int axis : stack.axes) shape[axis] = stack.length(axis);
+  return {shape, strides_of(stack, n_axes)};
+}
+
+// The blocks of a matrix view in at most `most_tasks` consecutive groups. The shorter side
+// varies fastest, so each task covers a stretch of the longer one.
+struct Tiling {
+  Tiling(const Shape& shape, const Unfolding& view, Index most_tasks, Index most_rows = 512)
+      : rows(cell_count(shape, view.rows), most_rows, 8),
+        columns(cell_count(shape, view.columns), 12288 / rows.step, 4),
+        by_columns(columns.length >= rows.length),
+        n_tasks(std::clamp<Index>(cell_count(shape) / 32768, 1,
+                                  std::min(most_tasks, outer().count()))) {}
+
+  // Calls band(outer range, blocks), where blocks(body) calls body(rows, columns, ahead) for
+  // each block of that band.
+  template <class Band>
+  void for_each_band(Index task, const BlockReader& reader, Band band) const {
+    for (Index b = outer().count() * task / n_tasks; b < outer().count() * (task + 1) / n_tasks;
+         ++b) {
+      band(outer()[b], [&](auto body) {
+        for (Index i = 0; i < inner().count(); ++i) {
+          const bool last = i + 1 == inner().count();
+          const Range next_outer = outer()[b + last], next_inner = inner()[last ? 0 : i + 1];
+          by_columns ? body(inner()[i], outer()[b], reader.ahead(next_inner, next_outer))
+                     : body(outer()[b], inner()[i], reader.ahead(next_outer, next_inner));
+        }
+      });
+    }
+  }
+
+  const Partition& outer() const { return by_columns ? columns : rows; }
+  const Partition& inner() const { return by_columns ? rows : columns; }
+
+  const Partition rows, columns;
+  const bool by_columns;
+  const Index n_tasks;
+};
+
+}  // namespace
+
+ArraySource::ArraySource(Array array, Team& team)
+    : Source(array.shape, layout_of(array), array.cell_bytes),
+      array_(std::move(array)),
+      square_(squarest_unfolding(shape, layout)),
+      team_(team) {}
+
+ArraySource::ArraySource(const Stack& stack, int n_axes, Team& team)
+    : ArraySource(array_of(stack, n_axes), team) {}
+
+Scan ArraySource::scan(const Cells& cells) const {
+  // With no model to form, long rows are best: they are read as one stream.
+  const Tiling tiling(shape, square_, std::max<Index>(64, size() >> 22), cells.model ? 512 : 3072);
+  std::vector<Scan> parts(tiling.n_tasks);
+  team_.run(tiling.n_tasks, 8.0 * size(), [&](Index task) {
+    BlockReader reader(array_, cells, square_);
+    Scan part;
+    tiling.for_each_band(task, reader, [&](Range, auto blocks) {
+      blocks([&](Range rows, Range columns, Ahead) {
+        const Block<double> block = cells.reading == Reading::values
+                                        ? reader.read_values(rows, columns)
+                                        : reader.read<double>(rows, columns);
+        const Index joined = block.ld == rows.size() ? columns.size() : 1;
+        kernels->scan(rows.size() * joined, columns.size() / joined, block.data, block.ld, part);
+      });
+    });
+    parts[task] = part;
+  });
+  Scan total;
+  for (const Scan& part : parts) {
+    total.sum_squares += part.sum_squares;
+    total.max_abs = std::max(total.max_abs, part.max_abs);
+    total.n_missing += part.n_missing;
+  }
+  return total;
+}
+
+void ArraySource::contract(const Cells& cells, const Stack& weights, Stack& out) const {
+  contract_array(array_, layout, cells, {weights.axes, weights.width(), &weights.values, nullptr},
+                 out, team_);
+}
+
+void ArraySource::contract(const Cells& cells, const Factors& factors, const Axes& axes,
+                           Stack& out) const {
+  contract_array(array_, layout, cells, {among(layout, axes), factors[0].cols(), nullptr, &factors},
+                 out, team_);
+}
+
+// With X the matrix view, and U and V the Khatri-Rao products of its two sides, X V and X'U are
+// both formed while a block is in cache. Each then contracts further to its side's axes.
+AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& factors) const {
+  const Index rank = factors[0].cols();
+  Index task_size = 0;
+  for (Index length : shape) task_size += length * rank;
+  const Tiling tiling(shape, square_, std::clamp<Index>(workspace() / 8 / task_size, 2, 16));
+  const Axes& outer_axes = tiling.by_columns ? square_.columns : square_.rows;
+  const Axes& inner_axes = tiling.by_columns ? square_.rows : square_.columns;
+  const Index inner_size = tiling.inner().length;
+  const Panel<double> inner_weights(Slot::other_weights, inner_size, rank);
+  KhatriRao(factors, inner_axes).write({0, inner_size}, inner_weights.data, inner_weights.ld);
+
+  // Tasks cover different rows of an axis that is a whole side, and can share its product.
+  const auto shared = [&](int axis) { return outer_axes.size() == 1 && axis == outer_axes[0]; };
+  std::vector<AxisProducts> parts(tiling.n_tasks);
+  for (Index task = 0; task < tiling.n_tasks; ++task) {
+    parts[task].products.resize(n_axes());
+    for (int axis = 0; axis < n_axes(); ++axis) {
+      if (task == 0 || !shared(axis)) parts[task].products[axis].setZero(shape[axis], rank);
+    }
+  }
+
+  team_.run(tiling.n_tasks, 2.0 * size() * (rank + 4), [&](Index task) {
+    BlockReader reader(array_, cells, square_);
+    KhatriRao outer(factors, outer_axes);
+    const Panel<double> outer_weights(Slot::weights, tiling.outer().step, rank);
+    const Panel<double> outer_sums(Slot::sums, tiling.outer().step, rank);
+    const Panel<double> inner_sums(Slot::other_sums, inner_size, rank);
+    std::fill_n(inner_sums.data, inner_sums.ld * rank, 0.0);
+    tiling.for_each_band(task, reader, [&](Range band, auto blocks) {
+      if (tiling.n_tasks > 1) team_.check_cancelled();
+      outer.write(band, outer_weights.data, outer_weights.ld);
+      blocks([&](Range rows, Range columns, Ahead ahead) {
+        const Block<double> block = reader.read<double>(rows, columns);
+        const Range part = tiling.by_columns ? rows : columns;
+        const Product<double> to_outer{band.size(),      rank,
+                                       part.size(),      block.data,
+                                       block.ld,         inner_weights.data + part.begin,
+                                       inner_weights.ld, outer_sums.data,
+                                       outer_sums.ld,    part.begin > 0,
+                                       ahead.half(0)};
+        const Product<double> to_inner{part.size(),      rank,
+                                       band.size(),      block.data,
+                                       block.ld,         outer_weights.data,
+                                       outer_weights.ld, inner_sums.data + part.begin,
+                                       inner_sums.ld,    true,
+                                       ahead.half(1)};
+        kernels->f64.at_b(tiling.by_columns ? to_outer : to_inner);
+        kernels->f64.a_b(tiling.by_columns ? to_inner : to_outer);
+      });
+      outer.add_products(band, outer_sums.data, outer_sums.ld,
+                         parts[shared(outer_axes[0]) ? 0 : task].products);
+    });
+    KhatriRao(factors, inner_axes)
+        .add_products({0, inner_size}, inner_sums.data, inner_sums.ld, parts[task].products);
+    parts[task].sum_squares = reader.sum_squares();
+  });
+
+  for (Index task = 1; task < tiling.n_tasks; ++task) {
+    for (int axis = 0; axis < n_axes(); ++axis) {
+      if (!shared(axis)) add_scaled(parts[0].products[axis], 1, parts[task].products[axis]);
+    }
+    parts[0].sum_squares += parts[task].sum_squares;
+  }
+  return std::move(parts[0]);
+}
+
+}  // namespace lsfast

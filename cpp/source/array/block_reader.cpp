@@ -1,0 +1,190 @@
+#include "source/array/block_reader.hpp"
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "runtime/thread_memory.hpp"
+
+namespace lsfast {
+namespace {
+
+// The longest head of `axes` that an operand crosses at one stride.
+struct Stretch {
+  Index length = 1, stride = 0;
+};
+
+Stretch leading_stretch(const Shape& shape, const Shape& strides, std::span<const int> axes) {
+  Stretch stretch;
+  for (int axis : axes) {
+    if (shape[axis] == 1) continue;
+    if (stretch.length == 1) stretch.stride = strides[axis];
+    if (strides[axis] != stretch.stride * stretch.length) break;
+    stretch.length *= shape[axis];
+  }
+  return stretch;
+}
+
+Index byte_offset(const Shape& shape, const Shape& strides, const Axes& axes, Index flat) {
+  Index offset = 0;
+  for (auto axis = axes.begin(); flat > 0; ++axis) {
+    offset += flat % shape[*axis] * strides[*axis];
+    flat /= shape[*axis];
+  }
+  return offset;
+}
+
+// Whether rows are adjacent and the columns of a block evenly spaced; if so, at what stride.
+bool is_regular(const Array& array, const Unfolding& unfolding, Index& column_stride) {
+  const std::span block_axes(unfolding.columns.data(), unfolding.n_block_axes);
+  Index n_columns = 1;
+  for (int axis : block_axes) n_columns *= array.shape[axis];
+  const Stretch rows = leading_stretch(array.shape, array.cells.strides, unfolding.rows);
+  const Stretch columns = leading_stretch(array.shape, array.cells.strides, block_axes);
+  column_stride = columns.stride;
+  return rows.length == cell_count(array.shape, unfolding.rows) && columns.length == n_columns &&
+         (rows.length == 1 || rows.stride == array.cell_bytes);
+}
+
+// Whether the stored numbers are the preprocessed values, and aligned.
+bool stores_values(const Array& array, const Cells& cells) {
+  const auto aligned = [&](Index bytes) { return (bytes & (array.cell_bytes - 1)) == 0; };
+  return cells.unit == 1 && !cells.offsets && !cells.scales && array.masks.empty() &&
+         !array.byte_swapped && aligned(reinterpret_cast<std::intptr_t>(array.cells.data)) &&
+         std::ranges::all_of(array.cells.strides, aligned);
+}
+
+bool reads_values_only(const Cells& cells) {
+  return cells.reading == Reading::values && cells.complete && !cells.squared;
+}
+
+}  // namespace
+
+void* scratch_bytes(Slot slot, Index bytes) {
+  static_assert(static_cast<int>(Slot::other_sums) < n_thread_buffers);
+  return thread_buffer(static_cast<int>(slot), bytes);
+}
+
+Strided strides_of(const Stack& stack, int n_axes) {
+  Strided operand{reinterpret_cast<const char*>(stack.values.data()), Shape(n_axes)};
+  Index stride = sizeof(double);
+  for (std::size_t i = 0; i < stack.axes.size(); stride *= stack.lengths[i++]) {
+    operand.strides[stack.axes[i]] = stride;
+  }
+  return operand;
+}
+
+bool reads_in_place(const Array& array, const Cells& cells) {
+  return (array.type == Scalar::f8 || array.type == Scalar::f4) && reads_values_only(cells) &&
+         stores_values(array, cells);
+}
+
+bool reads_as_float32(const Array& array, const Cells& cells, const Unfolding& unfolding) {
+  Index column_stride;
+  return array.type == Scalar::f4 && reads_in_place(array, cells) &&
+         is_regular(array, unfolding, column_stride);
+}
+
+BlockReader::BlockReader(const Array& array, const Cells& cells, const Unfolding& unfolding)
+    : array_(array), cells_(cells), unfolding_(unfolding) {
+  regular_ = is_regular(array, unfolding, column_stride_);
+  cached_ = cell_count(array.shape) * array.cell_bytes < 800'000;
+  in_place_ = regular_ && array.type == Scalar::f8 && stores_values(array, cells);
+  const int n_axes = static_cast<int>(array.shape.size());
+  for (int axis = 0; axis < n_axes; ++axis) {
+    if (cells.offsets && (*cells.offsets)[axis].values.size() > 0) {
+      offsets_.push_back(strides_of((*cells.offsets)[axis], n_axes));
+    }
+    if (cells.scales && (*cells.scales)[axis].size() > 0) {
+      scales_.push_back(
+          {reinterpret_cast<const char*>((*cells.scales)[axis].data()), Shape(n_axes)});
+      scales_.back().strides[axis] = sizeof(double);
+    }
+  }
+}
+
+const char* BlockReader::address(Range rows, Range columns) const {
+  return array_.cells.data + rows.begin * array_.cell_bytes +
+         byte_offset(array_.shape, array_.cells.strides, unfolding_.columns, columns.begin);
+}
+
+Ahead BlockReader::ahead(Range rows, Range columns) const {
+  if (!regular_ || cached_ || rows.size() <= 0 || columns.size() <= 0) return {};
+  const Index bytes = rows.size() * array_.cell_bytes;
+  if (bytes == column_stride_) return {address(rows, columns), bytes * columns.size(), 1, 0};
+  return {address(rows, columns), bytes, columns.size(), column_stride_};
+}
+
+Gather BlockReader::gather(const Strided& operand, Range rows, Range columns) {
+  const Shape& shape = array_.shape;
+  const Stretch down = leading_stretch(shape, operand.strides, unfolding_.rows);
+  runs_.clear();
+  for (Index row = rows.begin; row < rows.end; row += runs_.back().length) {
+    runs_.push_back({byte_offset(shape, operand.strides, unfolding_.rows, row), row - rows.begin,
+                     std::min(down.length - row % down.length, rows.end - row)});
+  }
+  const Stretch across = leading_stretch(shape, operand.strides, unfolding_.columns);
+  column_offsets_.clear();
+  for (Index column = columns.begin; column < columns.end;) {
+    Index offset = byte_offset(shape, operand.strides, unfolding_.columns, column);
+    const Index end = std::min(column + across.length - column % across.length, columns.end);
+    for (; column < end; ++column, offset += across.stride) column_offsets_.push_back(offset);
+  }
+  return {operand.data, column_offsets_.data(), columns.size(),
+          runs_.data(), std::ssize(runs_),      down.stride};
+}
+
+Block<double> BlockReader::read_values(Range rows, Range columns) {
+  if (in_place_)
+    return {reinterpret_cast<const double*>(address(rows, columns)), column_stride_ / 8};
+  const Panel<double> block(Slot::cells, rows.size(), columns.size());
+  kernels->load(gather(array_.cells, rows, columns), array_.type, array_.byte_swapped, cells_.unit,
+                block.data, block.ld);
+  for (const Mask& mask : array_.masks) {
+    kernels->hide(gather(mask.flags, rows, columns), mask.hides, block.data, block.ld);
+  }
+  for (const Strided& offset : offsets_) {
+    kernels->subtract(gather(offset, rows, columns), block.data, block.ld);
+  }
+  for (const Strided& scale : scales_) {
+    kernels->multiply(gather(scale, rows, columns), block.data, block.ld);
+  }
+  return {block.data, block.ld};
+}
+
+void BlockReader::write_model(Range rows, Range columns, const Panel<double>& out) {
+  const Factors& model = *cells_.model;
+  const Index rank = model[0].cols();
+  const Panel<double> left(Slot::model_rows, rows.size(), rank);
+  const Panel<double> right(Slot::model_columns, columns.size(), rank);
+  if (std::exchange(model_rows_, rows) != rows) {
+    KhatriRao(model, unfolding_.rows).write(rows, left.data, left.ld);
+  }
+  if (std::exchange(model_columns_, columns) != columns) {
+    KhatriRao(model, unfolding_.columns).write(columns, right.data, right.ld);
+  }
+  kernels->f64.a_bt({rows.size(), columns.size(), rank, left.data, left.ld, right.data, right.ld,
+                     out.data, out.ld});
+}
+
+template <>
+Block<float> BlockReader::read(Range rows, Range columns) {
+  return {reinterpret_cast<const float*>(address(rows, columns)), column_stride_ / 4};
+}
+
+template <>
+Block<double> BlockReader::read(Range rows, Range columns) {
+  const Block<double> values = read_values(rows, columns);
+  if (reads_values_only(cells_)) return values;
+  const Panel<double> out(Slot::reading, rows.size(), columns.size());
+  if (cells_.model) write_model(rows, columns, out);
+  sum_squares_ += kernels->read_as(cells_.reading, cells_.gain, rows.size(), columns.size(),
+                                   values.data, values.ld, out.data, out.ld);
+  for (Index j = 0; j < columns.size() && cells_.squared; ++j) {
+    Eigen::Map<Eigen::ArrayXd> column(out.data + j * out.ld, rows.size());
+    column = column.square();
+  }
+  return {out.data, out.ld};
+}
+
+}  // namespace lsfast

@@ -1,0 +1,110 @@
+// Reads blocks of a matrix view of a strided array: in place if it can, else through a buffer.
+#pragma once
+
+#include "source/array/khatri_rao.hpp"
+#include "source/array/source.hpp"
+
+namespace lsfast {
+
+struct Strided {
+  const char* data;
+  Shape strides;  // in bytes; 0 along an axis that is broadcast
+};
+
+struct Mask {
+  Strided flags;
+  bool hides;  // the value that marks a missing cell
+};
+
+struct Array {
+  Shape shape;
+  Strided cells;
+  Scalar type = Scalar::f8;
+  Index cell_bytes = 8;
+  bool byte_swapped = false;
+  std::vector<Mask> masks = {};
+};
+
+// A matrix view: each list of axes runs from the fastest to the slowest. No block straddles two
+// indices of the axes that follow the first `n_block_axes` of `columns`.
+struct Unfolding {
+  Axes rows, columns;
+  std::size_t n_block_axes;
+};
+
+template <class T>
+struct Block {
+  const T* data;
+  Index ld;
+};
+
+// Aligned memory that a thread keeps from pass to pass. Each use has its own slot.
+enum class Slot {
+  cells,
+  reading,
+  model_rows,
+  model_columns,
+  weights,
+  sums,
+  other_weights,
+  other_sums
+};
+void* scratch_bytes(Slot slot, Index bytes);
+
+// A matrix in scratch memory, with its columns aligned and on different cache sets.
+template <class T>
+struct Panel {
+  Panel(Slot slot, Index rows, Index columns)
+      : ld((ceil_div(rows * sizeof(T), 64) | 1) * 64 / sizeof(T)),
+        data(static_cast<T*>(scratch_bytes(slot, ld * columns * sizeof(T)))) {}
+  Index ld;
+  T* data;
+};
+
+// Whether a pass can multiply the stored numbers, with no buffer between; and whether they are
+// float32.
+bool reads_in_place(const Array& array, const Cells& cells);
+bool reads_as_float32(const Array& array, const Cells& cells, const Unfolding& unfolding);
+
+// Serves one task on one thread.
+class BlockReader {
+ public:
+  BlockReader(const Array& array, const Cells& cells, const Unfolding& unfolding);
+
+  // T is double unless reads_as_float32(). The block is valid until the next read.
+  template <class T>
+  Block<T> read(Range rows, Range columns);
+
+  // Preprocessed values, with NaN for missing cells.
+  Block<double> read_values(Range rows, Range columns);
+
+  // Where a block lies in the array, if it is regular enough to prefetch.
+  Ahead ahead(Range rows, Range columns) const;
+
+  // Of the residuals read so far.
+  double sum_squares() const { return sum_squares_; }
+
+ private:
+  const char* address(Range rows, Range columns) const;
+  Gather gather(const Strided& operand, Range rows, Range columns);
+  void write_model(Range rows, Range columns, const Panel<double>& out);
+
+  const Array& array_;
+  const Cells& cells_;
+  const Unfolding& unfolding_;
+  // Rows are adjacent in memory, and the columns of a block lie column_stride_ bytes apart.
+  bool regular_, in_place_;
+  // An array this small stays in cache, where prefetching only costs.
+  bool cached_;
+  Index column_stride_ = 0;
+  std::vector<Strided> offsets_, scales_;
+  std::vector<Run> runs_;
+  Shape column_offsets_;
+  Range model_rows_, model_columns_;
+  double sum_squares_ = 0;
+};
+
+// The strides of one array of a stack, as an operand beside an array with n_axes.
+Strided strides_of(const Stack& stack, int n_axes);
+
+}  // namespace lsfast

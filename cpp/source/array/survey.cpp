@@ -1,0 +1,72 @@
+#include "source/array/survey.hpp"
+
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+#include <string>
+
+namespace lsfast {
+namespace {
+
+// Finds the first cell that spoils a sum, axis by axis, by hiding the slices that are ruled out.
+template <class Spoilt>
+std::string first_index(const Source& source, Cells cells, Spoilt spoilt) {
+  Scales scales(source.n_axes());
+  cells.scales = &scales;
+  cells.complete = false;
+  std::string index;
+  for (int axis = 0; axis < source.n_axes(); ++axis) {
+    Stack sums;
+    source.contract(cells, ones(source.shape), except(source.layout, {axis}), sums);
+    double n_cells = 1;
+    for (int later = axis + 1; later < source.n_axes(); ++later) n_cells *= source.shape[later];
+    Index first = 0;
+    while (first + 1 < source.shape[axis] && !spoilt(sums.values(first), n_cells)) ++first;
+    scales[axis].setConstant(source.shape[axis], std::numeric_limits<double>::quiet_NaN());
+    scales[axis](first) = 1;
+    index += (axis > 0 ? ", " : "") + std::to_string(first);
+  }
+  return "index (" + index + ")";
+}
+
+Scan finite_scan(const Source& source, const Cells& cells, const char* name) {
+  const Scan scan = source.scan(cells);
+  if (!std::isinf(scan.max_abs)) return scan;
+  const auto infinite = [](double sum, double) { return !std::isfinite(sum); };
+  throw std::invalid_argument(
+      std::string(name) + " is infinite at " +
+      first_index(source, {.unit = 0x1p-100, .offsets = cells.offsets}, infinite));
+}
+
+}  // namespace
+
+Factors ones(const Shape& shape) {
+  Factors factors;
+  for (Index length : shape) factors.push_back(Matrix::Ones(length, 1));
+  return factors;
+}
+
+Index count_missing(const Source& source, const Cells& cells, const char* name) {
+  return finite_scan(source, cells, name).n_missing;
+}
+
+void require_complete(const Source& source, const Survey& data, const char* name) {
+  if (data.n_missing == 0) return;
+  const auto short_of = [](double n_observed, double n_cells) { return n_observed < n_cells; };
+  throw std::invalid_argument(std::string(name) + " has a missing cell at " +
+                              first_index(source, {.reading = Reading::observed}, short_of) +
+                              ", and this method needs complete data");
+}
+
+Survey survey(const Source& source, const char* name) {
+  Cells cells;
+  Scan scan = finite_scan(source, cells, name);
+  if (scan.max_abs > 0 && std::abs(std::ilogb(scan.max_abs)) > 30) {
+    cells.unit = std::ldexp(1.0, -std::max(std::ilogb(scan.max_abs), -1000));
+    scan = source.scan(cells);
+  }
+  cells.complete = scan.n_missing == 0;
+  return {cells, scan.sum_squares, scan.n_missing, scan.max_abs};
+}
+
+}  // namespace lsfast

@@ -1,0 +1,28 @@
+// The first look at the data.
+#pragma once
+
+#include "source/array/source.hpp"
+
+namespace lsfast {
+
+struct Survey {
+  // Reads the values at a size whose squares and products are safe, also in float32.
+  Cells cells;
+  double sum_squares;
+  Index n_missing;
+  double max_abs;
+};
+
+// Throws std::invalid_argument, naming `name` and the index, if an observed cell is infinite.
+Survey survey(const Source& source, const char* name);
+
+// Throws likewise.
+Index count_missing(const Source& source, const Cells& cells, const char* name);
+
+// For methods that need complete data: throws, naming the first missing cell, if there is one.
+void require_complete(const Source& source, const Survey& data, const char* name);
+
+// Factors of rank one, all ones: a contraction with them is a plain sum.
+Factors ones(const Shape& shape);
+
+}  // namespace lsfast

@@ -1,0 +1,106 @@
+// Reading blocks of a table.
+#include "source/table/column_source.hpp"
+
+#include <cstdint>
+#include <cstdlib>
+
+namespace lsfast {
+namespace {
+
+// Rows shorter than this would leave most lanes of a register idle.
+constexpr Index shortest_contiguous_row = 12;
+
+// Converts n lines of m cells to doubles.
+void load_lines(const Columns& part, const char* start, Index m, Index stride, Index n,
+                Index line_stride, double* to, Index ld) {
+  constexpr Index batch = 64;
+  Index offsets[batch];
+  for (Index j = 0; j < std::min(batch, n); ++j) offsets[j] = j * line_stride;
+  const Run run{0, 0, m};
+  for (Index j = 0; j < n; j += batch) {
+    kernels->load({start + j * line_stride, offsets, std::min(batch, n - j), &run, 1, stride},
+                  part.type, part.byte_swapped, 1, to + j * ld, ld);
+  }
+}
+
+const char* address(const Columns& part, Index row, Index column) {
+  return part.data + row * part.row_stride + (column - part.range.begin) * part.column_stride;
+}
+
+}  // namespace
+
+Matrix sum_in_order(std::vector<Matrix>& parts) {
+  for (std::size_t i = 1; i < parts.size(); ++i) add_scaled(parts[0], 1, parts[i]);
+  return std::move(parts[0]);
+}
+
+ColumnSource::ColumnSource(Index n_rows, std::vector<Columns> parts, Team& team)
+    : TableSource(n_rows, parts.back().range.end), parts_(std::move(parts)), team_(team) {
+  Index in_rows = 0;
+  for (const Columns& part : parts_) {
+    const bool row_major = n_rows == 1 || std::abs(part.column_stride) < std::abs(part.row_stride);
+    if (row_major && part.range.size() >= shortest_contiguous_row) in_rows += part.range.size();
+  }
+  by_rows_ = 2 * in_rows > n_columns;
+}
+
+std::vector<Columns>::const_iterator ColumnSource::part_of(Index column) const {
+  return std::ranges::partition_point(
+      parts_, [column](const Columns& part) { return part.range.end <= column; });
+}
+
+Matrix ColumnSource::rows(Index first, Index step, Index count) const {
+  Matrix values(count, n_columns);
+  for (const Columns& part : parts_) {
+    load_lines(part, address(part, first, part.range.begin), count, step * part.row_stride,
+               part.range.size(), part.column_stride, values.data() + part.range.begin * count,
+               count);
+  }
+  return values;
+}
+
+Slab ColumnSource::read(const TableView& view, Range along, Range across, Slot slot,
+                        Matrix* totals) const {
+  const Range rows = view.transposed ? across : along, columns = view.transposed ? along : across;
+  const Range inner = by_rows_ ? columns : rows, outer = by_rows_ ? rows : columns;
+  const Panel<double> block(slot, inner.size(), outer.size());
+  for (auto part = part_of(columns.begin); part != parts_.end() && part->range.begin < columns.end;
+       ++part) {
+    const Index first = std::max(part->range.begin, columns.begin);
+    Index m = rows.size(), n = std::min(part->range.end, columns.end) - first;
+    Index stride = part->row_stride, line_stride = part->column_stride;
+    if (by_rows_) std::swap(m, n), std::swap(stride, line_stride);
+    const char* start = address(*part, rows.begin, first);
+    double* to = block.data + (first - columns.begin) * (by_rows_ ? 1 : block.ld);
+    const bool in_place = part->type == Scalar::f8 && !part->byte_swapped &&
+                          (stride == 8 || m == 1) &&
+                          (reinterpret_cast<std::intptr_t>(start) | line_stride) % 8 == 0;
+    if (!in_place) load_lines(*part, start, m, stride, n, line_stride, to, block.ld);
+    kernels->standardize({m, n, in_place ? reinterpret_cast<const double*>(start) : to,
+                          in_place ? line_stride / 8 : block.ld, to, block.ld, by_rows_,
+                          &view.scaling(first, shift_column), &view.scaling(first, unit_column),
+                          &view.scaling(first, offset_column),
+                          totals ? &(*totals)(first, 0) : nullptr,
+                          totals ? &(*totals)(first, 1) : nullptr});
+  }
+  return {{block.data, inner.size(), outer.size(), Eigen::OuterStride<>(block.ld)},
+          by_rows_ != view.transposed};
+}
+
+// Covers the array in which the block begins, which is usually all or most of it.
+Ahead ColumnSource::ahead(const TableView& view, Range along, Range across) const {
+  if (along.size() <= 0) return {};
+  const Range rows = view.transposed ? across : along, columns = view.transposed ? along : across;
+  const Columns& part = *part_of(columns.begin);
+  Index m = rows.size(), n = std::min(part.range.end, columns.end) - columns.begin;
+  Index stride = part.row_stride, line_stride = part.column_stride;
+  if (n > 1 && std::abs(line_stride) < std::abs(stride)) {
+    std::swap(m, n), std::swap(stride, line_stride);
+  }
+  if (stride <= 0 || stride > 16) return {};
+  const char* start = address(part, rows.begin, columns.begin);
+  if (m * stride == line_stride) return {start, line_stride * n, 1, 0};
+  return {start, m * stride, n, line_stride};
+}
+
+}  // namespace lsfast

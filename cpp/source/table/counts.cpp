@@ -1,0 +1,179 @@
+// The passes over a table of categories. None forms the indicator matrix.
+#include <cmath>
+#include <stdexcept>
+
+#include "source/table/column_source.hpp"
+
+namespace lsfast {
+namespace {
+
+constexpr Index block_cells = 8192;
+constexpr Index most_tasks = 32;
+
+// Looks up the codes of one column.
+class CategoryOf {
+ public:
+  CategoryOf(const Coding& coding, Index column)
+      : lowest_(coding.lowest[column]),
+        n_codes_(coding.starts[column + 1] - coding.starts[column]),
+        categories_(coding.categories.data() + coding.starts[column]) {}
+
+  int operator()(double cell) const {
+    const double code = cell - lowest_;
+    if (code >= 0 && code < n_codes_) return categories_[static_cast<Index>(code)];
+    if (std::isnan(code)) return -1;
+    throw std::invalid_argument("a code is out of range");
+  }
+
+ private:
+  const double lowest_, n_codes_;
+  const int* const categories_;
+};
+
+// Points are worked on a few dimensions at a time, in registers.
+using Piece = Eigen::Array4d;
+constexpr Index piece = Piece::SizeAtCompileTime;
+
+// A column for each row of y, padded to whole pieces.
+Matrix as_points(const Matrix& y) {
+  Matrix points = Matrix::Zero(ceil_div(y.cols(), piece) * piece, y.rows());
+  points.topRows(y.cols()) = y.transpose();
+  return points;
+}
+
+// The mean of some columns of `points`, from dimension `first` on; NaN if there are none.
+Piece mean_of(const Matrix& points, Index first, const int* columns, Index count) {
+  Piece sum = Piece::Zero();
+  for (Index j = 0; j < count; ++j) sum += Piece::Map(&points(first, columns[j]));
+  return sum / static_cast<double>(count);
+}
+
+}  // namespace
+
+template <class Body>
+void ColumnSource::for_each_answer(const Coding& coding, Index n_tasks, double row_work,
+                                   Body body) const {
+  const Partition blocks(n_rows, std::max<Index>(block_cells / n_columns, 16), 8);
+  team_.run(n_tasks, 8 * row_work * n_rows, [&](Index task) {
+    std::vector<int> categories(blocks.step * n_columns), n_answers(blocks.step);
+    const Range mine = share_of(blocks.count(), task, n_tasks);
+    for (Index b = mine.begin; b < mine.end; ++b) {
+      team_.check_cancelled();
+      const Matrix codes = rows(blocks[b].begin, 1, blocks[b].size());
+      std::ranges::fill(n_answers, 0);
+      for (Index j = 0; j < n_columns; ++j) {
+        const CategoryOf category_of(coding, j);
+        for (Index i = 0; i < codes.rows(); ++i) {
+          const int category = category_of(codes(i, j));
+          categories[i * n_columns + n_answers[i]] = category;
+          n_answers[i] += category >= 0;
+        }
+      }
+      for (Index i = 0; i < codes.rows(); ++i) {
+        body(task, blocks[b].begin + i, &categories[i * n_columns], Index{n_answers[i]});
+      }
+    }
+  });
+}
+
+// Calls body(sums, row, categories, n_answers) for each row, where `sums` has a column per
+// category.
+template <class Body>
+Matrix ColumnSource::sum_over_answers(const Coding& coding, Index height, double row_work,
+                                      Body body) const {
+  // A task must do far more work than it takes to clear its sums and add them in.
+  const double worthwhile = row_work * n_rows / (16.0 * height * coding.n_categories + 1e5);
+  std::vector<Matrix> parts(static_cast<Index>(std::clamp<double>(worthwhile, 1, most_tasks / 4)));
+  for (Matrix& part : parts) part.setZero(height, coding.n_categories);
+  for_each_answer(coding, std::ssize(parts), row_work,
+                  [&](Index task, Index row, const int* categories, Index count) {
+                    body(parts[task], row, categories, count);
+                  });
+  return sum_in_order(parts);
+}
+
+Matrix ColumnSource::category_sums(const Coding& coding, const Matrix& x) const {
+  const auto add = [&](Matrix& sums, Index row, const int* categories, Index count) {
+    for (Index j = 0; j < count; ++j) ++sums(0, categories[j]);
+    for (Index l = 0; l < x.cols(); ++l) {
+      for (Index j = 0; j < count; ++j) sums(1 + l, categories[j]) += x(row, l);
+    }
+  };
+  return sum_over_answers(coding, 1 + x.cols(), n_columns * (2.0 + x.cols()), add).transpose();
+}
+
+Matrix ColumnSource::shared_answers(const Coding& coding, const Matrix& weights) const {
+  Scaling as_stored = Scaling::Zero(n_columns, 3);
+  as_stored.col(unit_column).setOnes();
+  const Partition blocks(n_columns, std::max<Index>(block_cells / n_rows, 8), 8);
+  std::vector<Matrix> parts(std::min(blocks.count(), most_tasks / 4));
+  team_.run(std::ssize(parts), 1.0 * n_rows * n_rows * n_columns, [&](Index task) {
+    Matrix& half = parts[task] = Matrix::Zero(n_rows, n_rows);
+    // The rows of a category form a chain, from its last row back.
+    std::vector<int> last(coding.n_categories, -1), previous(n_rows);
+    const Range mine = share_of(blocks.count(), task, std::ssize(parts));
+    for (Index b = mine.begin; b < mine.end; ++b) {
+      team_.check_cancelled();
+      const Slab slab = read({as_stored}, {0, n_rows}, blocks[b], Slot::cells);
+      for (Index j = 0; j < blocks[b].size(); ++j) {
+        const CategoryOf category_of(coding, blocks[b].begin + j);
+        for (int i = 0; i < n_rows; ++i) {
+          const int category = category_of(slab.transposed ? slab.cells(j, i) : slab.cells(i, j));
+          if (category < 0) continue;
+          const double weight = weights(category);
+          previous[i] = std::exchange(last[category], i);
+          half(i, i) += weight / 2;
+          for (int l = previous[i]; l >= 0; l = previous[l]) half(l, i) += weight;
+        }
+      }
+    }
+  });
+  const Matrix half = sum_in_order(parts);
+  return half + half.transpose();
+}
+
+Matrix ColumnSource::pair_counts(const Coding& coding) const {
+  // Each pair is counted once, and each category with itself by half, before the mirror is added.
+  const auto add = [](Matrix& counts, Index, const int* categories, Index count) {
+    const double weight = 1.0 / static_cast<double>(count);
+    for (Index j = 0; j < count; ++j) {
+      double* column = &counts(0, categories[j]);
+      for (Index l = 0; l < j; ++l) column[categories[l]] += weight;
+      column[categories[j]] += weight / 2;
+    }
+  };
+  const Matrix half =
+      sum_over_answers(coding, coding.n_categories, 0.5 * n_columns * (n_columns + 4), add);
+  return half + half.transpose();
+}
+
+Matrix ColumnSource::category_means(const Coding& coding, const Matrix& y) const {
+  const Matrix points = as_points(y);
+  Matrix means(n_rows, y.cols());
+  const auto write = [&](Index, Index row, const int* categories, Index count) {
+    for (Index first = 0; first < y.cols(); first += piece) {
+      const Piece mean = mean_of(points, first, categories, count);
+      for (Index l = first; l < std::min(first + piece, y.cols()); ++l)
+        means(row, l) = mean(l - first);
+    }
+  };
+  for_each_answer(coding, most_tasks, 1.0 * n_columns * y.cols(), write);
+  return means;
+}
+
+Matrix ColumnSource::category_image(const Coding& coding, const Matrix& y) const {
+  const Matrix points = as_points(y);
+  const Index height = points.rows();
+  const auto add = [&](Matrix& sums, Index, const int* categories, Index count) {
+    for (Index first = 0; first < height; first += piece) {
+      const Piece mean = mean_of(points, first, categories, count);
+      double* const start = &sums(first, 0);
+      for (Index j = 0; j < count; ++j) Piece::Map(start + categories[j] * height) += mean;
+    }
+  };
+  return sum_over_answers(coding, height, 4.0 * n_columns * height, add)
+      .topRows(y.cols())
+      .transpose();
+}
+
+}  // namespace lsfast

@@ -1,0 +1,273 @@
+// The passes over a numeric table.
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "source/table/column_source.hpp"
+
+namespace lsfast {
+namespace {
+
+// A multiple of every level's register tile.
+constexpr Index strip = 24;
+// Two blocks this wide, and their product, about fill the second-level cache.
+constexpr Index widest_block = 264;
+constexpr Index block_cells = 24576;
+constexpr Index most_tasks = 64;
+
+// c += a'b. For a block on the diagonal, only the strips that reach the lower triangle.
+void add_products(const Slab& a, const Slab& b, bool diagonal, MatrixSpan c, const Ahead& ahead) {
+  const Index lda = a.cells.outerStride(), depth = a.transposed ? a.cells.cols() : a.cells.rows();
+  const Index n_strips = ceil_div(c.rows(), strip);
+  // Each strip prefetches in proportion to its work.
+  const auto work_before = [&](Index s) { return diagonal ? s * (s + 1) : s; };
+  for (Index s = 0; s < n_strips; ++s) {
+    const Index i = s * strip, m = std::min(strip, c.rows() - i);
+    const Index whole = ahead.runs > 1 ? ahead.runs : ahead.bytes;
+    const Range part{whole * work_before(s) / work_before(n_strips),
+                     whole * work_before(s + 1) / work_before(n_strips)};
+    const Ahead share = ahead.runs > 1 ? Ahead{ahead.start + part.begin * ahead.stride, ahead.bytes,
+                                               part.size(), ahead.stride}
+                                       : Ahead{ahead.start + part.begin, part.size(), 1, 0};
+    (a.transposed ? kernels->f64.a_bt : kernels->f64.at_b)(
+        {m, diagonal ? i + m : c.cols(), depth, a.cells.data() + i * (a.transposed ? 1 : lda), lda,
+         b.cells.data(), b.cells.outerStride(), c.data() + i, c.outerStride(), true, share});
+  }
+}
+
+// c = block v, or c += block v; with `back`, the same for the block's transpose.
+void apply(const Slab& block, bool back, const MatrixView& v, MatrixSpan c, bool accumulate) {
+  (block.transposed == back ? multiply : cross_multiply)(block.cells, v, c, accumulate);
+}
+
+// Whether the shifts can be taken off after the product, which costs at most two digits, and the
+// units be moved to the other factor with no risk of overflow.
+bool goes_into_weights(const Scaling& scaling) {
+  const auto unit = scaling.col(unit_column).array();
+  return (scaling.col(shift_column).array().abs() * unit < 100 && unit > 1e-100 && unit < 1e100)
+      .all();
+}
+
+// Whether a kernel can read the array as it is, along its rows or else its columns.
+bool is_dense(const Columns& part, Scalar type, Index size, bool by_rows) {
+  const auto bits =
+      reinterpret_cast<std::intptr_t>(part.data) | part.row_stride | part.column_stride;
+  return part.type == type && !part.byte_swapped && bits % size == 0 &&
+         (by_rows ? part.column_stride : part.row_stride) == size;
+}
+
+// For each row of M in the block, leaving out NaN.
+Vector row_squares(const Slab& block) {
+  const auto& cells = block.cells;
+  Vector sums = Vector::Zero(block.transposed ? 0 : cells.rows());
+  if (block.transposed) {
+    sums = column_dots(cells, cells);
+  } else {
+    for (Index j = 0; j < cells.cols(); ++j) sums += cells.col(j).cwiseAbs2();
+  }
+  const auto observed = [](const auto& row) {
+    return row.unaryExpr([](double x) { return std::isnan(x) ? 0 : x * x; }).sum();
+  };
+  for (Index i = 0; i < sums.size(); ++i) {
+    if (!std::isnan(sums(i))) continue;
+    sums(i) = block.transposed ? observed(cells.col(i)) : observed(cells.row(i));
+  }
+  return sums;
+}
+
+}  // namespace
+
+struct ColumnSource::Blocking {
+  Partition along, across;
+
+  double cells() const { return static_cast<double>(along.length) * across.length; }
+
+  // Into how many runs of blocks to cut a sum whose partial results hold `size` numbers each.
+  // Together these stay within a few percent of a large table.
+  Index n_groups(Index size) const {
+    const auto room = static_cast<Index>(std::max(cells() / 40, 1e5) / static_cast<double>(size));
+    return std::clamp<Index>(std::min(room, along.count() / 2), 1, most_tasks);
+  }
+};
+
+ColumnSource::Blocking ColumnSource::blocking(const TableView& view) const {
+  const Partition across(view.transposed ? n_rows : n_columns, widest_block, strip);
+  // Dot products need longer blocks than outer products, to pay for their sums across lanes.
+  const Index shortest = by_rows_ == view.transposed ? 256 : 96;
+  return {Partition(view.transposed ? n_columns : n_rows,
+                    std::clamp<Index>(block_cells / across.step, shortest, 512), 8),
+          across};
+}
+
+// A task sums one block of the lower triangle over one group of rows.
+Matrix ColumnSource::sum_products(const TableView& view, Matrix* totals) const {
+  const Blocking blocks = blocking(view);
+  const auto& [along, across] = blocks;
+  const Index width = across.length, n_pairs = across.count() * (across.count() + 1) / 2;
+  const Index n_groups = blocks.n_groups(width * width);
+  std::vector<Matrix> products(n_groups), sums(n_groups, Matrix::Zero(totals ? n_columns : 0, 2));
+  for (Matrix& part : products) part.setConstant(width, width, 0);
+
+  team_.run(n_groups * n_pairs, blocks.cells() * (width / 2 + 8), [&](Index task) {
+    const Index group = task / n_pairs;
+    Index i = 0, j = task % n_pairs;
+    while (j > i) j -= ++i;
+    const Range left = across[i], right = across[j];
+    const Range mine = share_of(along.count(), group, n_groups);
+    auto out = products[group].block(left.begin, right.begin, left.size(), right.size());
+    for (Index b = mine.begin; b < mine.end; ++b) {
+      if (b % 64 == 63) team_.check_cancelled();
+      const Slab a =
+          read(view, along[b], left, Slot::cells, totals && i == j ? &sums[group] : nullptr);
+      add_products(a, i == j ? a : read(view, along[b], right, Slot::reading), i == j, out,
+                   b + 1 < mine.end ? ahead(view, along[b + 1], left) : Ahead{});
+    }
+  });
+
+  if (totals) *totals = sum_in_order(sums);
+  Matrix total = sum_in_order(products);
+  total.triangularView<Eigen::StrictlyUpper>() = total.transpose();
+  return total;
+}
+
+Matrix ColumnSource::cross_products(const TableView& view) const {
+  return sum_products(view, nullptr);
+}
+
+ColumnSums ColumnSource::column_sums(const Scaling& scaling, bool with_products) const {
+  Matrix totals, products;
+  if (with_products) {
+    products = sum_products({scaling}, &totals);
+  } else {
+    const TableView view{scaling, true};
+    const Blocking blocks = blocking(view);
+    totals.setZero(n_columns, 2);
+    team_.run(blocks.along.count(), 8 * blocks.cells(), [&](Index b) {
+      for (Index i = 0; i < blocks.across.count(); ++i) {
+        read(view, blocks.along[b], blocks.across[i], Slot::cells, &totals);
+      }
+    });
+  }
+  return {totals.col(0), totals.col(1), std::move(products)};
+}
+
+template <class Body>
+void ColumnSource::for_each_band(const Blocking& blocks, Index work, Body body) const {
+  const Partition& along = blocks.along;
+  const Index n_tasks = std::min(along.count(), std::max(most_tasks, along.count() / 64));
+  team_.run(n_tasks, blocks.cells() * work, [&](Index task) {
+    const Range mine = share_of(along.count(), task, n_tasks);
+    for (Index b = mine.begin; b < mine.end; ++b) body(along[b], along[b + 1]);
+  });
+}
+
+template <class T>
+Matrix ColumnSource::times_in_place(const Scaling& scaling, const Matrix& v) const {
+  const Columns& part = parts_[0];
+  const Matrix weights = scaling.col(unit_column).asDiagonal() * v;
+  const Matrix constants = cross_product(
+      scaling.col(offset_column) - scaling.col(shift_column).cwiseProduct(scaling.col(unit_column)),
+      v);
+  const auto kernel = [&] {
+    if constexpr (std::is_same_v<T, float>) {
+      return by_rows_ ? kernels->mixed_at_b : kernels->mixed_a_b;
+    } else {
+      return by_rows_ ? kernels->f64.at_b : kernels->f64.a_b;
+    }
+  }();
+  const Index ld = (by_rows_ ? part.row_stride : part.column_stride) / Index{sizeof(T)};
+  // Columns far apart are read a few at a time, in long stretches.
+  const Blocking blocks =
+      by_rows_ ? blocking({scaling}) : Blocking{{n_rows, 1536, strip}, {n_columns, 16, 1}};
+  const Partition& across = blocks.across;
+  Matrix out(n_rows, v.cols());
+  for_each_band(blocks, v.cols() + 8, [&](Range rows, Range next) {
+    out.middleRows(rows.begin, rows.size()).rowwise() = constants.row(0);
+    for (Index i = 0; i < across.count(); ++i) {
+      const Range columns = across[i];
+      const char* start =
+          part.data + rows.begin * part.row_stride + columns.begin * part.column_stride;
+      const bool last = i + 1 == across.count();
+      kernel({rows.size(), v.cols(), columns.size(), reinterpret_cast<const T*>(start), ld,
+              &weights(columns.begin, 0), n_columns, &out(rows.begin, 0), n_rows, true,
+              ahead({scaling}, last ? next : rows, across[last ? 0 : i + 1])});
+    }
+  });
+  return out;
+}
+
+Matrix ColumnSource::times(const TableView& view, const Matrix& v) const {
+  if (parts_.size() == 1 && !view.transposed && goes_into_weights(view.scaling)) {
+    if (is_dense(parts_[0], Scalar::f8, 8, by_rows_))
+      return times_in_place<double>(view.scaling, v);
+    if (is_dense(parts_[0], Scalar::f4, 4, by_rows_)) return times_in_place<float>(view.scaling, v);
+  }
+  const Blocking blocks = blocking(view);
+  const Partition& across = blocks.across;
+  Matrix out(blocks.along.length, v.cols());
+  for_each_band(blocks, v.cols() + 8, [&](Range rows, Range) {
+    for (Index i = 0; i < across.count(); ++i) {
+      apply(read(view, rows, across[i], Slot::cells), false,
+            v.middleRows(across[i].begin, across[i].size()),
+            out.middleRows(rows.begin, rows.size()), i > 0);
+    }
+  });
+  return out;
+}
+
+Vector ColumnSource::row_residuals(const Scaling& scaling, const MatrixView& scores,
+                                   const Matrix& loadings) const {
+  const Blocking blocks = blocking({scaling});
+  const Matrix negated = -loadings;
+  Vector squares = Vector::Zero(n_rows);
+  for_each_band(blocks, scores.cols() + 16, [&](Range rows, Range next) {
+    for (Index i = 0; i < blocks.across.count(); ++i) {
+      const Range columns = blocks.across[i];
+      Slab block = read({scaling}, rows, columns, Slot::cells);
+      const MatrixView own = scores.middleRows(rows.begin, rows.size());
+      const MatrixView pattern = negated.middleRows(columns.begin, columns.size());
+      const MatrixView &a = block.transposed ? pattern : own, &b = block.transposed ? own : pattern;
+      if (a.cols() > 0) {
+        kernels->f64.a_bt({a.rows(), b.rows(), a.cols(), a.data(), a.outerStride(), b.data(),
+                           b.outerStride(), block.cells.data(), block.cells.outerStride(), true,
+                           ahead({scaling}, next, columns)});
+      }
+      squares.segment(rows.begin, rows.size()) += row_squares(block);
+    }
+  });
+  return squares;
+}
+
+Image ColumnSource::image(const TableView& view, const Matrix& v) const {
+  const Blocking blocks = blocking(view);
+  const auto& [along, across] = blocks;
+  const Index width = across.length, k = v.cols(), last = across.count() - 1;
+  const Index n_groups =
+      std::max(blocks.n_groups((width + k) * k), std::min<Index>(along.count(), 2));
+  std::vector<Matrix> parts(n_groups);
+  team_.run(n_groups, blocks.cells() * (2 * k + 8), [&](Index group) {
+    Matrix& sums = parts[group] = Matrix::Zero(width + k, k);
+    Matrix buffer(along.step, k);
+    const Range mine = share_of(along.count(), group, n_groups);
+    for (Index b = mine.begin; b < mine.end; ++b) {
+      if (blocks.cells() > block_cells) team_.check_cancelled();
+      auto s = buffer.topRows(along[b].size());
+      const auto block = [&](Index i) { return read(view, along[b], across[i], Slot::cells); };
+      const auto forward = [&](const Slab& cells, Index i) {
+        apply(cells, false, v.middleRows(across[i].begin, across[i].size()), s, i > 0);
+      };
+      for (Index i = 0; i < last; ++i) forward(block(i), i);
+      const Slab in_cache = block(last);
+      forward(in_cache, last);
+      for (Index i = last; i >= 0; --i) {
+        apply(i == last ? in_cache : block(i), true, s,
+              sums.middleRows(across[i].begin, across[i].size()), true);
+      }
+      cross_multiply(s, s, sums.bottomRows(k), true);
+    }
+  });
+  const Matrix total = sum_in_order(parts);
+  return {total.topRows(width), total.bottomRows(k)};
+}
+
+}  // namespace lsfast

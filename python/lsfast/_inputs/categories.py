@@ -1,0 +1,199 @@
+"""Tables of categorical answers, with their categories numbered for the compiled passes."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from functools import cache
+from itertools import accumulate, compress, pairwise
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast import _core
+from lsfast._inputs import frames
+from lsfast._inputs.arrays import stored_array
+from lsfast._inputs.checks import check_memory, check_workspace
+from lsfast._inputs.codes import Column, encode
+from lsfast._inputs.tables import Table, as_table, check_shape, refuse_infinite
+from lsfast._sources import kinds
+from lsfast._sources.sums import Output
+from lsfast._types import Floats, Label
+
+if TYPE_CHECKING:
+    from lsfast._core import Coding
+
+# A stored table whose columns span more than this is read whole, and recoded.
+_STORED_RANGE = 2**16
+
+Levels: TypeAlias = tuple[tuple[Label, ...], ...]
+# The codes of a column that occur and are answers, each with its level.
+_Present: TypeAlias = list[tuple[int, Label]]
+
+
+class Answers:
+    """A table of codes, and what they stand for. The codes of all columns run in one sequence."""
+
+    def __init__(self, table: Table, columns: list[Column], threads: int) -> None:
+        self.table, self._columns = table, columns
+        self._lowest = np.array([column.lowest for column in columns], float)
+        self._starts = np.array([0, *accumulate(len(c.values) for c in columns)], np.int32)
+        codes = np.arange(self._starts[-1], dtype=np.int32)
+        coding, no_scores = self._coding(codes, len(codes)), np.empty((table.n_rows, 0))
+        self._counts = _core.category_sums(table.data, coding, no_scores, threads)[:, 0]
+
+    def categorize(self) -> tuple[Levels, "Coding", Floats]:
+        """Number the categories that occur through all columns: levels, coding and counts."""
+        if all(isinstance(column.values, range) for column in self._columns):
+            occurs = self._counts > 0
+            levels = self._whole_levels(occurs)
+            categories = np.where(occurs, occurs.cumsum(dtype=np.int32) - 1, -1)
+            counts = self._counts[occurs]
+        else:
+            present = list(self._present())
+            levels = tuple(map(_in_order, present, self._columns))
+            categories = self._match(present, levels, False)
+            counts = np.asarray(np.bincount(categories + 1, self._counts)[1:], float)
+        return levels, self._coding(categories, len(counts)), counts
+
+    def coding_for(self, known: Levels, ignore_unknown: bool) -> "Coding":
+        """For the categories of a fit. Levels match by value."""
+        categories = self._match(self._present(), known, ignore_unknown)
+        return self._coding(categories, sum(map(len, known)))
+
+    def _coding(self, categories: NDArray[np.int32], n_categories: int) -> "Coding":
+        return self._lowest, self._starts, categories, n_categories
+
+    def _whole_levels(self, occurs: NDArray[np.bool_]) -> Levels:
+        """Where the codes are the levels. Columns with the same levels share one tuple."""
+        flags, levels = occurs.tobytes(), cache(lambda values, own: tuple(compress(values, own)))
+        spans = zip(self._columns, pairwise(self._starts.tolist()), strict=True)
+        return tuple(levels(column.values, flags[first:end]) for column, (first, end) in spans)
+
+    def _present(self) -> Iterator[_Present]:
+        codes = enumerate(self._counts.tolist())
+        for j, column in enumerate(self._columns):
+            found = zip(column.values, codes, strict=False)
+            levels = ((code, _level(value, self.table, j)) for value, (code, n) in found if n)
+            yield [(code, level) for code, level in levels if level is not None]
+
+    def _match(
+        self, present: Iterable[_Present], known: Levels, ignore_unknown: bool
+    ) -> NDArray[np.int32]:
+        """The category of each code, or -1."""
+        categories, first = [-1] * len(self._counts), 0
+        for j, (own, levels) in enumerate(zip(present, known, strict=True)):
+            places = {level: place for place, level in enumerate(levels, first)}
+            first += len(levels)
+            for code, level in own:
+                if level in places:
+                    categories[code] = places[level]
+                elif not ignore_unknown:
+                    raise ValueError(
+                        f"{self.table.column(j)} of {self.table.name} has the level {level!r}, "
+                        "which the fit has not seen; unknown='missing' treats it as missing"
+                    )
+        return np.array(categories, np.int32)
+
+
+def _level(value: Any, table: Table, j: int) -> "Label | None":
+    """A value as plain data, or None if it marks a missing answer."""
+    if type(value) is int:
+        return value
+    pandas = sys.modules.get("pandas")
+    if value is None or (pandas and value is pandas.NA) or value != value:
+        return None
+    if isinstance(value, complex | np.complexfloating):
+        raise TypeError(f"{table.column(j)} of {table.name} holds complex numbers, not categories")
+    level = frames.plain_label(_by_value(value))
+    if isinstance(level, float) and abs(level) == np.inf:
+        raise ValueError(f"{table.column(j)} of {table.name} has an infinite value")
+    return None if level == "" else level
+
+
+def _by_value(value: Any) -> Any:
+    """One type for what is the same answer in several."""
+    if isinstance(value, str | np.timedelta64):
+        return value
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return value.decode("latin-1")
+    if type(value) is date:
+        return datetime(value.year, value.month, value.day)
+    if isinstance(value, Decimal | Real) and not isinstance(value, int | float | np.integer):
+        number = float(value)
+        return math.floor(value) if 2**53 <= abs(number) < math.inf else number
+    return value
+
+
+def _in_order(present: _Present, column: Column) -> tuple[Label, ...]:
+    levels = list(dict.fromkeys(level for _, level in present))
+    if not column.ordered:
+        levels.sort(key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x)))
+    return tuple(levels)
+
+
+def as_answers(
+    X: Any, name: str, threads: int, names: Sequence[Label] | None = None, max_memory: object = None
+) -> Answers:
+    """Check an array or a frame of answers. ``names`` picks a frame's columns."""
+    text = getattr(getattr(X, "dtype", None), "kind", "f") not in "biuf"
+    if not text and stored_array(X, name, check_memory(max_memory)) is not None:
+        table = as_table(X, name, names=names, max_memory=max_memory)
+        if columns := _own_columns(table, threads):
+            return Answers(table, columns, threads)
+    frame = frames.as_frame(X, names)
+    if frame is None:
+        array = _as_array(X, name)
+        table = Table([], *check_shape(array.shape, name), name)
+        sources = [array]
+    else:
+        check_shape(X.shape, name)
+        frame, present = frames.select_columns(frame, names, name)
+        n_rows, n_columns = frame.shape
+        table = Table([], n_rows, n_columns, name, present, frames.index_of(frame))
+        sources = [frame.to_numpy()] if _is_integer_block(frame) else frames.series_of(frame)
+    size = (table.n_rows, table.n_columns)
+    check_workspace(table.n_rows * table.n_columns // 8, f"{name} of shape {size}")
+    table.data, columns = encode(sources, table, threads)
+    return Answers(table, columns, threads)
+
+
+def _own_columns(table: Table, threads: int) -> list[Column]:
+    """For a stored table of whole numbers, which serve as their own codes. Empty for any other."""
+    lowest, highest, fractional = table.reduce(
+        lambda x: (np.fmin.reduce(x), np.fmax.reduce(x), (x > np.floor(x)).any()),
+        [Output(combine=np.fmin), Output(combine=np.fmax), Output(combine=np.maximum)],
+        threads=threads,
+    )
+    if np.isinf([lowest, highest]).any():
+        refuse_infinite(table)
+    if fractional or (highest - lowest >= _STORED_RANGE).any() or (np.abs(highest) >= 2**53).any():
+        return []
+    ends = zip(*(map(int, np.nan_to_num(end)) for end in (lowest, highest)), strict=True)
+    return [Column(range(first, last + 1), first, True) for first, last in ends]
+
+
+def _is_integer_block(frame: Any) -> bool:
+    dtypes = set(frame.dtypes) if frames.is_pandas(frame) else ()
+    plain = len(dtypes) == 1 and all(isinstance(t, np.dtype) and t.kind in "iu" for t in dtypes)
+    return plain and frames.converts_whole(frame)
+
+
+def _as_array(X: Any, name: str) -> NDArray[Any]:
+    if hasattr(X, "toarray"):
+        raise TypeError(f"{name} must be a dense table of answers, not a sparse matrix")
+    if np.ma.is_masked(X := kinds.to_host(kinds.unwrapped(X))):
+        return np.where(X.mask, np.array(None), X.data)
+    if isinstance(X, list | tuple):
+        # As objects, since NumPy would turn the numbers and NaN beside text into text.
+        if len({len(row) for row in X if isinstance(row, list | tuple | np.ndarray)}) > 1:
+            raise ValueError(f"{name} must be a rectangular table, but it is ragged")
+        return np.array([row.tolist() if hasattr(row, "_mask") else row for row in X], dtype=object)
+    array = np.asarray(X)
+    return array.astype(object) if array.dtype.kind == "T" else array

@@ -1,0 +1,1 @@
+"""The sufficient statistics of a table: complete, pairwise or given."""

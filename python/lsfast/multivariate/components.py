@@ -1,0 +1,23 @@
+"""Components that were asked for, but that the data lack."""
+
+import numpy as np
+
+from lsfast._types import Floats
+from lsfast._warnings import warn
+
+
+def padded(array: Floats, rank: int) -> Floats:
+    """With zeros for them."""
+    if array.shape[-1] == rank:
+        return array
+    full = np.zeros((*array.shape[:-1], rank))
+    full[..., : array.shape[-1]] = array
+    return full
+
+
+def warn_if_short(n_found: int, rank: int) -> None:
+    if n_found < rank:
+        warn(
+            f"rank={rank} was asked, but the data support only {n_found} components; "
+            "the others are zero"
+        )

@@ -1,0 +1,63 @@
+"""A centred and scaled table as a matrix that is only multiplied, never formed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lsfast import _core
+from lsfast._inputs.tables import Table
+from lsfast._moments.moments import Moments, scaling_of
+from lsfast._types import Floats
+
+
+@dataclass
+class ScaledTable:
+    """The matrix M: standard scores times ``sizes``, over the root of n; or its transpose."""
+
+    table: Table
+    moments: Moments
+    sizes: Floats
+    threads: int
+    transposed: bool = False
+
+    @cached_property
+    def _scaling(self) -> Floats:
+        scaling = scaling_of(self.moments.mean, self.moments.remainder, self.moments.spread)
+        scaling[:, 1:] *= self.sizes[:, None] / self.table.n_rows**0.5
+        return scaling
+
+    def transpose(self) -> "ScaledTable":
+        return replace(self, transposed=not self.transposed)
+
+    def gram(self) -> Floats:
+        """M'M, not to be written to."""
+        if self.transposed:
+            return _core.cross_products(self.table.data, self._scaling, True, self.threads)
+        if np.all(self.sizes == 1):
+            return self.moments.correlations
+        return self.moments.correlations * np.outer(self.sizes, self.sizes)
+
+    def times(self, v: Floats) -> Floats:
+        """M V"""
+        return _core.table_times(self.table.data, self._scaling, self.transposed, v, self.threads)
+
+    def image(self, v: Floats) -> tuple[Floats, Floats]:
+        """M'(M V) and (M V)'(M V), from one pass."""
+        return _core.table_image(self.table.data, self._scaling, self.transposed, v, self.threads)
+
+    def to_array(self) -> Floats:
+        """M, for a table that is not transposed."""
+        shift, factor, offset = self._scaling.T
+        return np.asarray((self.table.to_array() - shift) * factor + offset)
+
+
+def relative_sizes(spread: Floats) -> tuple[Floats, float]:
+    """Spreads as shares of the largest, whose squares are safe, and that largest."""
+    largest = float(spread.max()) or 1.0
+    return spread / largest, largest
+
+
+def preprocessed_sizes(spread: Floats, standardize: bool) -> tuple[Floats, float]:
+    """The same for the columns after preprocessing."""
+    return (np.ones(len(spread)), 1.0) if standardize else relative_sizes(spread)

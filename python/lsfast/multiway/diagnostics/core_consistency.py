@@ -1,0 +1,120 @@
+"""Core consistency (CORCONDIA; Bro and Kiers, 2003)."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsfast import _core
+from lsfast._inputs.arrays import multiway_data, multiway_source
+from lsfast._inputs.checks import check_workspace
+from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.labels import align_samples, sample_places
+from lsfast._types import Floats
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.passes import multiply, plain_cells, project, residual_cells
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells, Data
+
+# With missing cells, the largest core whose normal equations are formed.
+_MOST_UNKNOWNS = 1500
+
+
+def core_consistency(
+    X: ArrayLike,
+    fit: ParafacResult,
+    *,
+    observed: ArrayLike | None = None,
+    threads: int | None = None,
+) -> float:
+    """Measure how little a PARAFAC model would gain from interactions between its components.
+
+    Returns ``100 * (1 - |G - I|^2 / rank)``, where ``I`` is the superdiagonal array of ones and
+    ``G`` the least squares Tucker core for the fit's factors, with the weights in the first. It is
+    near 100 for a valid model, and falls, often below 0, once there are too many components.
+
+    Parameters
+    ----------
+    X
+        The fitted array. The fit's centring and scaling are applied to it. ``G`` is fitted to its
+        observed cells; if it has over 1500 entries, as though the others were missing at random.
+    fit
+        The result of :func:`parafac`.
+    observed, threads
+        As for :func:`parafac`.
+
+    Examples
+    --------
+    >>> from lsfast import parafac
+    >>> X = np.einsum("i,j,k->ijk", [3.0, 4.0], [1.0, 2.0], [0.6, 0.8])
+    >>> round(core_consistency(X, parafac(X, 1)))
+    100
+    """
+    if not isinstance(fit, ParafacResult):
+        raise TypeError(f"fit must be the result of parafac, not {type(fit).__name__}")
+    rows = sample_places(X, fit.labels.dims, fit.labels.coords[0])
+    X, observed = align_samples(X, observed, fit.labels.dims, fit.labels.coords)
+    if rows is None:
+        data, shape = multiway_source(X, "X", observed, None)
+    else:
+        (array, masks), _ = multiway_data(X, "X", observed)
+        data = array[rows], [(mask[rows], hides) for mask, hides in masks]
+        shape = data[0].shape
+    if shape != fit.shape:
+        raise ValueError(f"X must be the fitted array, of shape {fit.shape}, not one of {shape}")
+    n_threads, cells, rank = check_threads(threads), residual_cells(fit), fit.rank
+    # A complete array in memory needs no count: a missing cell would show in the core.
+    skips_cells = fit.n_missing or not isinstance(data, tuple) or data[1]
+    n_missing = _core.scan(data, plain_cells(len(shape)), n_threads)[2] if skips_cells else 0
+    if n_missing != fit.n_missing:
+        raise ValueError(
+            f"X has {n_missing:,} missing cells, but the fit had {fit.n_missing:,}; "
+            "pass the fitted array, and the same observed"
+        )
+    check_workspace(3 * rank ** len(shape), f"the core of rank {rank} on {len(shape)} axes")
+
+    # With each factor F = U S V', the core is found in the bases U, where it is well conditioned.
+    bases, inverses, spans = [], [], []
+    for factor in cells["model"]:
+        u, s, vt = np.linalg.svd(factor, full_matrices=False)
+        kept = np.count_nonzero(s > 1e-12 * s[0])
+        bases.append(u[:, :kept])
+        inverses.append(vt[:kept] / s[:kept, None])
+        spans.append(vt[:kept])
+    if not fit.weights.any():
+        return 0.0
+    identity = np.zeros((rank,) * len(shape))
+    identity[(np.arange(rank),) * len(shape)] = 1
+    if skips_cells:
+        excess = project(data, cells, bases, n_threads)
+        excess = _over_observed(data, cells, bases, excess, n_threads)
+        core = multiply(identity, [v.T @ v for v in spans]) + multiply(excess, inverses)
+    else:
+        values: Cells = cells | {"reading": "values", "model": [], "complete": True}
+        core = multiply(project(data, values, bases, n_threads), inverses)
+    if not np.isfinite(core).all():
+        raise ValueError(
+            "X has missing or infinite cells that the fit did not have; "
+            "pass the fitted array, and the same observed"
+        )
+    return float(100 * (1 - np.sum((core - identity) ** 2) / rank))
+
+
+def _over_observed(
+    data: "Data", cells: "Cells", bases: list[Floats], products: Floats, threads: int
+) -> Floats:
+    """Solve the normal equations of a core in orthonormal bases, over the observed cells."""
+    present: Cells = cells | {"reading": "observed", "model": []}
+    size, n_axes = products.size, len(bases)
+    if size > _MOST_UNKNOWNS:
+        # The normal matrix is then taken at its expectation: the observed share, times I.
+        n_cells = math.prod(np.count_nonzero(basis.any(axis=1)) for basis in bases)
+        return np.asarray(products * n_cells / _core.scan(data, present, threads)[0])
+    pairs = [(basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1) for basis in bases]
+    normal = project(data, present, pairs, threads).reshape(np.repeat(products.shape, 2))
+    normal = normal.transpose([*range(0, 2 * n_axes, 2), *range(1, 2 * n_axes, 2)])
+    # The shift keeps what the observed cells leave open at the PARAFAC model.
+    normal = normal.reshape(size, size) + 1e-11 * np.eye(size)
+    return np.asarray(np.linalg.solve(normal, products.ravel()).reshape(products.shape))

@@ -1,0 +1,131 @@
+"""Dealing the samples of an array to two halves, and fitting each alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast._inputs.labels import Labelled
+from lsfast._results.label_text import label_texts
+from lsfast._types import Floats
+from lsfast._warnings import FitWarning, held_warnings
+from lsfast.multiway.diagnostics.match import Match, match
+from lsfast.multiway.diagnostics.options import LABEL_WIDTH, ParafacOptions, Request
+from lsfast.multiway.factors import check_constraints
+from lsfast.multiway.parafac import parafac
+from lsfast.multiway.parafac_result import ParafacResult
+
+Rows: TypeAlias = NDArray[np.intp]
+
+# The halves of an array of more bytes than this are not copied.
+LARGEST_COPY = 2**26
+# What a block of such a half may take, in bytes.
+_BLOCK = 2**23
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """The models of two halves, and their match on all axes but 0."""
+
+    samples: tuple[Rows, Rows]
+    fits: tuple[ParafacResult, ParafacResult]
+    match: Match
+    warnings: tuple[FitWarning, ...]
+
+
+def dealt_samples(request: Request) -> Iterator[tuple[Rows, Rows]]:
+    """All distinct ways to part each two neighbouring samples, in a random order."""
+    positions = np.arange(len(request.values))
+    n_pairs = (len(positions) + 1) // 2
+    random = np.random.default_rng(request.seed)
+    seen: set[bytes] = set()
+    # To swap every pair gives the same two halves.
+    while len(seen) < 2 ** (n_pairs - 1):
+        swaps = random.integers(2, size=len(positions))[:n_pairs]
+        if not seen and request.values.nbytes > LARGEST_COPY:
+            # The even and the odd samples are views, and so the quickest to fit.
+            swaps[:] = 0
+        key = (swaps != swaps[0]).tobytes()
+        if key not in seen:
+            seen.add(key)
+            sides = (positions + swaps[positions // 2]) % 2
+            yield positions[sides == 0], positions[sides == 1]
+
+
+def fit_halves(
+    request: Request,
+    samples: tuple[Rows, Rows],
+    rank: int,
+    options: ParafacOptions,
+    start: list[Floats] | None = None,
+) -> Split:
+    """Fit and match two halves. ``options`` and ``start`` are those for the whole array."""
+    fits, warnings = [], []
+    for number, rows in enumerate(samples):
+        try:
+            with held_warnings() as held:
+                fits.append(_fit_rows(request, rows, rank, options, start))
+        except ValueError as error:
+            names = label_texts(request.labels.coords[0], rows[:_MOST_NAMED], LABEL_WIDTH)
+            shown = ", ".join(names + ["..."] * (len(rows) > _MOST_NAMED))
+            raise ValueError(f"in half {number}, of the samples [{shown}], {error}") from error
+        warnings += [type(each)(f"in half {number}, {each}") for each in held]
+    first, second = fits
+    pairs = match(first, second, axes=tuple(range(1, request.values.ndim)))
+    return Split(samples, (first, second), pairs, tuple(warnings))
+
+
+def _fit_rows(
+    request: Request, rows: Rows, rank: int, options: ParafacOptions, start: list[Floats] | None
+) -> ParafacResult:
+    values, labels = request.values, request.labels
+    first, *others = check_constraints(options["constraints"], values.shape, rank)
+    index = _as_slice(rows)
+    own: ParafacOptions = {
+        "observed": _rows_of_mask(options["observed"], index),
+        "constraints": [first[rows] if isinstance(first, np.ndarray) else first, *others],
+    }
+    in_blocks = values.nbytes > LARGEST_COPY and not isinstance(index, slice)
+    part = _ChosenRows(values, rows) if in_blocks else values[index]
+    # Without labels of their own, a half's samples go by their positions in the whole array.
+    names = rows if labels.coords[0] is None else labels.coords[0][rows]
+    fit = parafac(
+        Labelled(part, labels.dims, (names, *labels.coords[1:])),  # type: ignore[arg-type]
+        rank,
+        init=[start[0][rows], *start[1:]] if start else None,
+        max_memory=_BLOCK if in_blocks else None,
+        **(options | own),
+    )
+    return fit if labels.coords[0] is not None else replace(fit, labels=labels)
+
+
+def _as_slice(rows: Rows) -> Rows | slice:
+    """Every second sample can be indexed without a copy."""
+    if np.all(np.diff(rows) == 2):
+        return slice(rows[0], rows[-1] + 1, 2)
+    return rows
+
+
+def _rows_of_mask(mask: Any, index: Rows | slice) -> Any:
+    if mask is None:
+        return None
+    is_shared_by_samples = mask.strides[0] == 0
+    return mask[:1] if is_shared_by_samples else mask[index]
+
+
+class _ChosenRows:
+    """Some samples of an array, which ``parafac`` reads block by block, as it would a file."""
+
+    def __init__(self, values: "np.ma.MaskedArray[Any, Any]", rows: Rows) -> None:
+        self._values = values
+        self._rows = rows
+        self.shape = (len(rows), *values.shape[1:])
+        self.dtype = values.dtype if values.dtype.kind == "f" else np.dtype(float)
+
+    def __getitem__(self, index: tuple[slice, ...]) -> Any:
+        chosen: tuple[Any, ...] = (self._rows[index[0]], *index[1:])
+        block: Any = self._values[chosen]
+        return block.astype(self.dtype, copy=False).filled(np.nan)

@@ -1,0 +1,157 @@
+"""Pairing the components of two models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast._inputs.arrays import finite_matrix, real_array
+from lsfast._inputs.labels import Coords, labelled, places
+from lsfast._results.base import Frozen
+from lsfast._types import Floats
+from lsfast.multiway.factors import split_model
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.preprocessing import AxisNames, check_axes
+
+Components: TypeAlias = ParafacResult | Sequence[ArrayLike]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Match(Frozen):
+    """``other.factors[n][:, order] * signs[n]`` resembles ``fit.factors[n]``."""
+
+    order: NDArray[np.intp]
+    """For each component of ``fit``, its partner in ``other``."""
+    signs: Floats
+    """Axes by components. Each column's product is 1, so they leave the model as it is."""
+    axes: tuple[int, ...]
+    """The axes that were compared."""
+    axis_congruences: Floats
+    """Compared axes by components: the cosine between partners, after the change of signs."""
+
+    @property
+    def congruences(self) -> Floats:
+        """For each pair, the product of its cosines over the compared axes."""
+        return np.asarray(self.axis_congruences.prod(axis=0))
+
+    @property
+    def similarity(self) -> float:
+        """The congruence of the pair that agrees least: 1 at best."""
+        return float(self.congruences.min())
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(similarity={self.similarity:.4f}, "
+            f"congruences={self.congruences.round(4).tolist()}, order={self.order.tolist()})"
+        )
+
+
+def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Match:
+    """Pair the components of two PARAFAC models so that the congruences have the largest sum.
+
+    Parameters
+    ----------
+    fit, other
+        Results of :func:`parafac`, TensorLy's ``CPTensor``, or one matrix per axis. ``other`` may
+        have more components. Labelled rows are aligned by name, and rows of NaN are left out.
+    axes
+        The axes to compare, by number or dimension name. By default all of them, except axis 0 if
+        the models have different samples.
+
+    Examples
+    --------
+    >>> A = np.array([[1.0, 0.0], [1.0, 2.0]])
+    >>> match([A, A, A], [A[:, ::-1]] * 3).order
+    array([1, 0])
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    (ours, wanted), (theirs, present) = _factors(fit, "fit"), _factors(other, "other")
+    n_axes, rank = len(ours), ours[0].shape[1]
+    if len(theirs) != n_axes:
+        raise ValueError(f"other must have {n_axes} axes, like fit, not {len(theirs)}")
+    if theirs[0].shape[1] < rank:
+        raise ValueError(
+            f"other has {theirs[0].shape[1]} components, fewer than fit's {rank}; swap the two"
+        )
+    dims = fit.labels.dims if isinstance(fit, ParafacResult) else ()
+    if isinstance(other, ParafacResult) and sorted(other.labels.dims) == sorted(dims):
+        moved = [other.labels.dims.index(dim) for dim in dims]
+        if moved != sorted(moved):
+            raise ValueError(f"other has its axes in the order {other.labels.dims}, not {dims}")
+    if axes is None:
+        samples = [set(each.tolist()) for each in (wanted[0], present[0]) if each is not None]
+        same = len(ours[0]) == len(theirs[0]) and samples[:1] == samples[-1:]
+        axes = tuple(range(0 if same else 1, n_axes))
+    compared = check_axes(axes, "axes", n_axes, dims)
+    if not compared:
+        raise ValueError("axes must name at least one axis")
+    for axis in compared:
+        rows = places(present[axis], wanted[axis], f"axis {axis} of other", "fit")
+        theirs[axis] = theirs[axis] if rows is None else theirs[axis][rows]
+
+    cosines = _cosines([_joint_gram(ours[axis], theirs[axis], axis) for axis in compared], rank)
+    products = cosines.prod(axis=0)
+    left_out = [axis for axis in range(n_axes) if axis not in compared]
+    # An axis that is left out can take up a change of sign.
+    own, order = linear_sum_assignment(np.abs(products) if left_out else products, maximize=True)
+    paired = cosines[:, own, order]
+    signs = np.ones((n_axes, rank))
+    signs[list(compared)] = np.where(paired < 0, -1, 1)
+    signs[left_out[0] if left_out else np.abs(paired).argmin(axis=0), own] *= signs.prod(axis=0)
+    return Match(
+        order=order, signs=signs, axes=compared, axis_congruences=paired * signs[list(compared)]
+    )
+
+
+def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
+    """The matrices, and the labels of their rows."""
+    if isinstance(model, ParafacResult):
+        return list(model.factors), model.labels.coords
+    weights, model = split_model(model, "weights")
+    if not isinstance(model, list | tuple):
+        raise TypeError(
+            f"{name} must be the result of parafac or a list of one matrix per axis, "
+            f"not {type(model).__name__}"
+        )
+    factors = [real_array(each, f"{name}[{axis}]").astype(float) for axis, each in enumerate(model)]
+    shapes = [factor.shape for factor in factors]
+    if len(shapes) < 2 or any(len(s) != 2 or 0 in s or s[1:] != shapes[0][1:] for s in shapes):
+        raise ValueError(
+            f"{name} must have one matrix per axis, each with a column per component, "
+            f"but their shapes are {shapes}"
+        )
+    if any(np.isinf(factor).any() for factor in factors):
+        raise ValueError(f"{name} has an infinite entry")
+    # Columns whose largest entry is 1 have safe squares.
+    for factor in factors:
+        largest = np.fmax.reduce(np.abs(factor), axis=0)
+        factor /= np.where(largest > 0, largest, 1)
+    if weights is not None:
+        factors[0] *= np.where(
+            finite_matrix([weights], f"the weights of {name}", (1, shapes[0][1])) < 0, -1, 1
+        )
+    return factors, tuple((labelled(each, name).coords or [None])[0] for each in model)
+
+
+def _joint_gram(ours: Floats, theirs: Floats, axis: int) -> Floats:
+    """The cross-products of all columns of both, over the rows without NaN."""
+    if len(ours) != len(theirs):
+        raise ValueError(
+            f"axis {axis} has length {len(ours)} in fit and {len(theirs)} in other; "
+            "leave it out of axes"
+        )
+    both = np.concatenate([ours, theirs], axis=1)
+    if (unknown := np.isnan(both)).any():
+        both = both[~unknown.any(axis=1)]
+    return both.T @ both
+
+
+def _cosines(joint_grams: list[Floats], rank: int) -> Floats:
+    """Axes by the first ``rank`` columns by the others. A column of zeros has cosines of 0."""
+    grams = np.array(joint_grams)
+    lengths = np.sqrt(grams.diagonal(axis1=1, axis2=2)) + 1e-150
+    cosines = grams[:, :rank, rank:] / (lengths[:, :rank, None] * lengths[:, None, rank:])
+    return np.asarray(cosines.clip(-1, 1))

@@ -1,0 +1,105 @@
+"""The data and options of ``parafac``, for the functions that fit several models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast._inputs.arrays import multiway_data
+from lsfast._inputs.iteration import check_seed, check_threads
+from lsfast._inputs.labels import Labelled, align_mask, align_rows, labelled
+from lsfast._results.labels import Labels
+from lsfast._types import Callback, Floats, Seed
+from lsfast._warnings import FitWarning, held_warnings
+from lsfast.multiway.factors import ConstraintLike
+from lsfast.multiway.parafac import parafac
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.preprocessing import AxisNames, check_axes
+
+if TYPE_CHECKING:
+    from numpy.ma import MaskedArray
+
+    from lsfast._core import InMemory
+
+# The most characters of a label in a message.
+LABEL_WIDTH = 30
+
+
+class ParafacOptions(TypedDict, total=False):
+    constraints: ConstraintLike | Sequence[ConstraintLike]
+    observed: ArrayLike | None
+    ridge: float | Literal["auto"]
+    center: AxisNames
+    scale: AxisNames
+    solver: Literal["auto", "als"]
+    n_starts: int | None
+    max_iter: int
+    tol: float | None
+    rng: Seed
+    threads: int | None
+    callback: Callback | None
+
+
+class Fitted(NamedTuple):
+    """A model, and the warnings that the user should get if it is returned."""
+
+    model: ParafacResult
+    warnings: tuple[FitWarning, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """An array and the options for its fits, with all names resolved to positions."""
+
+    values: "MaskedArray[Any, Any]"
+    """A view of the user's array."""
+    options: ParafacOptions
+    labels: Labels
+    seed: int
+    threads: int
+
+    @classmethod
+    def of(cls, X: object, options: ParafacOptions, function: str) -> "Request":
+        known = list(ParafacOptions.__annotations__)
+        for name in options:
+            if name not in known:
+                raise TypeError(f"{function} has no option {name!r}; of parafac's it takes {known}")
+        given = labelled(X, "X")
+        data, shape = multiway_data(
+            given.values, "X", align_mask(options.get("observed"), given, "X")
+        )
+        masks = {hides: mask for mask, hides in data[1]}
+        seed, threads = check_seed(options.get("rng", 0)), check_threads(options.get("threads"))
+        resolved: ParafacOptions = {
+            "observed": masks.get(False),
+            "constraints": align_rows(options.get("constraints"), given.coords, "constraints"),
+            "center": check_axes(options.get("center"), "center", len(shape), given.dims),
+            "scale": check_axes(options.get("scale"), "scale", len(shape), given.dims),
+            "rng": seed,
+        }
+        values = np.ma.MaskedArray(data[0], masks.get(True, np.ma.nomask))
+        return cls(values, options | resolved, Labels(**given.axes(len(shape))), seed, threads)
+
+    def fit(self, rank: int, options: ParafacOptions, init: list[Floats] | None = None) -> Fitted:
+        """``parafac`` on these values, with its warnings held back."""
+        X = Labelled(self.values, self.labels.dims, self.labels.coords)
+        with held_warnings() as held:
+            model = parafac(X, rank, init=init, **options)  # type: ignore[arg-type]
+        return Fitted(model, tuple(held))
+
+    def without(self, cells: NDArray[np.bool_]) -> "Request":
+        """The same request, with these cells missing too."""
+        hidden = np.ma.getmask(self.values)
+        mask = cells if hidden is np.ma.nomask else cells | hidden
+        return replace(self, values=np.ma.MaskedArray(self.values.data, mask))
+
+    def data(self) -> "InMemory":
+        """For the passes: the observed cells."""
+        return multiway_data(self.values, "X", self.options["observed"])[0]
+
+    def within(self, cells: NDArray[np.bool_]) -> "InMemory":
+        """For the passes: the observed ones among these cells."""
+        array, masks = self.data()
+        return array, [*masks, (cells, False)]

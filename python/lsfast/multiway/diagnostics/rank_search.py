@@ -1,0 +1,280 @@
+"""The fits behind ``select_rank``, each made once and only when it is asked for.
+
+A rank has three kinds: to all cells, to all but the held-out cells, and to halves of the samples.
+Each has starts of its own, so that the held-out cells cannot leak and the halves are independent;
+``_CLEAR_GAIN`` is the one exception. ``parafac`` does all the searching, and this module only sets
+its effort.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast import _core
+from lsfast._types import Floats
+from lsfast.multiway.diagnostics.core_consistency import core_consistency
+from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
+from lsfast.multiway.diagnostics.options import Fitted, ParafacOptions, Request
+from lsfast.multiway.diagnostics.spikes import Cell, find_spike, mask_of
+from lsfast.multiway.parafac import MAX_RANK
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.passes import plain_cells, residual_cells
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells
+
+# A share of the sum of squares that counts as nothing, even for data rounded to float32.
+EXACT = 1e-12
+# From this many cells on, a pass over the data is worth avoiding.
+LARGE = 500_000
+
+# The limits below yield to those that the user gives.
+# Enough to compare ranks, without the slow last digits of components that fit noise.
+_COMPARING: ParafacOptions = {"tol": 1e-6, "max_iter": 300}
+# One component of noise gains a share of about 1e-4 of the loss on a large array.
+_COMPARING_LARGE: ParafacOptions = {"tol": 1e-5, "max_iter": 300}
+# Held-out errors and congruences are read to two or three digits.
+_CHECKING: ParafacOptions = {"tol": 1e-4, "max_iter": 50, "n_starts": 4}
+# Under a loose tol, a degenerate fit stops before the penalty has cleared the held-out cells.
+_BOUNDING: ParafacOptions = {"max_iter": 100, "n_starts": 4}
+# For a rank that its model of all cells has ruled out.
+_GLANCING: ParafacOptions = {"tol": 1e-3, "max_iter": 20, "n_starts": 1}
+# One iteration from a known model, where that is all but right or only fills a row of the table.
+_SKETCHING: ParafacOptions = {"tol": 0, "max_iter": 1}
+
+# On a large array, a component that removes this share of what was unexplained owes nothing to the
+# held-out cells. The fit without them may then start from the fit to all, which saves most passes.
+_CLEAR_GAIN = 0.1
+# One that removes less than this share, and does not help to predict, ends the ascent there.
+_SLIGHT_GAIN = 0.01
+
+# Splits for one rank. The mean of ten has a standard error of 0.1 at worst, and near 0.02 for a
+# model that is stable.
+MOST_SPLITS = 10
+# The mean split-half similarity from which components count as found again. It is that of the
+# worst component, and asks for a cosine of 0.9 on each of two axes.
+REPRODUCED = 0.8
+# Two or more splits settle the matter if all reach the first similarity, or none the second.
+_SURELY_STABLE = 0.98
+_SURELY_UNSTABLE = 0.6
+# With more spikes than this, the noise has heavy tails, and the search for them ends.
+_MOST_SPIKES = 10
+# The most flags that are drawn for the held-out cells, per axis.
+_MOST_FLAGS = 2**21
+
+
+def held_out_cells(
+    shape: Sequence[int], share: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """A random mask. For a large shape its slices are overlapping windows on one row of flags."""
+    strides = [
+        min(math.prod(shape[axis + 1 :]), _MOST_FLAGS // length | 1)
+        for axis, length in enumerate(shape)
+    ]
+    count = 1 + sum(stride * (length - 1) for stride, length in zip(strides, shape, strict=True))
+    flags = random.integers(2**16, size=count, dtype=np.uint16) < share * 2**16
+    return np.lib.stride_tricks.as_strided(flags, shape, strides, writeable=False)
+
+
+class RankSearch:
+    """The models of one array, and their diagnostics, by rank."""
+
+    def __init__(self, request: Request, holdout: float) -> None:
+        shape = request.values.shape
+        self.request = request
+        self.spikes: list[Cell] = []
+        self.is_large = request.values.size >= LARGE
+        self._held = held_out_cells(shape, holdout, np.random.default_rng([request.seed, 1]))
+        held = request.within(self._held)
+        _, _, n_skipped = _core.scan(held, plain_cells(len(shape)), request.threads)
+        if n_skipped == request.values.size:
+            raise ValueError("X has too few observed cells to hold any out; raise holdout")
+        self._held_total: float | None = None
+        self._fits: dict[int, Fitted] = {}
+        self._training_fits: dict[int, ParafacResult] = {}
+        self._errors: dict[int, float] = {}
+        self._consistencies: dict[int, float] = {}
+        self._similarities: dict[int, list[float]] = {}
+        self._sketched: set[int] = set()
+        self._spiked: set[int] = set()
+
+    def survey(self, ranks: Sequence[int]) -> None:
+        """Fit these ranks, and leave out the spikes that they show. Do this before all else."""
+        pending = [rank for rank in ranks if rank not in self._fits]
+        while pending:
+            rank = pending.pop(0)
+            fit = self.fit(rank)
+            if self.is_sketched(rank):
+                continue
+            # At a rank that is too low, a sharp peak may lose its component to a broader one.
+            judges = [each for each in (rank, rank + 2) if self.can_fit(each)]
+            spike = find_spike(self.request, fit, judges, _CHECKING | self.request.options)
+            if spike is not None and len(self.spikes) < _MOST_SPIKES:
+                self._leave_out(spike)
+                pending = list(ranks)
+            elif spike is not None:
+                self._spiked.add(rank)
+
+    def can_fit(self, rank: int) -> bool:
+        """Whether the constraints allow this rank, which need not be among the user's."""
+        any_fit = next(iter(self._fits.values())).model
+        if "fixed" in any_fit.constraints:
+            return rank == any_fit.rank
+        axes = zip(any_fit.constraints, any_fit.shape, strict=True)
+        limits = [length for constraint, length in axes if constraint == "orthogonal"]
+        return 1 <= rank <= min([MAX_RANK, *limits])
+
+    def fit(self, rank: int) -> ParafacResult:
+        """The model of all cells."""
+        if rank not in self._fits:
+            below = max((each for each in self._fits if each < rank), default=None)
+            if below is not None and self._ends_ascent(below):
+                self._sketched.add(rank)
+                self._fits[rank] = self._sketch(self.request, self.fit(below), rank)
+            else:
+                limits = _COMPARING_LARGE if self.is_large else _COMPARING
+                self._fits[rank] = self.request.fit(rank, limits | self.request.options)
+        return self._fits[rank].model
+
+    def finish(self, rank: int) -> Fitted:
+        """Replace the model of all cells by the one that ``parafac`` gives the user."""
+        self._fits[rank] = self.request.fit(rank, self.request.options)
+        self._consistencies.pop(rank, None)
+        self._sketched.discard(rank)
+        return self._fits[rank]
+
+    def unexplained(self, rank: int) -> float:
+        return max(1 - self.fit(rank).explained, 0)
+
+    def is_sketched(self, rank: int) -> bool:
+        self.fit(rank)
+        return rank in self._sketched
+
+    def fits_noise(self, rank: int) -> bool:
+        """Whether a component has nothing to fit but noise, a spike or rounding errors."""
+        if self.fit(rank).noise_components or rank in self._spiked or rank in self._sketched:
+            return True
+        if self.unexplained(rank) > EXACT:
+            return False
+        return self.can_fit(rank - 1) and self.unexplained(rank - 1) <= EXACT
+
+    def held_out_error(self, rank: int) -> float:
+        """The share of the held-out cells' sum of squares that a fit to the others misses."""
+        if rank not in self._errors:
+            held, threads = self.request.within(self._held), self.request.threads
+            cells = residual_cells(self._training_fit(rank))
+            if self._held_total is None:
+                values: Cells = cells | {"reading": "values", "model": []}
+                self._held_total = _core.scan(held, values, threads)[0]
+            missed = _core.scan(held, cells, threads)[0]
+            self._errors[rank] = missed / self._held_total if self._held_total > 0 else 0.0
+        return self._errors[rank]
+
+    def core_consistency(self, rank: int) -> float:
+        if rank not in self._consistencies:
+            request = self.request
+            self._consistencies[rank] = core_consistency(
+                request.values,
+                self.fit(rank),
+                observed=request.options["observed"],
+                threads=request.threads,
+            )
+        return self._consistencies[rank]
+
+    def split_half(self, rank: int, n_splits: int) -> float:
+        """The mean similarity of halves, over the splits so far and new ones up to ``n_splits``.
+
+        It is NaN where the samples cannot be split, and for the ranks of a large array that add
+        nothing.
+        """
+        found = self._similarities.setdefault(rank, [])
+        if len(self.request.values) < 2 or self._is_exhausted(rank):
+            return math.nan
+        for samples in islice(dealt_samples(self.request), len(found), n_splits):
+            if _is_settled(found):
+                break
+            try:
+                split = fit_halves(self.request, samples, rank, self._effort_for_halves(rank))
+                found.append(split.match.similarity)
+            except ValueError:
+                # The whole array took these options, so the half has too few samples or cells.
+                found.append(0.0)
+        return float(np.mean(found))
+
+    def _effort_for_halves(self, rank: int) -> ParafacOptions:
+        is_ruled_out = self.fit(rank).degenerate or self.fits_noise(rank)
+        return (_GLANCING if is_ruled_out else _CHECKING) | self.request.options
+
+    def _leave_out(self, spike: Cell) -> None:
+        self.spikes.append(spike)
+        self.request = self.request.without(mask_of(spike, self.request.values.shape))
+        self._held_total = None
+        self._fits.clear()
+        self._training_fits.clear()
+        self._errors.clear()
+        self._spiked.clear()
+        self._sketched.clear()
+
+    def _ends_ascent(self, rank: int) -> bool:
+        return self._is_exhausted(rank) or (self.is_large and self.unexplained(rank) <= EXACT)
+
+    def _is_exhausted(self, rank: int) -> bool:
+        """Whether this rank adds nothing, on an array where higher ones would be dear to fit."""
+        if not self.is_large:
+            return False
+        if self.fits_noise(rank):
+            return True
+        is_slight = rank - 1 in self._fits and self._gain(rank) < _SLIGHT_GAIN
+        return is_slight and self.held_out_error(rank) >= self.held_out_error(rank - 1)
+
+    def _gain(self, rank: int) -> float:
+        """The share of what the rank below left that this one removes. 0 if that is not known."""
+        if rank == 1:
+            return self.fit(rank).explained
+        if rank - 1 not in self._fits:
+            return 0.0
+        return 1 - self.unexplained(rank) / max(self.unexplained(rank - 1), EXACT)
+
+    def _training_fit(self, rank: int) -> ParafacResult:
+        if rank not in self._training_fits:
+            training = self.request.without(self._held)
+            below = max((each for each in self._training_fits if each < rank), default=None)
+            if self.is_large and below is not None and self.fits_noise(rank):
+                fitted = self._sketch(training, self._training_fits[below], rank)
+            elif self.is_large and self._gain(rank) >= _CLEAR_GAIN:
+                fitted = self._sketch(training, self.fit(rank), rank)
+            else:
+                fitted = training.fit(rank, _CHECKING | training.options)
+                if fitted.model.degenerate and not self.is_large:
+                    fitted = training.fit(rank, _BOUNDING | training.options)
+            self._training_fits[rank] = fitted.model
+        return self._training_fits[rank]
+
+    def _sketch(self, request: Request, known: ParafacResult, rank: int) -> Fitted:
+        start = _grown(known, rank, np.random.default_rng([request.seed, 2, rank]))
+        return request.fit(rank, _SKETCHING | request.options | {"n_starts": None}, start)
+
+
+def _is_settled(similarities: list[float]) -> bool:
+    """Whether more splits could not, or would hardly, carry the mean across REPRODUCED."""
+    shortfall = len(similarities) - sum(similarities)
+    if shortfall > MOST_SPLITS * (1 - REPRODUCED):
+        return True
+    if len(similarities) < 2:
+        return False
+    return min(similarities) >= _SURELY_STABLE or max(similarities) < _SURELY_UNSTABLE
+
+
+def _grown(fit: ParafacResult, rank: int, random: np.random.Generator) -> list[Floats]:
+    """A start of this rank: the fit, and random components a hundredth of its weakest."""
+    n_new = rank - fit.rank
+    first, *others = (
+        np.hstack([factor, random.random((len(factor), n_new)) / math.sqrt(len(factor))])
+        for factor in map(np.nan_to_num, fit.factors)
+    )
+    weights = np.append(fit.weights, np.full(n_new, 0.01 * fit.weights.min()))
+    return [first * weights, *others]

@@ -1,0 +1,186 @@
+"""Choosing the number of PARAFAC components."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast._inputs.checks import check_integer, check_share, check_workspace
+from lsfast._inputs.iteration import progress_steps
+from lsfast._results.choice import RankChoice
+from lsfast._types import Floats
+from lsfast._warnings import warn
+from lsfast.multiway.diagnostics.options import ParafacOptions, Request
+from lsfast.multiway.diagnostics.rank_rule import choose, is_plausible
+from lsfast.multiway.diagnostics.rank_search import EXACT, MOST_SPLITS, RankSearch
+from lsfast.multiway.diagnostics.spikes import spike_warning
+from lsfast.multiway.factors import check_constraints
+from lsfast.multiway.parafac import MAX_RANK
+from lsfast.multiway.parafac_result import ParafacResult
+
+# The splits for a rank on which the choice does not turn. On a large array it gets one.
+_FEW_SPLITS = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RankSelection(RankChoice):
+    """The diagnostics of PARAFAC models of several ranks."""
+
+    reason: str
+    """Why ``best`` is recommended, in a line."""
+    explained: Floats
+    """The share of the preprocessed data's sum of squares that each model fits."""
+    held_out_error: Floats
+    """The share of the held-out cells' sum of squares that a fit to the others fails to predict."""
+    core_consistency: Floats
+    """As by :func:`core_consistency`."""
+    split_half: Floats
+    """The ``similarity`` of :func:`split_half`, from fewer splits. NaN where none was made."""
+    agreement: Floats
+    """The share of starts that reached the best loss. NaN if float64 cannot hold the losses."""
+    degenerate: NDArray[np.bool_]
+    """Whether :func:`parafac` found the model degenerate."""
+    converged: NDArray[np.bool_]
+    """Whether the model converged with the effort that it got."""
+    fits: tuple[ParafacResult, ...]
+    """The model of each rank, on all observed cells but the spikes."""
+    spikes: tuple[tuple[int, ...], ...]
+    """The indices of the cells that were left out because each took a component for itself."""
+
+    _columns = (
+        "explained",
+        "held_out_error",
+        "core_consistency",
+        "split_half",
+        "agreement",
+        "degenerate",
+        "converged",
+    )
+
+    @property
+    def fit(self) -> ParafacResult:
+        """The model of rank ``best``."""
+        return self.fits[int(np.searchsorted(self.ranks, self.best))]
+
+    @property
+    def best_predicting(self) -> int:
+        """The rank with the least held-out error. On measured data it often exceeds ``best``."""
+        errors = self.held_out_error
+        return int(self.ranks[np.argmax(errors <= errors.min() + EXACT)])
+
+    def _title(self) -> str:
+        return f"RankSelection(best={self.best}, best_predicting={self.best_predicting})"
+
+    def _notes(self) -> list[str]:
+        notes = [f"reason: {self.reason}"]
+        if self.spikes:
+            notes.append(f"spikes left out: {', '.join(map(str, self.spikes))}")
+        return notes
+
+
+def select_rank(
+    X: ArrayLike,
+    ranks: int | Iterable[int],
+    *,
+    holdout: float = 0.1,
+    progress: bool = False,
+    **options: Unpack[ParafacOptions],
+) -> RankSelection:
+    """Fit PARAFAC models of several ranks, tabulate their diagnostics, and recommend one.
+
+    A rank is ruled out if its model is degenerate, does not converge, has a component that fits
+    only noise, or predicts held-out cells no better than the rank below. ``best`` is the highest
+    other rank that leaves only noise, has a core consistency of 80 or more, divides the unexplained
+    share by 3, or is found again in halves of the samples. ``reason`` says which.
+
+    A cell that takes a component for itself is left out as a spike, with a warning. It also warns
+    if a rank above those tried may be better.
+
+    Parameters
+    ----------
+    X
+        As for :func:`parafac`.
+    ranks
+        The ranks to try, or a number ``n`` for 1 to ``n``.
+    holdout
+        The share of cells that is held out, at random.
+    progress
+        Show a tqdm bar.
+    **options
+        As for :func:`parafac`. Unless ``tol`` and ``max_iter`` are given, models other than the
+        best get only the effort that ranking them takes.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.einsum("ir,jr,kr->ijk", *rng.normal(size=(3, 12, 2)))
+    >>> select_rank(X + 0.1 * rng.normal(size=X.shape), range(1, 5)).best
+    2
+    """
+    request = Request.of(X, options, "select_rank")
+    shape = request.values.shape
+    tried = _check_ranks(ranks, shape)
+    check_workspace(3 * tried[-1] ** len(shape), f"the core of rank {tried[-1]} in ranks")
+    for rank in (tried[-1], tried[0]):
+        check_constraints(request.options["constraints"], shape, rank)
+    search = RankSearch(request, check_share(holdout, "holdout"))
+
+    with progress_steps(2 * len(tried), progress) as step:
+        for count in range(1, len(tried) + 1):
+            search.survey(tried[:count])
+            step()
+        # A spike may be what the next component would fit.
+        top = tried[-1]
+        if search.can_fit(top + 1) and not (search.fit(top).degenerate or search.fits_noise(top)):
+            search.survey([*tried, top + 1])
+        for rank in tried:
+            search.held_out_error(rank)
+            repeats = not search.is_large and is_plausible(search, rank)
+            search.split_half(rank, _FEW_SPLITS if repeats else 1)
+            step()
+        choice = choose(search, tried)
+        best = choice.fitted.model.rank
+        if not search.is_large:
+            search.split_half(best, MOST_SPLITS)
+
+    about_data = [spike_warning(search.spikes, request.labels)] if search.spikes else []
+    about_fit = [type(each)(f"at rank {best}, {each}") for each in choice.fitted.warnings]
+    for each in (*about_data, *choice.doubts, *about_fit):
+        warn(str(each), type(each))
+
+    fits = tuple(map(search.fit, tried))
+    return RankSelection(
+        best=best,
+        reason=choice.reason,
+        ranks=np.array(tried),
+        explained=np.array([fit.explained for fit in fits]),
+        held_out_error=np.array([search.held_out_error(rank) for rank in tried]),
+        core_consistency=np.array([search.core_consistency(rank) for rank in tried]),
+        split_half=np.array([search.split_half(rank, 1) for rank in tried]),
+        agreement=np.array([_agreement(fit) for fit in fits]),
+        degenerate=np.array([fit.degenerate for fit in fits]),
+        converged=np.array([fit.converged for fit in fits]),
+        fits=fits,
+        spikes=tuple(search.spikes),
+    )
+
+
+def _agreement(fit: ParafacResult) -> float:
+    if fit.loss in (0, math.inf) and fit.explained < 1 - EXACT:
+        return math.nan
+    return fit.n_agreeing / len(fit.start_losses)
+
+
+def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
+    # One component for each fibre along the longest axis fits any array. A few more do no harm.
+    most = min(max(math.prod(shape) // max(shape), 20), MAX_RANK)
+    ranks = ranks.tolist() if isinstance(ranks, np.ndarray) else ranks
+    if isinstance(ranks, str) or not isinstance(ranks, Iterable):
+        return list(range(1, 1 + check_integer(ranks, "ranks", least=1, most=most)))
+    tried = {check_integer(rank, "each of ranks", least=1, most=most) for rank in ranks}
+    if not tried:
+        raise ValueError("ranks is empty; give the ranks to try, such as range(1, 7)")
+    return sorted(tried)

@@ -1,0 +1,106 @@
+"""Split-half validation: do two halves of the samples give the same components?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast._inputs.checks import check_integer
+from lsfast._inputs.iteration import progress_steps
+from lsfast._types import Floats
+from lsfast._warnings import warn
+from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
+from lsfast.multiway.diagnostics.match import Match
+from lsfast.multiway.diagnostics.options import ParafacOptions, Request
+from lsfast.multiway.factors import check_constraints
+from lsfast.multiway.parafac import MAX_RANK, _check_init
+from lsfast.multiway.parafac_result import ParafacResult
+
+# Splits whose distances from the mean similarity differ by less than this are equally typical.
+_AS_TYPICAL = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SplitHalf(Match):
+    """How well the components of two halves of the samples match, on all axes but 0.
+
+    ``similarity`` and ``similarities`` cover all splits. The other fields describe a typical one,
+    whose similarity is nearest the mean, and match its second half to its first.
+    """
+
+    similarities: Floats
+    """For each split, the congruence of the pair of components that agrees least."""
+    fits: tuple[ParafacResult, ParafacResult]
+    """The model of each half."""
+    samples: tuple[NDArray[np.intp], NDArray[np.intp]]
+    """The positions along axis 0 of each half's samples."""
+
+    @property
+    def similarity(self) -> float:
+        """The mean of ``similarities``: 1 at best."""
+        # Splits often fall into a good and a bad group, between which a median would jump.
+        return float(self.similarities.mean())
+
+    def __repr__(self) -> str:
+        return (
+            f"SplitHalf(similarity={self.similarity:.4f}, n_splits={len(self.similarities)}, "
+            f"least={self.similarities.min():.4f}, greatest={self.similarities.max():.4f}, "
+            f"congruences={self.congruences.round(4).tolist()})"
+        )
+
+
+def split_half(
+    X: ArrayLike,
+    rank: int,
+    *,
+    n_splits: int = 30,
+    init: ParafacResult | Sequence[ArrayLike] | None = None,
+    progress: bool = False,
+    **options: Unpack[ParafacOptions],
+) -> SplitHalf:
+    """Fit each half of the samples alone, and compare the factors of the other axes.
+
+    Real components turn up in both halves however the samples are split, and give a ``similarity``
+    above about 0.9. Each two neighbouring samples are dealt to the halves at random, so that groups
+    and trends are shared evenly.
+
+    Parameters
+    ----------
+    X, rank, init, progress, **options
+        As for :func:`parafac`. ``rng`` also seeds the splits.
+    n_splits
+        The number of distinct splits, if the samples allow that many. Each takes two fits.
+
+    Examples
+    --------
+    >>> X = np.einsum("i,j,k->ijk", [1.0, 2.0, 3.0, 4.0], [1.0, 2.0], [0.6, 0.8])
+    >>> round(split_half(X, 1).similarity, 6)
+    1.0
+    """
+    request = Request.of(X, options, "split_half")
+    shape = request.values.shape
+    if shape[0] < 2:
+        raise ValueError("X has 1 sample along axis 0, and two halves need at least 2")
+    rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
+    n_splits = check_integer(n_splits, "n_splits", least=1, most=10_000)
+    check_constraints(request.options["constraints"], shape, rank)
+    start = _check_init(init, shape, request.labels.coords, rank)
+
+    deals = list(islice(dealt_samples(request), n_splits))
+    splits = []
+    with progress_steps(len(deals), progress) as step:
+        for samples in deals:
+            splits.append(fit_halves(request, samples, rank, request.options, start))
+            step()
+
+    similarities = np.array([split.match.similarity for split in splits])
+    distances = np.abs(similarities - similarities.mean())
+    typical = splits[np.argmax(distances <= distances.min() + _AS_TYPICAL)]
+    for each in typical.warnings:
+        warn(str(each), type(each))
+    return SplitHalf(
+        **vars(typical.match), similarities=similarities, fits=typical.fits, samples=typical.samples
+    )
