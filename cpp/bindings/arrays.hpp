@@ -49,5 +49,8 @@ void bind_tables(py::module_& module);
 void bind_categories(py::module_& module);
 void bind_trace(py::module_& module);
 void bind_factors(py::module_& module);
+void bind_sca(py::module_& module);
+void bind_indscal(py::module_& module);
+void bind_rotation(py::module_& module);
 
 }  // namespace lsfast

@@ -76,4 +76,7 @@ PYBIND11_MODULE(_core, module) {
   bind_categories(module);
   bind_trace(module);
   bind_factors(module);
+  bind_sca(module);
+  bind_indscal(module);
+  bind_rotation(module);
 }
