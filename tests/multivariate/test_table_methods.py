@@ -1,5 +1,7 @@
 """Regression, PCA, CCA and redundancy analysis against short NumPy oracles."""
 
+from contextlib import nullcontext
+
 import lsfast
 import numpy as np
 import pytest
@@ -16,6 +18,10 @@ def table(n, p, seed=0):
 
 def prepared(X, standardize=True):
     return (X - X.mean(axis=0)) / (X.std(axis=0) if standardize else 1)
+
+
+def warns_if_saturated(saturated):
+    return pytest.warns(lsfast.FitWarning, match="any responses") if saturated else nullcontext()
 
 
 def graded(n, p, smallest):
@@ -75,7 +81,8 @@ def test_pca_precomputed(standardize):
 @pytest.mark.parametrize("n_responses", [3, 140])
 def test_regression(shape, intercept, n_responses):
     X, Y = np.hsplit(table(shape[0], shape[1] + n_responses), [shape[1]])
-    fit = lsfast.regression(X, Y, intercept=intercept)
+    with warns_if_saturated(shape[1] >= shape[0]):
+        fit = lsfast.regression(X, Y, intercept=intercept)
     A, B = (prepared(X, False), prepared(Y, False)) if intercept else (X, Y)
     coef, _, rank, _ = np.linalg.lstsq(A, B, rcond=1e-12)
     assert_allclose(fit.coef, coef, atol=1e-9)
@@ -87,7 +94,7 @@ def test_regression(shape, intercept, n_responses):
 
 
 def test_regression_on_a_vector():
-    fit = lsfast.regression([[2, 1], [0, -1], [-2, 0]], [1, 1, -2])
+    fit = lsfast.regression([[2, 1], [0, -1], [-2, 0], [0, 0]], [1, 1, -2, 0])
     assert_allclose([*fit.coef, fit.intercept, fit.multiple_r], [1, -1, 0, 1], atol=1e-14)
     assert fit.predict([[1, 0]]).shape == (1,)
 
@@ -117,6 +124,9 @@ def test_cca(n, p, q, ridge):
     assert_allclose(fit.x_loadings, Z1.T @ F1 / n, atol=1e-11)
     assert_allclose(fit.y_loadings, Z2.T @ F2 / n, atol=1e-11)
     assert fit.loss == pytest.approx(np.sum((F1 - F2) ** 2))
+    left = [np.linalg.lstsq(F, Z)[1].sum() for F, Z in ((F1, Z1), (F2, Z2))]
+    assert fit.explained == pytest.approx(1 - sum(left) / (n * (p + q)))
+    assert fit.mean_correlation == pytest.approx(np.mean(F1 * F2))
 
 
 def test_cca_takes_the_largest_correlation_first():
@@ -136,7 +146,8 @@ def test_cca_warns_of_artefacts():
 @pytest.mark.parametrize("standardize", [True, False])
 def test_redundancy(n, p, q, standardize):
     X, Y = np.hsplit(table(n, p + q), [p])
-    fit = lsfast.redundancy(X, Y, 2, standardize=standardize)
+    with warns_if_saturated(p >= n):
+        fit = lsfast.redundancy(X, Y, 2, standardize=standardize)
     Z1, Z2 = prepared(X, standardize), prepared(Y, standardize)
     coef = np.linalg.lstsq(Z1, Z2, rcond=1e-12)[0]
     _, d, Qt = np.linalg.svd(Z1 @ coef)
@@ -167,6 +178,7 @@ def test_duplicated_columns():
 
 
 @pytest.mark.parametrize("shape", [(30, 3), (3, 30)])
+@pytest.mark.filterwarnings("ignore:.*(is constant|any responses)")
 def test_nothing_varies(shape):
     X, y = np.full(shape, 0.1), np.arange(shape[0])
     fit = lsfast.regression(X, y)

@@ -55,13 +55,13 @@ def check_products_fit(order: int, *tables: Table) -> None:
     check_workspace(_SQUARES_HELD * order**2, shapes)
 
 
-def warn_if_constant(table: Table, spread: Floats) -> None:
-    """Name the constant columns, which the methods leave out. Refuse a table with no others."""
+def warn_if_constant(table: Table, spread: Floats, standardize: bool = True) -> None:
+    """Name the constant columns, which the methods leave out. To standardise, one must vary."""
     if spread.all():
         return
-    if table.n_rows == 1:
-        raise ValueError(f"{table.name} has 1 sample, and at least 2 are needed")
-    if not spread.any():
+    if standardize and table.n_rows == 1:
+        raise ValueError(f"{table.name} has 1 sample, and standardising needs at least 2")
+    if standardize and not spread.any():
         raise ValueError(f"every column of {table.name} is constant, so there is nothing to fit")
     constant = np.flatnonzero(spread == 0).tolist()
     names = constant if table.names is None else [table.names[j] for j in constant]

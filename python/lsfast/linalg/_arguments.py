@@ -16,6 +16,8 @@ from lsfast.linalg._triangle import Noise, exact
 
 # A decomposition holds up to this many matrices of its argument's size.
 _COPIES_HELD = 5
+# The sizes of a target and its model may differ by this ratio, whose square is still in range.
+_LEAST_RATIO = 1e-153
 
 
 def viewed(table: Table) -> Floats:
@@ -99,10 +101,14 @@ class Problem:
             return self, 1.0
         sizes = [size_of(side) if side.any() else 0.0 for side in (left, right) if side is not None]
         model_size = math.prod(sizes)
-        unit = max(largest_entry(self.target), model_size) or 1.0
-        if all(sizes) and not 0 < model_size / unit < math.inf:
-            refuse_range("the model beside Y", "Y, left or right")
-        unit = size_of(np.array(unit))
+        target_size = largest_entry(self.target)
+        if (
+            all(sizes)
+            and target_size
+            and not _LEAST_RATIO < model_size / target_size < 1 / _LEAST_RATIO
+        ):
+            refuse_range("the squares of the model beside those of Y", "Y, left or right")
+        unit = size_of(np.array([model_size, target_size]))
         if left is not None and right is not None:
             left, right = left / size_of(left), right * size_of(left) / unit
         elif left is not None:

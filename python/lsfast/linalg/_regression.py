@@ -1,5 +1,6 @@
 """Matrix regression in closed form: unconstrained, of limited rank, or of unit length."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +77,9 @@ def solve_linear(problem: Problem, rank: int | None) -> LinearSolution:
 
     size = size_of(problem.target)
     Y = problem.target / size
+    sides = [size_of(side) for side in (problem.left, problem.right) if side is not None]
+    if size / math.prod(sides) < np.finfo(float).tiny:
+        refuse_range("x", "Y, left or right")
     with np.errstate(over="ignore", invalid="ignore"):
         if rank is not None and rank < min(left_rank, right_rank):
             core = Y if left is None else left.coordinates(Y)

@@ -34,6 +34,8 @@ def column_signs(columns: Floats) -> Floats:
     Among entries of nearly equal size, as in a centred pair, the first counts, so that rounding
     does not decide.
     """
+    if not columns.size:
+        return np.ones(columns.shape[1])
     sizes = np.abs(columns)
     first = (sizes >= (1 - _TIE) * sizes.max(axis=0)).argmax(axis=0)
     return np.where(columns[first, np.arange(len(first))] < 0, -1.0, 1.0)

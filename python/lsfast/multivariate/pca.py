@@ -182,15 +182,18 @@ def pca(
     else:
         check_raw_data(table)
         moments, n_samples = find_moments(table, correlations=not wide, threads=threads), n
-    warn_if_constant(table, moments.spread)
+    warn_if_constant(table, moments.spread, standardize)
     sizes, unit = preprocessed_sizes(moments.spread, standardize)
 
     # A wide table is decomposed by the cross-products of its samples.
     scaled = ScaledTable(table, moments, sizes, threads, transposed=wide)
-    best = _given_axes(scaled.gram(), rank) if precomputed else _axes(scaled, rank)
+    if not moments.spread.any():
+        best = _Axes(np.empty(0), np.empty((p, 0)), 0.0, 0)
+    else:
+        best = _given_axes(scaled.gram(), rank) if precomputed else _axes(scaled, rank)
     warn_if_short(len(best.values), rank)
     lengths, directions = np.sqrt(best.values), best.vectors
-    if wide:
+    if wide and lengths.size:
         # Rounding leaks the large components into the small, whose weights would magnify them.
         directions, upper = np.linalg.qr(scaled.times(best.vectors / lengths))
         directions *= np.sign(upper.diagonal())
@@ -199,10 +202,11 @@ def pca(
     weights = padded(directions / (lengths * unit), rank)
     variables = Variables.of(table, moments, standardize=standardize, precomputed=precomputed)
     scores = None
-    if wide:
+    if wide and lengths.size:
         scores = padded(best.vectors * (signs * n**0.5), rank)
     elif not precomputed:
         scores = variables.project(table, weights, threads)
+    total = best.rest + float(best.values.sum())
     return PcaResult(
         eigenvalues=padded(best.values, rank) * unit * unit,
         weights=weights,
@@ -215,7 +219,7 @@ def pca(
         row_labels=None if precomputed else row_labels(table.index),
         _scores=scores,
         loss=best.rest * (n_samples or 1) * unit * unit,
-        explained=1 - best.rest / (best.rest + float(best.values.sum())),
+        explained=1 - best.rest / total if total else 1.0,
     )
 
 

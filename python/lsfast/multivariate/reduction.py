@@ -63,6 +63,8 @@ def _reduced_alone(scaled: ScaledTable) -> ReducedTable:
     triangle = row_triangle(rows, rows.gram())
 
     def expand(coordinates: Floats) -> Floats:
+        if not coordinates.size:
+            return np.empty((table.n_columns, 0))
         weights = rows.times(triangle.combination(coordinates))
         # Rounding leaks the large directions into the small, by the square of their ratio. Each
         # correction shrinks that error by epsilon times the ratio.

@@ -15,8 +15,7 @@ from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
-from lsfast.linalg import max_bilinear_form
-from lsfast.linalg.support import column_signs, sum_of_squares
+from lsfast.linalg.support import column_signs, singular_vectors, sum_of_squares
 from lsfast.multivariate.components import padded, warn_if_short
 from lsfast.multivariate.reduction import TablePair, warn_if_saturated
 from lsfast.multivariate.scaled_table import preprocessed_sizes
@@ -131,8 +130,8 @@ def redundancy(
     standardize = check_flag(standardize, "standardize")
     threads = threads_for(x.n_rows * (x.n_columns + y.n_columns), threads)
     pair = TablePair(x, y, threads)
-    warn_if_constant(x, pair.x.spread)
-    warn_if_constant(y, pair.y.spread)
+    warn_if_constant(x, pair.x.spread, standardize)
+    warn_if_constant(y, pair.y.spread, standardize)
     x_sizes = pair.predictor_sizes(standardize)
     y_sizes, unit = preprocessed_sizes(pair.y.spread, standardize)
     predictors, responses = pair.reduced(x_sizes, y_sizes)
@@ -142,9 +141,10 @@ def redundancy(
     warn_if_saturated(x, space.rank)
     found = min(rank, space.rank, target.shape[1], int(np.count_nonzero(pair.y.spread)))
     warn_if_short(found, rank)
-    best = max_bilinear_form(space.coordinates(target), found)
-    solution = space.weights(best.x)
-    pattern = best.y * best.terms
+    left, values, right = singular_vectors(space.coordinates(target), found)
+    solution = space.weights(left)
+    pattern = right * values
+    total = sum_of_squares(target)
     rest = sum_of_squares(target - predictors.matrix @ solution @ pattern.T)
 
     x_variables = Variables.of(x, pair.x, standardize=standardize)
@@ -153,7 +153,7 @@ def redundancy(
     per_unit = x_sizes * x_variables.scale / np.where(pair.x.spread > 0, pair.x.spread, np.inf)
     weights = padded(predictors.expand(solution) * per_unit[:, None] * signs, rank)
     return RedundancyResult(
-        eigenvalues=padded(np.square(best.terms * unit), rank),
+        eigenvalues=padded(np.square(values * unit), rank),
         weights=weights,
         loadings=padded(loadings * signs, rank),
         scores=x_variables.project(x, weights, threads),
@@ -162,5 +162,5 @@ def redundancy(
         y_variables=Variables.of(y, pair.y, standardize=standardize),
         row_labels=row_labels(y.index if x.index is None else x.index),
         loss=rest * x.n_rows * unit * unit,
-        explained=1 - rest / sum_of_squares(target),
+        explained=1 - rest / total if total else 1.0,
     )

@@ -99,8 +99,7 @@ def regression(
     threads = threads_for(x.n_rows * (x.n_columns + responses.n_columns), threads)
     fits = [_regress(x, batch, center, threads) for batch in _batches(responses, x.n_columns)]
     rank, x_spread = fits[0].rank, fits[0].x_spread
-    if x_spread.any():
-        warn_if_constant(x, x_spread)
+    warn_if_constant(x, x_spread, standardize=False)
     warn_if_saturated(x, rank, center)
 
     coef = np.hstack([fit.coef for fit in fits])
