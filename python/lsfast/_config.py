@@ -1,4 +1,4 @@
-"""The CPU level, chosen at import, and the default number of threads."""
+"""The CPU level, chosen at import, and the report of the configuration."""
 
 import os
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from lsfast import _core
+from lsfast._limits import default_threads as default_threads
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,6 @@ class Config:
 def show_config() -> Config:
     """Return the CPU level, the default number of threads and Eigen's version."""
     return Config(_level, _levels, default_threads(), _core.eigen_version)
-
-
-def default_threads() -> int:
-    """The CPUs that this process may use, or ``OMP_NUM_THREADS`` if that is fewer."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cpus, int(limit) or cpus) if limit.isdecimal() else cpus
 
 
 def _kernel_module(level: str) -> str:
