@@ -25,6 +25,7 @@ def output(fit, new, **options):
     return getattr(fit, "predict", None if hasattr(fit, "coef") else fit.transform)(new, **options)
 
 
+@pytest.mark.filterwarnings("ignore:.*any responses")
 @pytest.mark.parametrize("method", METHODS.values(), ids=list(METHODS))
 @pytest.mark.parametrize("X", TABLES.values(), ids=list(TABLES))
 def test_methods(home, method, X):

@@ -1,7 +1,7 @@
 """How much of a column's variation may be the rounding of its stored values."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.tables import Table
 from lsfast._moments.moments import Moments
@@ -57,5 +57,5 @@ def _holds_exact_integers(table: Table) -> NDArray[np.bool_]:
     return np.asarray((fractional == 0) & (largest <= limit))
 
 
-def _fractions_and_sizes(block: Floats) -> tuple[NDArray[np.bool_], Floats]:
+def _fractions_and_sizes(block: Floats) -> tuple[ArrayLike, ArrayLike]:
     return (block > np.floor(block)).any(axis=0), np.fmax.reduce(np.abs(block))

@@ -81,7 +81,7 @@ class Variables(Frozen):
         # The means are the loadings of one more component, whose scores are ones.
         mean = self.require_raw_data("reconstruction")
         pattern = np.column_stack([loadings * self.scale[:, None], mean])
-        return np.column_stack([scores, np.ones(len(scores))]) @ pattern.T
+        return np.asarray(np.column_stack([scores, np.ones(len(scores))]) @ pattern.T)
 
     def residual_ss(
         self, table: Table, scores: Floats, loadings: Floats, threads: int | None = None

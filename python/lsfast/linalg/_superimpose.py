@@ -106,7 +106,7 @@ class _Centered:
     def of(cls, table: Table) -> "_Centered":
         given = viewed(table)
         # Subtracting a point first keeps the digits of a configuration far from the origin.
-        points = given - given[0]
+        points = np.subtract(given, given[0], order="F")
         mean = points.mean(axis=0)
         points -= mean
         size = size_of(points)

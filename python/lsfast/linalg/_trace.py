@@ -160,7 +160,7 @@ def _free_minimum(linear: Floats, terms: Sequence[tuple[Floats, Floats]]) -> Flo
             "under a rank constraint the terms in B and C must be positive for every nonzero x, "
             "or there may be no minimum; reduced_rank solves rank-deficient regressions"
         )
-    return -np.linalg.solve(hessian, linear.ravel()).reshape(linear.shape)
+    return np.asarray(np.linalg.solve(hessian, -linear.ravel()), float).reshape(linear.shape)
 
 
 def _square_matrices(value: object, name: str, order: int) -> list[Floats]:

@@ -6,7 +6,8 @@ the matrix itself, and factored in turn. Well-conditioned columns need no second
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,7 @@ Noise: TypeAlias = Callable[[], Floats | float]
 SURE = 1e-5
 # What the arithmetic here adds to that error.
 _OWN_NOISE = 16 * EPSILON
+_MOST_MEASUREMENTS = 3
 
 
 def exact() -> float:
@@ -29,33 +31,72 @@ def exact() -> float:
     return 0.0
 
 
+class _Factor(NamedTuple):
+    """Leading rows of the Cholesky factor of cosines. Below its diagonal, ``rows`` is arbitrary."""
+
+    rows: Floats
+    pivots: np.ndarray
+
+    @property
+    def diagonal(self) -> Floats:
+        return self.rows.diagonal()
+
+    def clear_of(self, noise: Floats) -> "_Factor":
+        """Up to the first pivot that its noise, or that of one before it, could explain."""
+        inherited = np.maximum.accumulate(noise[self.pivots[: len(self.rows)]])
+        clear = np.logical_and.accumulate(self.diagonal[1:] > inherited[1:])
+        return _Factor(self.rows[: 1 + clear.sum()], self.pivots)
+
+
+def _sure_factor(products: Floats, sure: float) -> _Factor:
+    from scipy.linalg.lapack import dpstrf
+
+    lengths = np.sqrt(products.diagonal())
+    inverse = 1 / np.where(lengths > 0, lengths, np.inf)
+    cosines = np.multiply(products, inverse, order="F")
+    cosines *= inverse[:, None]
+    factor, pivots, count, _ = dpstrf(cosines, tol=sure, overwrite_a=True)
+    return _Factor(factor[:count], pivots - 1)
+
+
 class Triangle:
     """``(A / lengths)[:, order] = Q @ upper``, where Q has ``rank`` orthonormal columns.
 
-    A column counts as dependent if what the others leave of it could be rounding.
+    A column counts as dependent if what the others leave of it could be rounding. Pivots are taken
+    from cross-products down to the share ``sure``, so ``upper`` errs by epsilon over that.
     """
 
-    def __init__(self, gram: Floats, image: Image, noise: Noise = exact) -> None:
+    def __init__(
+        self, gram: Floats, image: Image, noise: Noise = exact, sure: float = SURE
+    ) -> None:
         lengths = np.sqrt(gram.diagonal())
         self.lengths: Floats = np.where(lengths > 0, lengths, 1)
         self.order = np.arange(len(gram))
         self.upper: Floats = np.empty((0, len(gram)))
         self.n_looks = 1
         """How often the matrix was read, which grows with the log of its condition number."""
-        self.noise: Floats = np.full(len(gram), _OWN_NOISE)
-        """Each column's relative error, as far as it had to be known."""
+        self._given_noise = noise
 
         pending = np.flatnonzero(lengths)
-        self._extend(gram, np.arange(len(gram)), np.zeros(len(gram)), self.lengths)
+        factor = _sure_factor(gram, sure)
+        if factor.diagonal.min(initial=1) ** 2 < SURE:
+            # So small a pivot might be rounding, gathered from all the columns before it.
+            factor = factor.clear_of(self.noise * len(gram) ** 0.5)
+        self._append(factor, np.arange(len(gram)), np.ones(len(gram)))
         while (places := self._places_of(pending)).size:
-            if self.n_looks == 1:
-                self.noise += noise()
             self.n_looks += 1
             products, floors = self._measure(places, image)
             real = products.diagonal() > floors**2
             pending = self.order[places[real]]
             if pending.size:
-                self._extend(products[np.ix_(real, real)], places[real], floors[real], 1.0)
+                left = np.sqrt(products.diagonal()[real])
+                factor = _sure_factor(products[np.ix_(real, real)], sure)
+                self._append(factor.clear_of(floors[real] / left), places[real], left)
+
+    @cached_property
+    def noise(self) -> Floats:
+        """Each column's relative error."""
+        return np.full(len(self.order), _OWN_NOISE) + self._given_noise()
 
     @property
     def rank(self) -> int:
@@ -106,41 +147,34 @@ class Triangle:
     def _measure(self, places: np.ndarray, image: Image) -> tuple[Floats, Floats]:
         """The cross-products of what Q leaves of some columns, and the rounding in each length."""
         columns = self.order[places]
-        directions = -self.combination(self.upper[:, places])
-        directions[columns, np.arange(len(columns))] = 1 / self.lengths[columns]
-        back, products = image(directions)
-        overlap = self.coordinates(back)
-        self.upper[:, places] += overlap
-        floors = np.linalg.norm(directions * (self.noise * self.lengths)[:, None], axis=0)
-        return products - overlap.T @ overlap, floors
+        for _ in range(_MOST_MEASUREMENTS):
+            directions = -self.combination(self.upper[:, places])
+            directions[columns, np.arange(len(columns))] = 1 / self.lengths[columns]
+            back, products = image(directions)
+            overlap = self.coordinates(back)
+            self.upper[:, places] += overlap
+            products -= overlap.T @ overlap
+            floors = np.linalg.norm(directions * (self.noise * self.lengths)[:, None], axis=0)
+            # Where that subtraction took most of a length, what it left is not yet accurate.
+            left = products.diagonal()
+            if np.all((left <= floors**2) | (left > np.sum(overlap**2, axis=0))):
+                break
+        return products, floors
 
-    def _extend(
-        self, products: Floats, places: np.ndarray, floors: Floats, units: Floats | float
-    ) -> None:
-        """Add the sure rows of the factor of ``products``, whose columns are ``units`` too long."""
-        from scipy.linalg.lapack import dpstrf
-
-        lengths = np.sqrt(products.diagonal())
-        inverse = 1 / np.where(lengths > 0, lengths, np.inf)
-        cosines = np.multiply(products, inverse, order="F")
-        cosines *= inverse[:, None]
-        factor, pivots, count, _ = dpstrf(cosines, tol=SURE, overwrite_a=True)
-        pivots = pivots - 1
-        # A pivot inherits the rounding of those before it. If that could explain it, it waits.
-        inherited = np.maximum.accumulate((floors * inverse)[pivots[:count]])
-        clear = factor.diagonal()[1:count] > inherited[1:]
-        count = min(count, 1 + int(np.logical_and.accumulate(clear).sum()))
-
+    def _append(self, factor: _Factor, places: np.ndarray, lengths: Floats) -> None:
+        """Add rows, for the columns at ``places``, of which Q had left these lengths."""
         # The new pivots follow the old, and the columns that were not measured go last.
-        rank, order = self.rank, len(self.order)
+        rank, count, order = self.rank, len(factor.rows), len(self.order)
         others = np.ones(order, bool)
         others[:rank] = others[places] = False
-        arrangement = np.concatenate([np.arange(rank), places[pivots], np.flatnonzero(others)])
+        arrangement = np.concatenate(
+            [np.arange(rank), places[factor.pivots], np.flatnonzero(others)]
+        )
         upper = np.zeros((rank + count, order), order="F")
         upper[:rank] = self.upper[:, arrangement]
         np.multiply(
-            factor[:count],
-            (lengths / units)[pivots],
+            factor.rows,
+            lengths[factor.pivots],
             out=upper[rank:, rank : rank + len(places)],
             where=np.tri(len(places), count, dtype=bool).T,
         )

@@ -169,7 +169,7 @@ def _whitening(table: ReducedTable, ridge: float) -> Floats:
     axes, upper = np.linalg.qr(space.root.T)
     penalized = Range(np.vstack([upper.T, ridge**0.5 * identity]) / max(ridge**0.5, 1))
     weights = axes @ penalized.weights(identity) / max(ridge**0.5, 1)
-    return np.asarray(weights * table.matrix.any(axis=0)[:, None])
+    return np.asarray(weights * table.matrix.any(axis=0, keepdims=True).T)
 
 
 def _standardized(table: ReducedTable, weights: Floats) -> tuple[Floats, Floats, Floats]:

@@ -12,7 +12,7 @@ from lsfast._moments.moments import Moments
 from lsfast._moments.rounding import relative_noise
 from lsfast._types import Floats
 from lsfast._warnings import warn
-from lsfast.linalg.support import EPSILON, SMALLEST_UNIT, Noise, Range, Triangle, exact
+from lsfast.linalg.support import EPSILON, SMALLEST_UNIT, SURE, Noise, Range, Triangle, exact
 from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
 
 # The least share of the largest spread whose square is safe.
@@ -35,10 +35,12 @@ class ReducedTable:
         return Range(self.matrix, self.noise)
 
 
-def column_triangle(table: Table, moments: Moments, threads: int, noise: Noise = exact) -> Triangle:
+def column_triangle(
+    table: Table, moments: Moments, threads: int, noise: Noise = exact, sure: float = SURE
+) -> Triangle:
     """Of the standard scores of a table whose moments hold its correlations."""
     scores = ScaledTable(table, moments, np.ones(table.n_columns), threads)
-    return Triangle(moments.correlations, scores.image, noise)
+    return Triangle(moments.correlations, scores.image, noise, sure)
 
 
 def row_triangle(rows: ScaledTable, gram: Floats) -> Triangle:
@@ -77,36 +79,38 @@ def _reduced_alone(scaled: ScaledTable) -> ReducedTable:
 
 
 class TablePair:
-    """Two tables about the same samples, with their moments ``x`` and ``y``."""
+    """Two tables about the same samples, with their moments: ``x``, ``y`` and ``joint``."""
 
     def __init__(self, x: Table, y: Table, threads: int, center: bool = True) -> None:
-        self._tables, self._both, self._threads = (x, y), side_by_side(x, y), threads
-        self._tall = max(x.n_columns, y.n_columns) < x.n_rows
+        self.tables = x, y
+        self.both = side_by_side(x, y)
+        self.threads = threads
+        self.tall = max(x.n_columns, y.n_columns) < x.n_rows
         try:
-            self._joint = find_moments(
-                self._both, center=center, correlations=self._tall, threads=threads
+            self.joint = find_moments(
+                self.both, center=center, correlations=self.tall, threads=threads
             )
         except ValueError:
             find_bad_cell(x, y)  # It names the cell in its own table.
             raise
-        self.x = self._joint.part(slice(x.n_columns))
-        self.y = self._joint.part(slice(x.n_columns, None))
+        self.x = self.joint.part(slice(x.n_columns))
+        self.y = self.joint.part(slice(x.n_columns, None))
 
     def predictor_sizes(self, standardize: bool) -> Floats:
         """Sizes for the first table under which weights have least norm after preprocessing."""
         sizes, _ = preprocessed_sizes(self.x.spread, standardize)
-        return np.maximum(sizes, _SAFE_UNIT if self._tall else SMALLEST_UNIT)
+        return np.maximum(sizes, _SAFE_UNIT if self.tall else SMALLEST_UNIT)
 
     def reduced(self, x_sizes: Floats, y_sizes: Floats) -> tuple[ReducedTable, ReducedTable]:
-        x, y = self._tables
-        if not self._tall:
+        x, y = self.tables
+        if not self.tall:
             return (
-                _reduced_alone(ScaledTable(x, self.x, x_sizes, self._threads)),
-                _reduced_alone(ScaledTable(y, self.y, y_sizes, self._threads)),
+                _reduced_alone(ScaledTable(x, self.x, x_sizes, self.threads)),
+                _reduced_alone(ScaledTable(y, self.y, y_sizes, self.threads)),
             )
-        root = column_triangle(self._both, self._joint, self._threads).root
+        root = column_triangle(self.both, self.joint, self.threads).root
         if not len(root):
-            root = np.zeros((1, self._both.n_columns))
+            root = np.zeros((1, self.both.n_columns))
         return (
             ReducedTable(root[:, : x.n_columns] * x_sizes, partial(relative_noise, x, self.x)),
             ReducedTable(root[:, x.n_columns :] * y_sizes, partial(relative_noise, y, self.y)),

@@ -1,7 +1,7 @@
 """Multiple linear regression, for one response or many."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +10,24 @@ from numpy.typing import ArrayLike
 from lsfast._inputs.checks import check_flag
 from lsfast._inputs.tables import Table, as_table, check_paired, new_table, threads_for
 from lsfast._moments.moments import scaling_of, warn_if_constant
+from lsfast._moments.rounding import relative_noise
 from lsfast._results.base import Result
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._results.variables import multiply_table
 from lsfast._types import Floats, Label, Memory
-from lsfast.multivariate.reduction import TablePair, warn_if_saturated
-from lsfast.multivariate.scaled_table import relative_sizes
+from lsfast.linalg.support import Range
+from lsfast.multivariate.reduction import TablePair, column_triangle, warn_if_saturated
+from lsfast.multivariate.scaled_table import ScaledTable, relative_sizes
 
 # Many responses are taken this many at a time, or as many as there are predictors. That spares
 # most of their cross-products with each other, which nothing needs.
 _RESPONSE_BATCH = 64
+# Down to this pivot of cross-products, a regression can be refined to full accuracy.
+_REFINABLE = 1e-9
+# It takes one more step of refinement below each of these diagonal entries of the triangle.
+_REFINEMENTS = (3e-2, 1e-3, 1e-7)
+# A smaller unexplained share has lost digits, as the difference of two sums of squares.
+_CANCELLED = 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -134,16 +142,54 @@ class _Equations(NamedTuple):
 def _regress(x: Table, y: Table, center: bool, threads: int) -> _Equations:
     pair = TablePair(x, y, threads, center)
     sizes = pair.predictor_sizes(standardize=False)
-    predictors, responses = pair.reduced(sizes, np.ones(y.n_columns))
+    standard, unexplained, rank = (_regress_tall if pair.tall else _regress_wide)(pair, sizes)
+    x_spread, y_spread = pair.x.spread, pair.y.spread
+    coef = standard * y_spread / np.where(x_spread > 0, x_spread, np.inf)[:, None]
+    intercept = pair.y.mean - pair.x.mean @ coef
+    return _Equations(coef, intercept, unexplained, rank, x_spread, y_spread)
+
+
+def _regress_tall(pair: TablePair, sizes: Floats) -> tuple[Floats, Floats, int]:
+    """The coefficients for standard scores, the unexplained shares, and the predictors' rank.
+
+    Where the cross-products have lost digits, passes with the residuals restore them.
+    """
+    x, y = pair.tables
+    p, q = x.n_columns, y.n_columns
+    noise = partial(relative_noise, x, pair.x)
+    triangle = column_triangle(x, pair.x, pair.threads, noise, _REFINABLE)
+    coordinates = triangle.coordinates(pair.joint.correlations[:p, p:])
+    total = pair.y.correlations.diagonal()
+    unexplained = total - np.sum(coordinates**2, axis=0)
+    dependent = triangle.rank < np.count_nonzero(pair.x.spread)
+    space = Range(triangle.root * sizes, noise) if dependent else None
+
+    def coefficients() -> Floats:
+        if space is None:
+            return triangle.combination(coordinates)
+        return space.regress(coordinates) * sizes[:, None]
+
+    least = triangle.upper.diagonal().min(initial=1)
+    n_steps = sum(bool(least < limit) for limit in _REFINEMENTS)
+    if dependent or (unexplained < _CANCELLED * total).any():
+        n_steps = max(n_steps, 1)
+    both = ScaledTable(pair.both, pair.joint, np.ones(p + q), pair.threads)
+    for _ in range(n_steps):
+        back, products = both.image(np.vstack([-coefficients(), np.eye(q)]))
+        step = triangle.coordinates(back[:p])
+        coordinates += step
+        unexplained = products.diagonal() - np.sum(step**2, axis=0)
+    return coefficients(), np.maximum(unexplained, 0), triangle.rank
+
+
+def _regress_wide(pair: TablePair, sizes: Floats) -> tuple[Floats, Floats, int]:
+    """The same, where a table has no fewer columns than rows."""
+    predictors, responses = pair.reduced(sizes, np.ones(len(pair.y.spread)))
     space = predictors.range()
     solution = space.regress(responses.matrix)
     residuals = responses.expand((responses.matrix - predictors.matrix @ solution).T)
     standard = responses.expand(predictors.expand(solution).T).T * sizes[:, None]
-    x_spread, y_spread = pair.x.spread, pair.y.spread
-    coef = standard * y_spread / np.where(x_spread > 0, x_spread, np.inf)[:, None]
-    intercept = pair.y.mean - pair.x.mean @ coef
-    unexplained = np.sum(residuals**2, axis=1)
-    return _Equations(coef, intercept, unexplained, space.rank, x_spread, y_spread)
+    return standard, np.sum(residuals**2, axis=1), space.rank
 
 
 def _batches(y: Table, n_predictors: int) -> list[Table]:
