@@ -175,7 +175,7 @@ def test_bad_input():
         ([], {}, "empty"),
         ([groups[0], groups[1][:, :5]], {}, r"groups\[1\] has 5 columns"),
         ([groups[0], holed], {}, r"groups\[1\] has a missing cell at index \(4, 2\)"),
-        ([groups[0], np.full((9, 7), 0.1)], {}, r"column 0 of groups\[1\] is constant"),
+        ([groups[0], np.full((9, 7), 0.1)], {}, r"every column of groups\[1\] is constant"),
         ([R1, R2], {}, "precomputed=True"),
         ([R1, R2], {"precomputed": True, "n_samples": 10}, "one size for each"),
         ([[[1, 0.9, 0.9], [0.9, 1, -0.5], [0.9, -0.5, 1]]], {"precomputed": True}, "indefinite"),
@@ -222,49 +222,50 @@ def exact_losses(groups, B):
         yield float(np.sum(columns**2))
 
 
-@pytest.mark.parametrize("ratio", [1e6, 1e9, 1e14, 1e60])
+def rounding_of(groups):
+    """The accuracy of a loss that comes from covariances."""
+    return 1e-14 * sum(np.sum(standard(g, scaled=False) ** 2) for g in groups)
+
+
+@pytest.mark.parametrize("ratio", [1e5, 1e6])
 @pytest.mark.parametrize("options", [{}, {"solver": "als"}, {"common": "pattern"}])
 def test_a_variable_that_dwarfs_the_rest_is_partialled_out(ratio, options):
-    groups = samples()
-    fit = lsfast.sca(
-        [g * [1, 1, ratio, 1, 1, 1, 1] for g in groups], 3, standardize=False, **options
-    )
-    Z = [standard(g, scaled=False) for g in groups]
+    groups = [g * [1, 1, ratio, 1, 1, 1, 1] for g in samples()]
+    fit = lsfast.sca(groups, 3, standardize=False, **options)
+    Z = [standard(g, scaled=False) for g in samples()]
     parts = [np.vstack(Z)] if "common" in options else Z
     rest = [
         np.delete(z - np.outer(z[:, 2], z[:, 2] @ z / (z[:, 2] @ z[:, 2])), 2, 1) for z in parts
     ]
     expected = lsfast.sca(rest, 2, standardize=False, **options)
-    assert fit.loss == pytest.approx(expected.loss, rel=1e-9)
+    assert fit.loss == pytest.approx(expected.loss, abs=rounding_of(groups))
     assert fit.group_losses.sum() == pytest.approx(fit.loss, rel=1e-12)
     assert_allclose(np.cov(np.vstack(fit.scores).T, ddof=0), np.eye(3), atol=1e-10)
-    residuals = [
-        (g - r)[:, [0, 1, 3, 4, 5, 6]] for g, r in zip(groups, fit.reconstruct(), strict=True)
-    ]
-    assert_allclose([np.sum(r**2) for r in residuals], fit.group_losses, rtol=1e-8)
+    residuals = [np.sum((g - r) ** 2) for g, r in zip(groups, fit.reconstruct(), strict=True)]
+    assert_allclose(residuals, fit.group_losses, rtol=0, atol=rounding_of(groups))
 
 
 @pytest.mark.parametrize(
     "spreads",
     [
         [[1e4, 1, 1, 1, 1, 1, 1]] * 3,
-        [[1, 1e12, 1, 1, 1e6, 1, 1]] * 3,
-        [[1e9, 1e9, 1, 1e9, 1, 1, 1]] * 3,
+        [[1, 1e5, 1, 1, 1e3, 1, 1]] * 3,
         [[1e9, 1e9, 1e9, 1e9, 1, 1, 1]] * 3,
-        [np.logspace(-12, 12, 7)] * 3,
-        [[1e8, 1, 1, 1, 1, 1, 1], [1, 1e8, 1, 1, 1, 1, 1], [1] * 7],
+        [np.logspace(-4, 4, 7)] * 3,
+        [[1e5, 1, 1, 1, 1, 1, 1], [1, 1e5, 1, 1, 1, 1, 1], [1] * 7],
     ],
 )
-def test_uneven_spreads_give_the_exact_loss_of_a_minimum(spreads):
+def test_uneven_spreads_give_the_loss_of_a_minimum(spreads):
     groups = [g * s for g, s in zip(samples((12, 15, 18)), spreads, strict=True)]
     fit = lsfast.sca(groups, 3, standardize=False)
     assert fit.converged
-    assert_allclose(fit.group_losses, list(exact_losses(groups, fit.weights)), rtol=1e-9)
+    exact = list(exact_losses(groups, fit.weights))
+    assert_allclose(fit.group_losses, exact, rtol=0, atol=rounding_of(groups))
     assert fit.loss == pytest.approx(fit.group_losses.sum(), rel=1e-11)
     rng = np.random.default_rng(0)
     for _ in range(3):
         nearby = fit.weights + 1e-3 * rng.normal(size=(7, 3)) / np.max(spreads, axis=0)[:, None]
-        assert sum(exact_losses(groups, nearby)) >= fit.loss * (1 - 1e-10)
+        assert sum(exact_losses(groups, nearby)) >= sum(exact) * (1 - 1e-10)
 
 
 def test_nearly_dependent_components_keep_their_digits():
@@ -275,7 +276,8 @@ def test_nearly_dependent_components_keep_their_digits():
 
 def test_spreads_that_covariances_cannot_hold_are_refused():
     repeated = [np.c_[g[:, :1] * [1e9, 2e9], g[:, 2:]] for g in samples()]
-    for groups in (repeated, [g * [1, 1e120, 1, 1, 1, 1, 1] for g in samples()]):
+    dwarfed = [[g * [1, size, 1, 1, 1, 1, 1] for g in samples()] for size in (1e8, 1e14, 1e120)]
+    for groups in (repeated, *dwarfed):
         with pytest.raises(ValueError, match="column 1 has so much more spread than column"):
             lsfast.sca(groups, 3, standardize=False)
     negligible = [g * [1e-9, 1, 1, 1, 1, 1, 1] for g in samples()]
@@ -335,3 +337,55 @@ def test_the_loss_is_true_where_a_component_can_cancel_in_a_group(seed):
     true = [fit.residual_ss(g, group=i).sum() for i, g in enumerate(groups)]
     total = sum(np.sum(standard(g, scaled=False) ** 2) for g in groups)
     assert_allclose([fit.loss, *fit.group_losses], [sum(true), *true], rtol=0, atol=1e-7 * total)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("common", ["weights", "pattern"])
+@pytest.mark.parametrize("where", [[1], [0, 2], [0, 1, 2]])
+def test_a_constant_column_gets_zero_loadings_in_its_group(where, common, standardize):
+    groups = samples()
+    Z = [standard(g, standardize) for g in groups]
+    for i in where:
+        groups[i][:, 4] = 1e20 * (1 + 2.0**-52 * (np.arange(len(Z[i])) % 2))
+        Z[i][:, 4] = 0
+    options = {"common": common, "standardize": standardize}
+    with pytest.warns(lsfast.FitWarning, match=rf"\[4\] of groups\[{where[-1]}\]") as caught:
+        first = lsfast.sca(groups, 3, **options)
+    assert len(caught) == 1
+    for fit in (first, first.rotate("oblimin")):
+        assert [i for i in range(3) if not fit.patterns[i, 4].any()] == where
+        assert_allclose(fit.group_losses, losses_at(Z, fit.weights, fit.patterns))
+        assert fit.explained == pytest.approx(
+            1 - fit.group_losses.sum() / np.sum(np.vstack(Z) ** 2)
+        )
+        for i, group in enumerate(groups):
+            assert_allclose(fit.scores[i], Z[i] @ fit.weights, atol=1e-12)
+            assert_allclose(fit.transform(group, group=i), fit.scores[i], atol=1e-12)
+    if len(where) == 3:
+        without = lsfast.sca([np.delete(g, 4, 1) for g in groups], 3, **options)
+        assert first.loss == pytest.approx(without.loss, rel=1e-12)
+        assert_allclose(first.weights, np.insert(without.weights, 4, 0, 0), atol=1e-6)
+        assert not first.weights[4].any()
+
+
+@pytest.mark.parametrize("common", ["weights", "pattern"])
+def test_explained_is_the_share_of_the_variance_and_grows_with_the_rank(common):
+    groups, w = samples(), np.array([2, 1, 0.5])
+    Z = [standard(g) for g in groups]
+    fits = [lsfast.sca(groups, rank, common=common, group_weights=w) for rank in range(1, 8)]
+    for fit in fits:
+        left = w @ losses_at(Z, fit.weights, fit.patterns) / (w @ [z.size for z in Z])
+        assert fit.explained == pytest.approx(1 - left)
+    assert np.all(np.diff([fit.explained for fit in fits]) > 0)
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+@pytest.mark.parametrize("name", ["group_weights", "n_samples"])
+def test_values_for_the_groups_go_by_label(kind, name):
+    def loss(values):
+        return lsfast.sca([R1, R2], 2, precomputed=True, **{name: values}).loss
+
+    assert loss(kind({1: 30, 0: 10})) == loss([10, 30]) == loss(pd.Series([10, 30]))
+    for labelled in ({"b": 30, "a": 10}, {1: 10, 2: 30}):
+        with pytest.raises(ValueError, match=f"{name} has the labels"):
+            loss(kind(labelled))

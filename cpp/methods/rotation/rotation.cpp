@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "dense/cholesky.hpp"
 #include "dense/decompositions.hpp"
 #include "kernels/solver_table.hpp"
 #include "optimize/quasi_newton.hpp"
@@ -108,14 +107,13 @@ class Oblimin final : public QuasiNewton {
     constexpr Index band = 120;
     const Matrix& loadings = problem_.loadings;
     const Index k = u.cols();
-    Matrix lower = gram(u);
-    const Vector squares = lower.diagonal();
+    const Matrix overlap = gram(u);
     gradient.setZero(k, k);
-    if (!cholesky_by_panels(lower, problem_.team)) return Race::no_rival;
-    const Matrix root = transposed_inverse(lower, problem_.team);
+    const Matrix root = inverse_root(overlap);
+    if (root.rightCols(1).isZero(0)) return Race::no_rival;
     inverse_ = product(root, root.transpose());
     // So nearly dependent, the factors have collapsed.
-    if (!(inverse_.diagonal().dot(squares) < 1e9 * k)) return Race::no_rival;
+    if (!(inverse_.diagonal().dot(overlap.diagonal()) < 1e9 * k)) return Race::no_rival;
     scales_ = inverse_.diagonal().cwiseSqrt();
     const Matrix turn = u * scales_.asDiagonal();
     Matrix pull = Matrix::Zero(k, k), slopes;

@@ -5,23 +5,21 @@
 // over the weights B and the patterns P_i, for Gramian C_i.
 #pragma once
 
-#include "methods/sca/solution.hpp"
+#include "methods/sca/groups.hpp"
 #include "optimize/starts.hpp"
 
 namespace lsfast {
 
-enum class ScaMethod { common_pattern, quasi_newton, alternating };
-
-struct ScaFit {
-  ScaSolution solution;  // with fewer columns than `rank` if the groups span no more
-  Report report;
-  // Rounding in variances of this size limits the accuracy of the loss.
-  double ordinary_variance;
-  Vector variances;
+struct ScaProblem {
+  const Groups& groups;
+  // Of the pooled matrix sum_i w_i C_i: the spreads, and the pseudo-inverse of the correlations.
+  Vector spreads;
+  MatrixView inverse_correlations;
+  bool alternating;  // the textbook's algorithm, in place of L-BFGS
 };
 
-// `init` may be empty.
-ScaFit fit_sca(Groups groups, Index rank, const Matrix& init, ScaMethod method,
-               const Search& search, Race& race);
+// The best weights found from `first` and from random starts. Only their span counts.
+std::pair<Matrix, Report> fit_sca(const ScaProblem& problem, const Matrix& first,
+                                  const Search& search, Race& race);
 
 }  // namespace lsfast

@@ -1,24 +1,34 @@
 """Simultaneous components analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix, real_array
 from lsfast._inputs.checks import check_choice, check_flag, check_integer, check_workspace
 from lsfast._inputs.frames import in_order, row_labels, rows_by_name
 from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.labels import labelled
 from lsfast._inputs.tables import Table, as_table
 from lsfast._moments.given import check_n_samples
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast.multivariate.components import warn_if_short
-from lsfast.multivariate.sca_groups import Group, threads_for_pass, totals_and_bounds
+from lsfast.multivariate.components import padded, warn_if_short
+from lsfast.multivariate.sca_algebra import Pooled, regress_groups, rounding_variances
+from lsfast.multivariate.sca_groups import Group, warn_of_constant_columns
 from lsfast.multivariate.sca_result import ScaResult, group_table
+
+if TYPE_CHECKING:
+    from lsfast._core import Report
+
+# A loss below this share of the total variance has fewer than four sure digits.
+_RESOLUTION = 1e-12
+# Squared, a larger ratio of two groups' spreads would be out of range.
+_MOST_UNIT_RATIO = 1e150
 
 
 def sca(
@@ -26,7 +36,7 @@ def sca(
     rank: int,
     *,
     common: Literal["weights", "pattern"] = "weights",
-    group_weights: ArrayLike | None = None,
+    group_weights: ArrayLike | Mapping[int, float] | None = None,
     standardize: bool = True,
     precomputed: bool = False,
     n_samples: Sequence[int] | None = None,
@@ -56,7 +66,8 @@ def sca(
         ``"pattern"`` also makes all ``P_i`` equal, which has a closed form.
     group_weights
         The ``w_i``, all 1 by default. Groups then count by their size; ``1 / n_i`` makes them
-        count equally. A group of weight 0 only cross-validates the weights of the others.
+        count equally. A group of weight 0 only cross-validates the weights of the others. The
+        labels of a Series or dict must be the groups' positions.
     standardize
         Whether each ``Z_i`` holds standard scores within its group, or is only centred there.
     precomputed
@@ -88,14 +99,14 @@ def sca(
     starts = check_starts(n_starts, init is not None, default=20 if p <= 30 else 10)
     workspace = (m + 8) * p * p + (40 * starts + 6 * m) * p * rank
     check_workspace(workspace, f"rank={rank} on {m} groups of {p} variables")
-    start = np.empty((0, 0)) if init is None else _check_init(init, tables[0], rank)
+    start = None if init is None else _check_init(init, tables[0], rank)
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         n_threads = options["n_threads"]
         parts = [
             Group.of(table, standardize=standardize, precomputed=precomputed, threads=n_threads)
             for table in tables
         ]
-        traces, bounds = totals_and_bounds(parts, rank, n_threads)
+        warn_of_constant_columns(parts)
 
         # Losses are found in units in which the pooled matrix is a weighted mean.
         unit = _common_unit(parts, given_weights)
@@ -103,26 +114,37 @@ def sca(
         counts = np.array(sizes or [1] * m, dtype=float)
         mass = float(given_weights @ counts)
         shares = given_weights * counts / mass * relative
-        solution, report, variances, ordinary = _core.fit_sca(
-            [g.matrix for g in parts],
-            shares,
-            rank,
-            start,
-            1 / (mass**0.5 * unit),
-            "pattern" if shared == "pattern" else method,
-            **options,
-        )
-    weights, patterns, phis, losses = solution
-    if not standardize:
-        varying = np.any([g.spread for g, share in zip(parts, shares, strict=True) if share], 0)
-        _check_spreads(variances, varying, ordinary, float(shares @ losses), rank, tables[0])
-    if absent := rank - len(weights.T):
-        warn_if_short(rank - absent, rank)
-        same, wider = (0, 0), (0, absent)
-        weights, patterns = np.pad(weights, (same, wider)), np.pad(patterns, (same, same, wider))
-        phis = np.pad(phis, (same, wider, wider))
+        matrices = [g.matrix for g in parts]
+        pooled = Pooled(matrices, shares)
+        rounding = rounding_variances(matrices, pooled.spreads)
+
+        report = None
+        iterates = shared == "weights" and rank < pooled.span
+        basis = start if iterates and start is not None else pooled.principal_weights(rank)
+        if iterates:
+            basis, report = _core.fit_sca(
+                [matrices[i] for i in np.flatnonzero(shares)],
+                shares[shares > 0],
+                rounding[shares > 0].T,
+                pooled.spreads,
+                pooled.inverse_correlations,
+                basis,
+                1 / (mass**0.5 * unit),
+                method == "als",
+                **options,
+            )
+    weights, pattern = (padded(part, rank) for part in pooled.standard_form(basis))
+    patterns, phis, losses = regress_groups(
+        matrices, weights, rounding, pattern if shared == "pattern" else None
+    )
+    traces = np.array([matrix.trace() for matrix in matrices])
+    loss = float(shares @ losses) if rank < pooled.span else 0.0
+    if not standardize and rank < p:
+        counted = [g for g, weight in zip(parts, given_weights, strict=True) if weight]
+        _check_spreads(counted, pooled.matrix.diagonal(), loss, rank)
+    warn_if_short(pooled.span, rank)
     weights /= unit
-    names = tables[0].names
+    report = _final_report(report, loss * mass * unit * unit, 1 - loss / float(shares @ traces))
     return ScaResult(
         common=shared,
         weights=weights,
@@ -131,29 +153,37 @@ def sca(
         transformation=np.eye(rank),
         group_losses=losses * counts * relative * unit * unit,
         group_explained=1 - losses / traces,
-        group_bounds=bounds,
+        group_bounds=np.array([g.bound(rank) for g in parts]),
         group_weights=given_weights,
         n_samples=sizes,
         standardize=standardize,
-        variables=tuple(
-            v if v.names == names else replace(v, names=names) for v in (g.variables for g in parts)
-        ),
+        variables=tuple(replace(g.variables, names=tables[0].names) for g in parts),
         row_labels=tuple(None if precomputed else row_labels(table.index) for table in tables),
-        _scores=None
-        if precomputed
-        else tuple(
-            g.variables.project(g.table, weights, threads_for_pass(g.table, n_threads))
-            for g in parts
-        ),
+        _scores=None if precomputed else tuple(g.scores(weights, n_threads) for g in parts),
         **iterative_fields(report, tol),
     )
+
+
+def _final_report(search: "Report | None", loss: float, explained: float) -> "Report":
+    """The search's report, or a closed form's, ending at the loss of the returned model."""
+
+    def ending_at_loss(losses: Floats) -> Floats:
+        return np.where(losses > losses.min(), np.maximum(losses, loss), loss)
+
+    return {
+        "loss": loss,
+        "explained": explained,
+        "ending": search["ending"] if search else "converged",
+        "history": ending_at_loss(search["history"]) if search else np.array([loss]),
+        "start_losses": ending_at_loss(search["start_losses"]) if search else np.array([loss]),
+    }
 
 
 def _common_unit(groups: list[Group], weights: Floats) -> float:
     """The largest unit among the groups that count."""
     unit = max(g.unit for g, weight in zip(groups, weights, strict=True) if weight)
     for group in groups:
-        if group.unit > 1e150 * unit:
+        if group.unit > _MOST_UNIT_RATIO * unit:
             raise ValueError(
                 f"{group.table.name} has over 1e150 times the spread of the groups that count; "
                 "rescale it, or use standardize=True"
@@ -161,25 +191,16 @@ def _common_unit(groups: list[Group], weights: Floats) -> float:
     return unit
 
 
-def _check_spreads(
-    variances: Floats,
-    varying: NDArray[np.bool_],
-    ordinary: float,
-    loss: float,
-    rank: int,
-    table: Table,
-) -> None:
-    """Refuse a fit that hinges on variables which the covariances lose beside larger ones.
-
-    Large variables that have components of their own are not in the ``ordinary`` variance, and do
-    no harm. Those that repeat one another are, and so is a spread whose square is out of range.
-    """
-    floor = max(1e-12 * ordinary, 1e-200 * variances.max())
-    if loss < floor and (lost := varying & (variances <= floor)).any() and rank < len(variances):
+def _check_spreads(groups: list[Group], variances: Floats, loss: float, rank: int) -> None:
+    """Refuse a fit that hinges on variables which the covariances lose beside larger ones."""
+    floor = _RESOLUTION * variances.sum()
+    lost = np.any([g.spread for g in groups], axis=0) & (variances <= floor)
+    if loss < floor and lost.any():
+        table = groups[0].table
         raise ValueError(
             f"{table.column(int(variances.argmax()))} has so much more spread than "
             f"{table.column(int(lost.argmax()))} that rounding would decide the fit at "
-            f"rank={rank}; drop large columns that repeat others, rescale, or use standardize=True"
+            f"rank={rank}; give the columns comparable units, or use standardize=True"
         )
 
 
@@ -206,12 +227,29 @@ def _check_groups(groups: object, precomputed: bool, max_memory: Memory) -> list
     return tables
 
 
+def _in_group_order(values: Any, name: str) -> Any:
+    """One value for each group. If they have labels, those must be the groups' positions."""
+    if isinstance(values, Mapping):
+        labels, values = list(values), list(values.values())
+    else:
+        given = labelled(values, name)
+        if not given.coords or given.coords[0] is None:
+            return values
+        labels, values = given.coords[0].tolist(), np.asarray(given.values)
+    if set(labels) != set(range(len(labels))):
+        raise ValueError(
+            f"{name} has the labels {labels}, but the groups are known only by their positions, "
+            f"from 0; pass {name} as a list in the order of groups"
+        )
+    return [values[labels.index(position)] for position in range(len(labels))]
+
+
 def _check_sizes(
     n_samples: object, tables: list[Table], precomputed: bool
 ) -> tuple[int, ...] | None:
     if n_samples is None:
         return None if precomputed else tuple(table.n_rows for table in tables)
-    given = np.asarray(n_samples, dtype=object)
+    given = np.asarray(_in_group_order(n_samples, "n_samples"), dtype=object)
     sizes = tuple(check_n_samples(size, precomputed) or 0 for size in given.flat)
     if given.shape != (len(tables),) or not all(sizes):
         raise ValueError(f"n_samples must have one size for each of {len(tables)} groups")
@@ -221,7 +259,9 @@ def _check_sizes(
 def _check_group_weights(group_weights: object, m: int) -> Floats:
     if group_weights is None:
         return np.ones(m)
-    weights = real_array(group_weights, "group_weights").astype(float)
+    weights = real_array(_in_group_order(group_weights, "group_weights"), "group_weights").astype(
+        float
+    )
     if weights.shape != (m,):
         raise ValueError(f"group_weights must have one entry for each of {m} groups")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):

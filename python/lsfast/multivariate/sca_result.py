@@ -6,7 +6,6 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lsfast import _core
 from lsfast._inputs.checks import check_flag, check_integer
 from lsfast._inputs.frames import rows_by_name
 from lsfast._inputs.iteration import check_threads
@@ -18,7 +17,11 @@ from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label, Memory
 from lsfast.linalg.support import eigenvectors, size_of
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
-from lsfast.multivariate.sca_groups import Group, totals_and_bounds
+from lsfast.multivariate.sca_algebra import regress_groups, rounding_variances
+from lsfast.multivariate.sca_groups import Group, warn_of_constant_columns
+
+# Components are linearly dependent if their covariances' eigenvalues span this ratio.
+_DEPENDENT = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -119,8 +122,8 @@ class ScaResult(IterativeResult):
         max_memory: Memory = None,
     ) -> Floats:
         """The scores of new samples from one of the groups, whose means and scales apply."""
-        variables = self.variables[self._group(group)]
-        return variables.scores(new, self.weights, threads, max_memory)
+        i = self._group(group)
+        return self.variables[i].scores(new, self._weights_in(i), threads, max_memory)
 
     def residual_ss(
         self,
@@ -131,11 +134,11 @@ class ScaResult(IterativeResult):
         max_memory: Memory = None,
     ) -> Floats:
         """Each new sample's residual sum of squares, on the scale of ``group_losses``."""
-        variables, pattern = self.variables[self._group(group)], self.patterns[self._group(group)]
+        i = self._group(group)
+        variables = self.variables[i]
         table = variables.align(new, max_memory)
-        return variables.residual_ss(
-            table, variables.project(table, self.weights, threads), pattern, threads
-        )
+        scores = variables.project(table, self._weights_in(i), threads)
+        return variables.residual_ss(table, scores, self.patterns[i], threads)
 
     def cross_validate(
         self,
@@ -155,14 +158,16 @@ class ScaResult(IterativeResult):
             precomputed=precomputed,
             threads=check_threads(threads),
         )
-        (trace,), (bound,) = totals_and_bounds([group], self.rank)
+        warn_of_constant_columns([group])
         weights = self.weights / size_of(self.weights)
-        _, (pattern,), (phi,), (loss,) = _core.regress_group(group.matrix, weights)
+        rounding = rounding_variances([group.matrix], _spreads(group.matrix))
+        (pattern,), (phi,), (loss,) = regress_groups([group.matrix], weights, rounding)
         spreads = _spreads(phi)
-        phi, pattern = phi / spreads / spreads[:, None], pattern * (spreads * group.unit)
+        phi = phi / spreads / spreads[:, None]
+        pattern = pattern * (spreads * group.unit)
         return CrossValidation(
-            explained=float(1 - loss / trace),
-            bound=float(bound),
+            explained=float(1 - loss / group.matrix.trace()),
+            bound=group.bound(self.rank),
             phi=phi,
             pattern=pattern,
             structure=pattern.dot(phi),
@@ -175,10 +180,10 @@ class ScaResult(IterativeResult):
         """
         phi = self.phi if group is None else self.group_phi[self._group(group)]
         values, axes = eigenvectors(phi, self.rank)
-        if not values[-1] > 1e-12 * values[0]:
+        if not values[-1] > _DEPENDENT * values[0]:
             # Components that the data lack are zero, and stay so.
             values, axes = eigenvectors(phi + np.diag(~self.weights.any(axis=0)), self.rank)
-        if not values[-1] > 1e-12 * values[0]:
+        if not values[-1] > _DEPENDENT * values[0]:
             raise ValueError(f"the components are linearly dependent in group {group}")
         return self._with_components((axes / np.sqrt(values)).dot(axes.T))
 
@@ -188,7 +193,9 @@ class ScaResult(IterativeResult):
         It takes the arguments of :func:`lsfast.rotate`, and starts from the unrotated fit.
         """
         if self.common == "pattern":
-            pattern = self.patterns[0]
+            # The patterns are equal, but for the zeros of a group's constant columns.
+            holders = self.patterns.any(axis=2).argmax(axis=0)
+            pattern = self.patterns[holders, np.arange(len(holders))]
             _, change = rotate_again(pattern, self.transformation, self.names, method, **options)
             return self._with_components(change)
         had = np.asarray(np.linalg.inv(self.transformation).T, dtype=float)
@@ -207,6 +214,10 @@ class ScaResult(IterativeResult):
             transformation=self.transformation @ inverse,
             _scores=self._scores and tuple(scores @ change for scores in self._scores),
         )
+
+    def _weights_in(self, group: int) -> Floats:
+        """A column that was constant in the group has no loadings there, and no known scale."""
+        return np.asarray(self.weights * self.patterns[group].any(axis=1, keepdims=True))
 
     def _group(self, group: object) -> int:
         last = len(self.variables) - 1
@@ -241,8 +252,10 @@ class ScaResult(IterativeResult):
         return {"common": repr(self.common)} | shape | super()._describe()
 
 
-def _spreads(phi: Floats) -> Floats:
-    return np.sqrt(np.where(phi.diagonal() > 0, phi.diagonal(), 1))
+def _spreads(covariances: Floats) -> Floats:
+    """With 1 in place of 0."""
+    variances = covariances.diagonal()
+    return np.sqrt(np.where(variances > 0, variances, 1))
 
 
 def group_table(
