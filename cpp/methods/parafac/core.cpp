@@ -9,7 +9,7 @@ namespace {
 
 // Of the workspace, the result of a pass may take this share. The rest is for its smaller
 // projections, which are held beside it.
-constexpr double pass_share = 0.7;
+constexpr double pass_share = 0.6;
 
 Shape core_shape(const Problem& full, Index width) {
   return useful_ranks(full.criterion.source.shape, Shape(full.n_axes(), width));

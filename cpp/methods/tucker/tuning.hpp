@@ -79,7 +79,7 @@ struct TuckerTuning {
   // gain < error_tol * sqrt(loss * total): the relative error of the fit fell by under half of it.
   double error_tol = 1.5e-4;
   // gain < tail_tol * loss, for data whose total is mostly an offset.
-  double tail_tol = 3e-3;
+  double tail_tol = 1.5e-3;
   // There were >= least_passes. The gains of the first few say too little about what is left.
   Index least_passes = 4;
   // For a small core of data in memory, the passes took >= least_work multiply-adds. A small
