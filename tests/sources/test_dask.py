@@ -1,6 +1,9 @@
 """What is particular to Dask: chunkings, what travels, and clusters that lose a worker."""
 
 import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import homes
 import lsfast
@@ -98,6 +101,37 @@ def test_a_pass_is_one_graph_that_moves_little():
     assert max(received) < large.nbytes / 50
 
 
+def readers_of_a_pass(**options):
+    """The most chunks that were being read at once, and the names of the threads that read."""
+    reading, counts, names = set(), [], set()
+
+    def read(chunk):
+        reading.add(name := threading.current_thread().name)
+        names.add(name)
+        counts.append(len(reading))
+        time.sleep(0.01)
+        reading.remove(name)
+        return chunk
+
+    fit = lsfast.parafac(X, 3)
+    lazy = da.from_array(X, (5, -1, -1)).map_blocks(read, meta=X[:0, :0, :0])
+    np.testing.assert_allclose(fit.transform(lazy, **options), fit.transform(X), atol=1e-9)
+    return max(counts), names
+
+
+@pytest.mark.parametrize(("num_workers", "threads"), [(1, 4), (4, 1)])
+def test_num_workers_and_threads_both_bound_the_tasks(num_workers, threads):
+    with dask.config.set(num_workers=num_workers):
+        assert readers_of_a_pass(threads=threads)[0] == 1
+
+
+def test_an_executor_as_the_scheduler():
+    with ThreadPoolExecutor(4, "mine") as pool, dask.config.set(scheduler=pool):
+        most, names = readers_of_a_pass(threads=2)
+    assert most <= 2
+    assert all(name.startswith("mine") for name in names)
+
+
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
@@ -130,6 +164,20 @@ def test_a_cluster_does_the_reading(client):
     table, fit = lazy.reshape(-1, 40), lsfast.pca(X.reshape(-1, 40), 3)
     assert lsfast.pca(table, 3).loss == pytest.approx(fit.loss, rel=1e-9)
     assert fit.residual_ss(table).sum() == pytest.approx(fit.loss, rel=1e-9)
+
+
+@pytest.mark.parametrize("around", ["array", "fit"])
+def test_annotations_reach_the_scheduler(client, around):
+    for worker, pid in client.run(os.getpid).items():
+
+        def read(chunk, pid=pid):
+            assert os.getpid() == pid
+            return chunk
+
+        with dask.annotate(**{"workers": [worker]} if around == "array" else {}):
+            lazy = da.from_array(X, 20).map_blocks(read, meta=X[:0, :0, :0])
+        with dask.annotate(**{"workers": [worker]} if around == "fit" else {}):
+            assert lsfast.parafac(lazy[::-1], 3).loss == LOSS
 
 
 def test_a_read_that_fails_on_a_worker_raises_its_own_exception(client):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise, product
@@ -14,6 +15,7 @@ import dask.array as da
 import numpy as np
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
+from dask.local import get_async
 from dask.task_spec import DataNode, Task, TaskRef
 
 from lsfast._sources import kinds
@@ -60,13 +62,11 @@ class GraphRunner:
         chunks = _chunks_of(main, shape, whole)
         elsewhere = [operand for operand in stored if not isinstance(operand.values, np.ndarray)]
         arrays = [_in_chunks(operand, chunks) for operand in elsewhere]
-        # Each pass adds its tasks to this graph, which is fused only once. Fused one by one, arrays
-        # with a common origin, such as X and X > 0, would each read it.
-        merged = HighLevelGraph.merge(*(array.dask for array in arrays))
-        keys = [array.__dask_keys__() for array in arrays]
-        self._graph = dict(da.Array.__dask_optimize__(merged, keys))
+        self._reads = _fused(arrays)
         self._arrays = dict(zip(elsewhere, arrays, strict=True))
         self._get = get_scheduler(collections=arrays)
+        scheduler = dask.config.get("scheduler", None)
+        self._executor = scheduler if isinstance(scheduler, Executor) else None
         self._shape, self.block_shape = shape, tuple(map(max, chunks))
         cuts = [[slice(*ends) for ends in pairwise(accumulate(own, initial=0))] for own in chunks]
         self._blocks = {
@@ -74,7 +74,8 @@ class GraphRunner:
             for place in product(*(range(len(own)) for own in chunks))
         }
         chunk_bytes = sum(math.prod(array.chunksize) * array.itemsize for array in arrays)
-        self._most_tasks = max((max_memory or math.inf) / (2 * chunk_bytes), 1)
+        affordable = max((max_memory or math.inf) / (2 * chunk_bytes), 1)
+        self._most_tasks = min(affordable, dask.config.get("num_workers", None) or math.inf)
 
     def total(
         self,
@@ -91,7 +92,8 @@ class GraphRunner:
 
         n_tasks = int(min(n_threads, len(self._blocks), self._most_tasks))
         template = substitute([*arguments, n_threads // n_tasks], Operand, to_slot)
-        graph, token = dict(self._graph), uuid4().hex
+        token = uuid4().hex
+        graph: dict[Any, Any] = {}
         keys: list[Any] = []
         columns = [
             self._inputs(operand, f"lsfast_operand-{token}{i}", graph)
@@ -108,9 +110,14 @@ class GraphRunner:
             keys = [(f"lsfast_sum-{token}", len(groups), i) for i in range(len(groups))]
             for key, group in zip(keys, groups, strict=True):
                 graph[key] = Task(key, partial(merge, outputs), *map(TaskRef, group))
-        return assemble(self._compute(graph, keys, n_tasks), outputs, self._shape)
+        layers = {**self._reads.layers, token: graph}
+        dependencies = {**self._reads.dependencies, token: set(self._reads.layers)}
+        results = self._compute(HighLevelGraph(layers, dependencies), keys, n_tasks)
+        return assemble(results, outputs, self._shape)
 
-    def _compute(self, graph: dict[Any, Any], keys: list[Any], n_tasks: int) -> Any:
+    def _compute(self, graph: HighLevelGraph, keys: list[Any], n_tasks: int) -> Any:
+        if self._executor is not None:
+            return get_async(self._executor.submit, n_tasks, graph, keys)
         client: Any = getattr(self._get, "__self__", None)
         if not hasattr(client, "gather"):
             return self._get(graph, keys, num_workers=n_tasks)
@@ -141,6 +148,20 @@ class GraphRunner:
             return [parts[own] for own in places]
         graph |= {(name, *own): DataNode((name, *own), part) for own, part in parts.items()}
         return [TaskRef((name, *own)) for own in places]
+
+
+def _fused(arrays: Sequence[Any]) -> HighLevelGraph:
+    """The tasks that give the arrays' chunks, optimised once for all passes."""
+    # Fused one by one, arrays with a common origin, such as X and X > 0, would each read it.
+    merged = HighLevelGraph.merge(*(array.dask for array in arrays))
+    keys = [array.__dask_keys__() for array in arrays]
+    # Annotations belong to layers, which the fusion of single tasks dissolves.
+    annotated = any(layer.annotations for layer in merged.layers.values())
+    with _CONFIG, dask.config.set({"optimization.fuse.active": False} if annotated else {}):
+        fused = da.Array.__dask_optimize__(merged, keys)
+    if isinstance(fused, HighLevelGraph):
+        return fused
+    return HighLevelGraph({"reads": fused}, {"reads": set()})
 
 
 def _within_task() -> bool:
