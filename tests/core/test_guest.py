@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -67,13 +68,21 @@ def test_ctrl_c_ends_an_endless_fit(call):
     code = f"""
         import signal, threading
         X = np.random.default_rng(0).random((100, 100, 100))
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        def interrupt():
+            global sent
+            sent = time.process_time()
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Timer(0.2, interrupt).start()
         try:
             lsfast.{call}
         except KeyboardInterrupt:
+            # Unlike the clock's time, CPU time does not grow on a busy machine.
+            print((time.process_time() - sent) / lsfast.show_config().threads)
             print(lsfast.parafac(X, 1).converged)
     """
-    assert output(code) == "True"
+    seconds, converged = output(code).split()
+    assert float(seconds) < 1
+    assert converged == "True"
 
 
 def test_a_fit_works_after_fork():
@@ -85,6 +94,28 @@ def test_a_fit_works_after_fork():
         print(os.wait()[1])
     """
     assert output(code) == "0"
+
+
+def test_saving_leaves_a_protected_file_alone():
+    code = """
+        table = np.random.default_rng(0).random((30, 5))
+        os.chdir(os.environ["FOLDER"])
+        lsfast.pca(table, 1).save("model.npz")
+        os.chmod("model.npz", 0o444)
+        other = lsfast.pca(table, 2)
+        if os.getuid() == 0:
+            # No file is protected from root, so go on as an ordinary user who owns both.
+            for name in (".", "model.npz"):
+                os.chown(name, 65534, -1)
+            os.setuid(65534)
+        try:
+            other.save("model.npz")
+        except PermissionError as error:
+            print(os.path.basename(error.filename), os.listdir())
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        assert output(code, FOLDER=folder) == "model.npz ['model.npz']"
+        assert lsfast.load(os.path.join(folder, "model.npz")).rank == 1
 
 
 def test_other_threads_run_during_a_fit():

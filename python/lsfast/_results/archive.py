@@ -40,6 +40,9 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"path must name a file, but {os.fspath(path)!r} is something else")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"the folder of path {os.fspath(path)!r} does not exist")
+    # Replacing a file needs only the right to write to its folder, so its own is tested here.
+    if target.exists():
+        os.close(os.open(target, os.O_WRONLY))
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
