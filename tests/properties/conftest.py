@@ -1,4 +1,5 @@
-"""Two Hypothesis profiles. The default is quick and repeatable. To hunt for faults, run
+"""Two Hypothesis profiles. The default is quick, and draws the same examples until Hypothesis or
+the source changes. To hunt for faults, run
 
 pytest tests/properties --hypothesis-profile hunt --hypothesis-seed 1
 """
@@ -8,7 +9,6 @@ import warnings
 import lsfast
 import pytest
 from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "quick",
@@ -16,17 +16,14 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    print_blob=True,
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.register_profile(
-    "hunt", settings.get_profile("quick"), max_examples=2000, derandomize=False, print_blob=True
+    "hunt", settings.get_profile("quick"), max_examples=2000, derandomize=False
 )
 if settings.get_current_profile_name() != "hunt":
     settings.load_profile("quick")
-
-# Hypothesis also draws the constants that it finds in local source files, so that any edit, or
-# installing the package, would change the examples. It has no setting for this.
-providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(autouse=True)

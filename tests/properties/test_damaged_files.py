@@ -2,8 +2,8 @@
 
 import io
 import json
+import re
 import zipfile
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -88,11 +88,19 @@ def assert_usable_or_refused(name, path, members):
     path.write_bytes(packed({key: a for key, a in members.items() if key != "checksum"}))
     if (fit := load_or_none(path)) is None:
         return
-    with np.errstate(all="ignore"), suppress(ValueError):
+    with np.errstate(all="ignore"):
         assert fit.summary().startswith(type(fit).__name__)
         fit.to_pandas()
-        if (case := name.rpartition("/")[2]) in SCORING:
-            assert len(outputs(case, fit, CASES[case].new)) == len(CASES[case].new)
+        if (case := name.rpartition("/")[2]) not in SCORING:
+            return
+        try:
+            scores = outputs(case, fit, CASES[case].new)
+        except ValueError as error:
+            # With other labels or levels, or without means, it is rightly no model for these data.
+            if not re.search(r"\bnew\b", str(error)):
+                raise
+            return
+    assert len(scores) == len(CASES[case].new)
 
 
 def members_of(name, path):
