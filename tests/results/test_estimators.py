@@ -1,16 +1,23 @@
 import inspect
+import pickle
 
 import dask.array as da
 import lsfast
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from lsfast import sklearn as estimators
 from models import ANSWERS, CUBE, PRODUCTS, RESPONSES, TABLE, fitted
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import decomposition
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
 
 TABLES = [
@@ -103,3 +110,131 @@ def test_a_table_in_dask_stays_there(estimator):
     ours, clean = clone(estimator).fit(lazy, y), clone(estimator).fit(X, y)
     method = "transform" if hasattr(ours, "transform") else "predict"
     assert_allclose(getattr(ours, method)(lazy), getattr(clean, method)(X), atol=1e-6)
+
+
+def related_tables(n, seed=0):
+    rng = np.random.default_rng(seed)
+    X = np.clip(np.rint(rng.normal(size=(n, 1)) + rng.normal(size=(n, 5))), -1, 1)
+    return X, X[:, :3] + rng.normal(size=(n, 3))
+
+
+def output_of(estimator, X):
+    return estimator.transform(X) if hasattr(estimator, "transform") else estimator.predict(X)
+
+
+def labelled_samples(estimator, n):
+    names = [f"patient{i}" for i in range(n)]
+    if estimator.__sklearn_tags__().input_tags.two_d_array:
+        return [pd.DataFrame(table, names).add_prefix("q") for table in related_tables(n)]
+    rng = np.random.default_rng(0)
+    A, B = rng.random((n, 2)), rng.normal(size=(5, 2))
+    X = np.einsum("ir,jr,kr->ijk", A, B, B)
+    return [xr.DataArray(X, {"sample": names}, ("sample", "row", "column")), None]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(getattr(estimators, name)() for name in estimators.__all__),
+        estimators.Parafac(center=(0, 1), scale=(0, 2)),
+        estimators.Minres(2, rotation="varimax"),
+    ],
+    ids=repr,
+)
+def test_a_pickle_holds_nothing_about_single_samples(estimator):
+    estimator, sizes = clone(estimator), []
+    for n in (100, 3000):
+        X, y = labelled_samples(estimator, n)
+        summary = estimator.fit(X, y).result_.summary()
+        stored = pickle.dumps(estimator)
+        history = getattr(estimator.result_, "history", [])
+        sizes.append(len(stored) - 8 * len(history))
+    assert b"patient" not in stored
+    assert sizes[1] - sizes[0] < 1000  # Less than a byte a sample.
+    assert estimator.result_.summary() == summary
+
+    restored = pickle.loads(pickle.dumps(pickle.loads(stored)))
+    assert_array_equal(output_of(restored, X[:7]), output_of(estimator, X[:7]))
+    if hasattr(estimator, "score"):
+        assert restored.score(X, y) == estimator.score(X, y)
+    assert restored.result_.summary().startswith(type(estimator.result_).__name__)
+    restored.result_.to_pandas()
+
+
+@pytest.mark.parametrize("name", ["Regression", "Redundancy", "CCA"])
+@pytest.mark.parametrize("n_responses", [1, 3])
+@pytest.mark.parametrize("x_kind", ["pandas", "polars", "xarray"])
+@pytest.mark.parametrize("y_kind", ["pandas", "xarray"])
+def test_rows_are_paired_by_position(name, n_responses, x_kind, y_kind):
+    def held(values, kind, labels):
+        if kind == "xarray":
+            return xr.DataArray(values, {"row": labels}, ("row", "column")[: values.ndim])
+        if kind == "polars":
+            return pl.DataFrame(values)
+        return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, labels)
+
+    X, Y = related_tables(40)
+    Y, labels = Y[:, :n_responses].squeeze(), np.arange(100, 140)
+    data = held(X, x_kind, labels), held(Y, y_kind, labels[::-1])
+    estimator = getattr(estimators, name)
+    assert_allclose(estimator().fit(*data).score(*data), estimator().fit(X, Y).score(X, Y))
+
+
+def test_the_result_keeps_the_names_of_the_responses():
+    result = estimators.Regression().fit(TABLE.reset_index(drop=True), RESPONSES).result_
+    assert (result.x_names, result.y_names) == (tuple(TABLE), tuple(RESPONSES))
+
+
+def test_a_pipeline_of_frames_in_cross_validation():
+    X, Y = related_tables(60)
+    pipeline = make_pipeline(estimators.PCA(3), estimators.Regression())
+    expected = cross_val_score(pipeline, X, Y[:, 0], cv=3)
+    pipeline.set_output(transform="pandas")
+    assert_allclose(cross_val_score(pipeline, X, pd.Series(Y[:, 0]), cv=3), expected)
+
+
+@pytest.mark.parametrize("estimator", TABLES, ids=repr)
+def test_only_names_of_text_count(estimator):
+    X, Y = related_tables(60)
+    expected = output_of(clone(estimator).fit(X, Y), X)
+    numbered = clone(estimator).fit(pd.DataFrame(X, columns=[5, 4, 3, 2, 1]), Y)
+    new = pd.DataFrame(X, columns=[1, 2, 3, 4, 5])
+    assert_allclose(output_of(numbered, new), expected, atol=1e-9)
+
+    named = clone(estimator).fit(pd.DataFrame(X, columns=list("abcde")), Y)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert_allclose(output_of(named, new), expected, atol=1e-9)
+    with pytest.raises(ValueError, match="same order"):
+        output_of(named, pd.DataFrame(X, columns=list("edcba")))
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_pca_agrees_with_scikit_learn(standardize):
+    X = TABLE.to_numpy()
+    ours = estimators.PCA(3, standardize=standardize).fit(X)
+    theirs = make_pipeline(StandardScaler(with_std=standardize), decomposition.PCA(3)).fit(X)
+    assert_allclose(ours.components_, theirs[-1].components_, atol=1e-10)
+    assert_allclose(ours.explained_variance_ratio_, theirs[-1].explained_variance_ratio_)
+    new = X[:5] + 1
+    assert_allclose(*(model.inverse_transform(model.transform(new)) for model in (ours, theirs)))
+    with pytest.raises(ValueError, match="each of 3 components"):
+        ours.inverse_transform(new[:, :2])
+    with pytest.raises(NotFittedError):
+        estimators.PCA().inverse_transform(new)
+
+
+def test_components_beyond_the_rank_of_the_data_are_zero():
+    pca = estimators.PCA(2).fit(np.outer(np.arange(9), [1, 2, 3]))
+    assert_allclose(pca.components_, [[3**-0.5] * 3, [0] * 3])
+    assert_allclose(pca.explained_variance_ratio_, [1, 0])
+
+
+def test_the_score_of_cca_is_the_mean_correlation():
+    X, Y = related_tables(80)
+    cca = estimators.CCA(2).fit(X, Y)
+    bases = [np.linalg.qr(table - table.mean(axis=0))[0] for table in (X, Y)]
+    assert_allclose(cca.score(X, Y), np.linalg.svd(bases[0].T @ bases[1])[1][:2].mean())
+    assert_allclose(cca.score(X, -Y), -cca.score(X, Y))
+    assert cca.score(X, np.ones_like(Y)) == 0
+    search = GridSearchCV(estimators.CCA(), {"ridge": [0.0, 1.0]}, cv=3).fit(X, Y)
+    assert 0.5 < search.best_score_ < cca.result_.correlations[0]

@@ -1,6 +1,7 @@
 """scikit-learn estimators over lsfast's functions.
 
-Their parameters are those of the functions, and ``result_`` is the fitted result.
+Their parameters are those of the functions, and ``result_`` is the fitted result. A pickle
+leaves out what that holds about single training samples.
 """
 
 from lsfast.sklearn._multiway import Indscal, Parafac, Tucker

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -13,25 +14,19 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from lsfast._inputs.frames import is_frame_or_series
-from lsfast._sources import kinds
 from lsfast._types import Callback, Floats, Memory, Seed
-
-
-def _is_plain(X: Any) -> bool:
-    return type(X) is np.ndarray and X.dtype.kind in "biuf"
+from lsfast.sklearn._trimming import without_names, without_samples
 
 
 def goes_as_it_is(X: Any) -> bool:
-    """Whether scikit-learn's conversion would only cost time, or lose labels, a mask or a place."""
-    return (
-        _is_plain(X)
-        or is_frame_or_series(X)
-        or kinds.is_data_array(X)
-        or isinstance(X, np.memmap)
-        or np.ma.is_masked(X)
-        or kinds.home_of(X) != "memory"
-    )
+    """Whether scikit-learn's conversion would only cost a copy, or lose labels or a mask."""
+    if isinstance(X, np.ndarray):
+        return X.dtype.kind in "biuf" or bool(np.ma.is_masked(X))
+    return hasattr(X, "shape") and not issparse(X)
+
+
+def _is_below(length: object, least: int) -> bool:
+    return isinstance(length, int) and length < least
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -59,6 +54,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "result_" in state:
+            state["result_"] = without_samples(state["result_"])
+        return state
+
     def _options(self) -> dict[str, Any]:
         names = (name for name in self.__dataclass_fields__ if name[0] != "_")
         return {name: getattr(self, name) for name in names if name not in self._own_parameters}
@@ -69,7 +70,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _table(self, X: Any, *, fitting: bool) -> Any:
         """Record the number and the names of the columns, or else compare them."""
         least = 2 if fitting else 1
-        as_it_is = goes_as_it_is(X) and len(X.shape) == 2 and X.shape[0] >= least and X.shape[1] > 0
+        # The length of a lazy table may be unknown, which is for the function to refuse.
+        is_table = goes_as_it_is(X) and len(X.shape) == 2
+        as_it_is = is_table and not _is_below(X.shape[0], least) and not _is_below(X.shape[1], 1)
         if as_it_is and type(X) is np.ndarray and "feature_names_in_" not in vars(self):
             if fitting:
                 self.n_features_in_: int = X.shape[1]
@@ -86,12 +89,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _new_options(self) -> dict[str, Any]:
         return {"threads": self.threads, "max_memory": self.max_memory}
 
-    def _apply(self, method: str, X: Any) -> Floats:
+    def _result(self) -> Any:
         if "result_" not in vars(self):
             check_is_fitted(self, "result_")
+        return self.result_
+
+    def _apply(self, method: str, X: Any) -> Floats:
+        result = self._result()
         X = self._table(X, fitting=False)
+        # scikit-learn has compared the names that it heeds. Others must not reorder the columns.
+        result = result if isinstance(X, np.ndarray) else without_names(result)
         try:
-            values: Floats = getattr(self.result_, method)(X, **self._new_options())
+            values: Floats = getattr(result, method)(X, **self._new_options())
         except ValueError:
             self._word_refusal(X)
             raise
@@ -123,12 +132,25 @@ class TwoSets(MultiOutputMixin, Estimator):  # type: ignore[misc]
     def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
         if not goes_as_it_is(y):
             y = validate_data(self, y=y, multi_output=True, y_numeric=True)
-        return self._table(X, fitting=True), y
+        X = self._table(X, fitting=True)
+        return X, _paired_by_position(y, X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _paired_by_position(y: Any, X: Any) -> Any:
+    """The functions refuse row labels that disagree, where scikit-learn ignores them."""
+    if hasattr(y, "get_index") and y.ndim and y.dims[0] in y.indexes:
+        return y.reset_index(y.dims[0], drop=True)
+    # Unlike a DataArray, a pandas object cannot do without row labels, so it gets those of X.
+    if not hasattr(y, "set_axis") or len(y) != X.shape[0]:
+        return y
+    if hasattr(X, "get_index"):
+        return y.set_axis(X.get_index(X.dims[0]))
+    return y.set_axis(X.index) if hasattr(X, "set_axis") else y
 
 
 class AcceptsMissing(Estimator):

@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import check_array, check_consistent_length
 
 import lsfast
-from lsfast._inputs.frames import as_frame
 from lsfast._types import Floats
 from lsfast.sklearn._base import (
     AcceptsMissing,
@@ -18,6 +17,7 @@ from lsfast.sklearn._base import (
     TwoSets,
     goes_as_it_is,
 )
+from lsfast.sklearn._trimming import without_names
 
 
 @dataclass(eq=False, repr=False)
@@ -29,6 +29,28 @@ class PCA(Reconstructing):
     standardize: bool = True
 
     _function = lsfast.pca
+
+    @property
+    def components_(self) -> Floats:
+        """Components by variables: the principal axes of the preprocessed table, of length 1."""
+        result = self._result()
+        lengths = np.sqrt(result.eigenvalues)
+        return np.transpose(result.loadings / np.where(lengths > 0, lengths, 1))
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        """Each component's share of the preprocessed table's variance."""
+        result = self._result()
+        return np.asarray(result.explained * (result.eigenvalues / result.eigenvalues.sum()))
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The samples that have the scores ``X``, in the data's units."""
+        result, scores = self._result(), check_array(X, dtype=float, input_name="X")
+        if scores.shape[1] != result.rank:
+            raise ValueError(
+                f"X must have a column for each of {result.rank} components, not {scores.shape[1]}"
+            )
+        return np.asarray(result.variables.fitted(scores, result.loadings))
 
     def _word_refusal(self, X: Any) -> None:
         super()._word_refusal(X)
@@ -136,12 +158,12 @@ class Regression(_Regressor):
     @property
     def coef_(self) -> Floats:
         """Responses by predictors, as scikit-learn has them."""
-        return np.transpose(self.result_.coef)
+        return np.transpose(self._result().coef)
 
     @property
     def intercept_(self) -> Any:
         """One per response."""
-        return self.result_.intercept
+        return self._result().intercept
 
 
 @dataclass(eq=False, repr=False)
@@ -178,13 +200,25 @@ class CCA(TwoSets, Transformer):
     def transform(self, X: Any, y: Any = None) -> Any:
         """The variates of ``X``, or a pair with those of ``y``."""
         variates = self._apply("transform", X)
-        if y is None:
-            return variates
-        y = y if goes_as_it_is(y) else check_array(y, ensure_2d=False, input_name="y")
-        if len(y.shape) == 1:
-            y = y[:, None] if (frame := as_frame(y)) is None else frame
-        return variates, self.result_.transform_y(y, **self._new_options())
+        return variates if y is None else (variates, self._y_variates(y))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the variates of both sets."""
         return self.fit(X, y).transform(X, y)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The mean correlation of the paired variates in these samples, 0 for a constant pair."""
+        first, second = self._apply("transform", X), self._y_variates(y)
+        check_consistent_length(first, second)
+        n_pairs = min(self.result_.rank, self.result_.x_rank, self.result_.y_rank)
+        correlations = [
+            np.corrcoef(u, v)[0, 1] if np.ptp(u) and np.ptp(v) else 0.0
+            for u, v in zip(first.T[:n_pairs], second.T[:n_pairs], strict=True)
+        ]
+        return float(np.mean(correlations))
+
+    def _y_variates(self, y: Any) -> Floats:
+        if not goes_as_it_is(y) or len(y.shape) == 1:
+            y = check_array(y, ensure_2d=False, input_name="y")
+            y = y.reshape(len(y), -1)
+        return np.asarray(without_names(self.result_).transform_y(y, **self._new_options()))

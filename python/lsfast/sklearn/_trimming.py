@@ -1,0 +1,43 @@
+"""Copies of a result without the parts that scikit-learn's conventions rule out."""
+
+from dataclasses import replace
+from typing import Any
+
+
+def without_names(result: Any) -> Any:
+    """It takes the columns of a new table by position."""
+    changes: dict[str, Any] = {}
+    for name, value in vars(result).items():
+        if name in ("names", "x_names"):
+            changes[name] = None
+        elif name in ("variables", "x_variables", "y_variables"):
+            changes[name] = without_names(value)
+    return replace(result, **changes) if changes else result
+
+
+def without_samples(result: Any) -> Any:
+    """It scores as before, but whatever had a row for each training sample has no rows."""
+    changes: dict[str, Any] = {}
+    for name, value in vars(result).items():
+        if name in ("scores", "_scores", "saliences"):
+            changes[name] = value[:0]
+        elif name == "row_labels":
+            changes[name] = None
+        elif name == "factors":
+            changes[name] = (value[0][:0], *value[1:])
+        elif name == "labels":
+            changes[name] = replace(value, coords=(None, *value.coords[1:]))
+        elif name == "preprocessing":
+            changes[name] = _shared_preprocessing(value)
+    return replace(result, **changes)
+
+
+def _shared_preprocessing(steps: Any) -> Any:
+    """Each sample has its own offsets across the other axes, and its own scale within axis 0."""
+    offsets = zip(steps.center, steps.offsets, strict=True)
+    scales = zip(steps.scale, steps.scales, strict=True)
+    return replace(
+        steps,
+        offsets=tuple(offset if axis == 0 else offset[:0] for axis, offset in offsets),
+        scales=tuple(scale[:0] if axis == 0 else scale for axis, scale in scales),
+    )
