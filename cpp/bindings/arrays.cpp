@@ -42,11 +42,11 @@ std::unique_ptr<Source> open_source(const py::handle& data, Team& team) {
   const auto [cells, masks] =
       data.cast<std::pair<py::array, std::vector<std::pair<py::array, bool>>>>();
   const py::dtype type = cells.dtype();
-  Array array{{cells.shape(), cells.shape() + cells.ndim()},
-              strided(cells),
-              scalar_of(type),
-              type.itemsize(),
-              is_byte_swapped(type)};
+  Array array{.shape = {cells.shape(), cells.shape() + cells.ndim()},
+              .cells = strided(cells),
+              .type = scalar_of(type),
+              .cell_bytes = type.itemsize(),
+              .byte_swapped = is_byte_swapped(type)};
   for (const auto& [flags, hides] : masks) {
     if (flags.itemsize() != 1 ||
         array.shape != Shape(flags.shape(), flags.shape() + flags.ndim())) {
@@ -65,7 +65,10 @@ py::array to_numpy(const Stack& stack) {
   for (int axis : sorted) shape.push_back(stack.length(axis));
   shape.push_back(stack.width());
   strides.push_back(stack.values.rows() * sizeof(double));
-  return py::array_t<double>(shape, strides, stack.values.data());
+  // pybind11's own copy would hide a lack of memory.
+  py::array_t<double> array(shape, strides);
+  std::copy_n(stack.values.data(), stack.values.size(), array.mutable_data());
+  return array;
 }
 
 Stack to_stack(const py::handle& object, const Axes& axes, Index width) {

@@ -1,4 +1,4 @@
-// Conversions between Python objects and the core's types. All need the GIL.
+// Conversions between Python objects and the C++ types. All need the GIL.
 #pragma once
 
 #include <pybind11/eigen.h>

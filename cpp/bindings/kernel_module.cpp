@@ -10,22 +10,25 @@
 namespace lsfast::simd {
 
 template <class T>
-constexpr ProductKernels<T> products{&combine<T, T, false>, &combine<T, T, true>, &dots<T, T>,
-                                     &widen<T>, &scale_columns<T>};
+constexpr ProductKernels<T> products{.a_b = &combine<T, T, false>,
+                                     .a_bt = &combine<T, T, true>,
+                                     .at_b = &dots<T, T>,
+                                     .widen = &widen<T>,
+                                     .scale_columns = &scale_columns<T>};
 
-constinit Kernels table{products<float>,
-                        products<double>,
-                        &combine<double, float, false>,
-                        &dots<double, float>,
-                        &column_dots,
-                        &load,
-                        &subtract,
-                        &multiply,
-                        &hide,
-                        &scan,
-                        &read_as,
-                        &standardize,
-                        &solver_table};
+constinit Kernels table{.f32 = products<float>,
+                        .f64 = products<double>,
+                        .mixed_a_b = &combine<double, float, false>,
+                        .mixed_at_b = &dots<double, float>,
+                        .column_dots = &column_dots,
+                        .load = &load,
+                        .subtract = &subtract,
+                        .multiply = &multiply,
+                        .hide = &hide,
+                        .scan = &scan,
+                        .read_as = &read_as,
+                        .standardize = &standardize,
+                        .solvers = &solver_table};
 
 }  // namespace lsfast::simd
 

@@ -63,7 +63,7 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
       "all_zero"_a = fit.all_zero);
 }
 
-// The scorer stays in the core between calls, so that scoring one sample converts nothing.
+// The scorer stays in C++ between calls, so that scoring one sample converts nothing.
 py::capsule make_scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center,
                         Axes scale, py::handle offsets, py::handle scale_origin, Scales scales,
                         bool fits_offsets) {
@@ -77,8 +77,7 @@ auto score_samples(py::handle data, const py::capsule& scorer, bool with_residua
   const auto team = make_team(n_threads);
   const auto source = open_source(data, *team);
   const Scorer& model = *scorer.get_pointer<Scorer>();
-  const py::gil_scoped_release release;
-  Scores result = score(*source, model, with_residuals, *team);
+  Scores result = without_gil([&] { return score(*source, model, with_residuals, *team); });
   return std::pair(std::move(result.scores), std::move(result.residual_ss));
 }
 

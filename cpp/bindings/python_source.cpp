@@ -26,11 +26,15 @@ struct OwnedCells {
         model(from["model"].cast<Factors>()) {
     const auto reading = std::ranges::find(readings, from["reading"].cast<std::string>());
     if (reading == readings.end()) throw py::value_error("unknown reading");
-    cells = {Reading(reading - readings.begin()),  from["unit"].cast<double>(),
-             offsets.empty() ? nullptr : &offsets, scales.empty() ? nullptr : &scales,
-             model.empty() ? nullptr : &model,     from["gain"].cast<double>(),
-             from["squared"].cast<bool>(),         from["complete"].cast<bool>(),
-             from["single_precision"].cast<bool>()};
+    cells = {.reading = Reading(reading - readings.begin()),
+             .unit = from["unit"].cast<double>(),
+             .offsets = offsets.empty() ? nullptr : &offsets,
+             .scales = scales.empty() ? nullptr : &scales,
+             .model = model.empty() ? nullptr : &model,
+             .gain = from["gain"].cast<double>(),
+             .squared = from["squared"].cast<bool>(),
+             .complete = from["complete"].cast<bool>(),
+             .single_precision = from["single_precision"].cast<bool>()};
   }
 
   Offsets offsets;
@@ -53,7 +57,7 @@ class PythonSource final : public Source {
     const py::gil_scoped_acquire gil;
     const auto [sum_squares, max_abs, n_missing] =
         call("scan", cells).cast<std::tuple<double, double, Index>>();
-    return {sum_squares, max_abs, n_missing};
+    return {.sum_squares = sum_squares, .max_abs = max_abs, .n_missing = n_missing};
   }
 
   void contract(const Cells& cells, const Stack& weights, Stack& out) const override {
@@ -73,7 +77,7 @@ class PythonSource final : public Source {
     const py::gil_scoped_acquire gil;
     const auto [products, sum_squares] =
         call("axis_products", cells, factors).cast<std::pair<py::sequence, double>>();
-    AxisProducts result{{}, sum_squares};
+    AxisProducts result{.products = {}, .sum_squares = sum_squares};
     for (int axis = 0; axis < n_axes(); ++axis) {
       result.products.push_back(checked(products[axis], {axis}, factors[0].cols()).values);
     }

@@ -17,9 +17,10 @@ auto on_team(int n_threads, const Work& work) {
 // An iterative fit, from the keywords of Python's IterationOptions.
 struct IterativeRun {
   explicit IterativeRun(const py::kwargs& options)
-      : search{options["n_starts"].cast<Index>(),
-               {options["tol"].cast<double>(), options["max_iter"].cast<Index>()},
-               options["seed"].cast<std::uint64_t>()},
+      : search{.n_starts = options["n_starts"].cast<Index>(),
+               .stopping = {.tol = options["tol"].cast<double>(),
+                            .max_iter = options["max_iter"].cast<Index>()},
+               .seed = options["seed"].cast<std::uint64_t>()},
         callback(options["callback"]),
         team(make_team(options["n_threads"].cast<int>())),
         race(*team, to_callback(callback), debug_trace()) {}

@@ -110,8 +110,12 @@ std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team) {
     n_rows = array.shape(0);
     const Range range{n_columns, n_columns + (matrix ? array.shape(1) : 1)};
     const py::dtype type = array.dtype();
-    parts.push_back({static_cast<const char*>(array.data()), array.strides(0),
-                     matrix ? array.strides(1) : 0, range, scalar_of(type), is_byte_swapped(type)});
+    parts.push_back({.data = static_cast<const char*>(array.data()),
+                     .row_stride = array.strides(0),
+                     .column_stride = matrix ? array.strides(1) : 0,
+                     .range = range,
+                     .type = scalar_of(type),
+                     .byte_swapped = is_byte_swapped(type)});
     n_columns = range.end;
   }
   require_shape(!parts.empty());
@@ -120,8 +124,10 @@ std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team) {
 
 Coding to_coding(const py::handle& object) {
   const auto items = object.cast<py::tuple>();
-  Coding coding{items[0].cast<Vector>(), items[1].cast<Eigen::VectorXi>(),
-                items[2].cast<Eigen::VectorXi>(), items[3].cast<Index>()};
+  Coding coding{.lowest = items[0].cast<Vector>(),
+                .starts = items[1].cast<Eigen::VectorXi>(),
+                .categories = items[2].cast<Eigen::VectorXi>(),
+                .n_categories = items[3].cast<Index>()};
   const auto& starts = coding.starts;
   require_shape(starts.size() == coding.lowest.size() + 1 && starts(0) == 0 &&
                 std::is_sorted(starts.begin(), starts.end()) &&

@@ -14,8 +14,14 @@ py::tuple minimize(double constant, const Matrix& linear, const Factors& left, c
                    const Matrix& curvature, const Matrix& least_curvature, bool orthonormal,
                    Index rank, const Factors& starts, const py::kwargs& options) {
   IterativeRun run(options);
-  const TraceProblem problem{constant,  linear,          left,        right,
-                             curvature, least_curvature, orthonormal, rank};
+  const TraceProblem problem{.constant = constant,
+                             .linear = linear,
+                             .left = left,
+                             .right = right,
+                             .curvature = curvature,
+                             .least_curvature = least_curvature,
+                             .orthonormal = orthonormal,
+                             .rank = rank};
   TraceFit fit = without_gil([&] { return minimize_trace(problem, starts, run.search, run.race); });
   return py::make_tuple(std::move(fit.x), to_python(fit.report));
 }

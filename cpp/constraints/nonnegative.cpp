@@ -15,7 +15,10 @@ class ActiveSet {
     for (Index r = 0; r < rank; ++r) {
       if (x(r) > 0) free_.push_back(r);
     }
-    if (!descend(gram, right, x)) x.setZero(), free_.clear();
+    if (!descend(gram, right, x)) {
+      x.setZero();
+      free_.clear();
+    }
     barred_.assign(rank, false);
     for (Index round = 0; round < 10 * rank; ++round) {
       Index entering = -1;
@@ -23,7 +26,10 @@ class ActiveSet {
       for (Index r = 0; r < rank; ++r) {
         if (x(r) > 0 || barred_[r]) continue;
         const double fitted = gram.col(r).dot(x), slope = right(r) - fitted;
-        if (slope > steepest && slope > 1e-14 * std::abs(fitted)) entering = r, steepest = slope;
+        if (slope > steepest && slope > 1e-14 * std::abs(fitted)) {
+          entering = r;
+          steepest = slope;
+        }
       }
       if (entering < 0) return;
       free_.push_back(entering);
@@ -50,7 +56,10 @@ class ActiveSet {
         const double from = x(free_[j]);
         if (target_(j) > 0) continue;
         const double reach = from > 0 ? from / (from - target_(j)) : 0;
-        if (reach <= step) step = reach, blocking = j;
+        if (reach <= step) {
+          step = reach;
+          blocking = j;
+        }
       }
       for (Index j = 0; j < n; ++j) {
         double& value = x(free_[j]);

@@ -18,7 +18,9 @@ struct RisingFits {
         sum += pool_sum[start];
         weight += pool_weight[start];
       }
-      pool_start[end] = start, pool_sum[end] = sum, pool_weight[end] = weight;
+      pool_start[end] = start;
+      pool_sum[end] = sum;
+      pool_weight[end] = weight;
       level[end] = sum / weight;
       gain[end] = gain[start] + std::max(sum, 0.0) * level[end];
     }
@@ -54,7 +56,8 @@ Vector unimodal_regression(const Vector& sums, const Vector& weights) {
     if (gain(split) > gain(peak)) peak = split;
   }
   Vector fit(n), column = Vector::Zero(sums.size());
-  fit << rising.fit(peak), falling.fit(n - peak).reverse();
+  fit.head(peak) = rising.fit(peak);
+  fit.tail(n - peak) = falling.fit(n - peak).reverse();
   column(live) = fit;
   for (Index j = 1; j < n; ++j) {
     column.segment(live[j - 1] + 1, live[j] - live[j - 1] - 1)

@@ -2,13 +2,19 @@
 
 #include <Eigen/Eigenvalues>
 #include <Eigen/SVD>
+#include <array>
 #include <cmath>
-#include <stdexcept>
 
 #include "dense/signs.hpp"
-#include "runtime/random.hpp"
 
 namespace lsfast {
+namespace {
+
+// A triangle is worked through in panels of this many columns. What the earlier panels contribute
+// is one matrix product, so the kernels do nearly all the work on a large matrix.
+constexpr Index panel = 24;
+
+}  // namespace
 
 Spectrum symmetric_eigen(const Matrix& symmetric) {
   const Eigen::SelfAdjointEigenSolver<Matrix> solver(symmetric);
@@ -17,20 +23,29 @@ Spectrum symmetric_eigen(const Matrix& symmetric) {
   return spectrum;
 }
 
-// Written out because it runs per row on matrices of order 3 to 30, in place and on a varying
-// leading block, where Eigen's LLT spends most of its time on set-up.
+// Eigen's LLT spends most of its time on set-up where this runs for each row, on matrices of order
+// 3 to 30. On large ones it lacks the kernels' instructions.
 bool cholesky(Matrix& gramian, Index n, double tolerance) {
-  for (Index j = 0; j < n; ++j) {
-    double* column = &gramian(0, j);
-    const double floor = tolerance * column[j];
-    for (Index l = 0; l < j; ++l) {
-      const double* earlier = &gramian(0, l);
-      const double weight = earlier[j];
-      for (Index i = j; i < n; ++i) column[i] -= weight * earlier[i];
+  std::array<double, panel> floors;
+  for (Index first = 0; first < n; first += panel) {
+    const Index width = std::min(panel, n - first);
+    for (Index j = 0; j < width; ++j) floors[j] = tolerance * gramian(first + j, first + j);
+    if (first > 0) {
+      const auto earlier = gramian.block(first, 0, n - first, first);
+      multiply(earlier, -earlier.topRows(width).transpose(),
+               gramian.block(first, first, n - first, width), true);
     }
-    if (!(column[j] > floor && column[j] > 0)) return false;
-    const double scale = 1 / std::sqrt(column[j]);
-    for (Index i = j; i < n; ++i) column[i] *= scale;
+    for (Index j = first; j < first + width; ++j) {
+      double* column = &gramian(0, j);
+      for (Index l = first; l < j; ++l) {
+        const double* earlier = &gramian(0, l);
+        const double weight = earlier[j];
+        for (Index i = j; i < n; ++i) column[i] -= weight * earlier[i];
+      }
+      if (!(column[j] > floors[j - first] && column[j] > 0)) return false;
+      const double scale = 1 / std::sqrt(column[j]);
+      for (Index i = j; i < n; ++i) column[i] *= scale;
+    }
   }
   return true;
 }
@@ -49,21 +64,32 @@ void cholesky_solve(const Matrix& lower, Index n, double* x) {
   }
 }
 
+// Solves X L' = I, column by column.
+Matrix transposed_inverse(const Matrix& lower) {
+  const Index n = lower.rows();
+  Matrix x = Matrix::Identity(n, n);
+  for (Index first = 0; first < n; first += panel) {
+    const Index width = std::min(panel, n - first);
+    if (first > 0) {
+      multiply(x.topLeftCorner(first, first), -lower.block(first, 0, width, first).transpose(),
+               x.block(0, first, first, width));
+    }
+    for (Index j = first; j < first + width; ++j) {
+      double* column = &x(0, j);
+      for (Index l = first; l < j; ++l) {
+        const double weight = lower(j, l);
+        for (Index i = 0; i <= l; ++i) column[i] -= weight * x(i, l);
+      }
+      x.col(j).head(j + 1) /= lower(j, j);
+    }
+  }
+  return x;
+}
+
 Matrix inverse_root(const Matrix& gramian) {
   const Index n = gramian.rows();
   Matrix lower = gramian;
-  if (cholesky(lower, n, 1e-10)) {
-    Matrix root = Matrix::Identity(n, n);  // becomes L^-T, column by column
-    for (Index j = 0; j < n; ++j) {
-      double* column = &root(0, j);
-      for (Index l = 0; l < j; ++l) {
-        const double weight = lower(j, l);
-        for (Index i = 0; i <= l; ++i) column[i] -= weight * root(i, l);
-      }
-      root.col(j).head(j + 1) /= lower(j, j);
-    }
-    return root;
-  }
+  if (cholesky(lower, n, 1e-10)) return transposed_inverse(lower);
   Spectrum spectrum = symmetric_eigen(gramian);
   const double cutoff = 8 * epsilon * static_cast<double>(n) * spectrum.values(0);
   scale_columns(spectrum.vectors, spectrum.values.unaryExpr([cutoff](double value) {
@@ -80,32 +106,15 @@ Matrix solve_gramian(const Matrix& gramian, Matrix right) {
   return product_in_place(product_in_place(std::move(right), root), root.transpose());
 }
 
-void orthonormalize(Matrix& columns) {
-  Matrix overlap(columns.cols(), 1);
-  if (columns.cols() > columns.rows()) throw std::logic_error("more columns than directions");
-  Random random(0);
-  for (Index j = 0; j < columns.cols(); ++j) {
-    auto column = columns.middleCols(j, 1);
-    const auto length = [&] { return std::sqrt(column_dots(column, column)(0)); };
-    for (double before = length(), original = before;;) {
-      cross_multiply(columns.leftCols(j), column, overlap.topRows(j));
-      overlap.topRows(j) *= -1;
-      multiply(columns.leftCols(j), overlap.topRows(j), column, true);
-      const double after = length();
-      if (!(after > 64 * epsilon * original)) {
-        column = random.centred(columns.rows(), 1);
-        before = original = length();
-      } else if (after < 0.5 * before) {
-        before = after;  // Cancellation leaves a trace of the earlier columns: go again.
-      } else {
-        column *= 1 / after;
-        break;
-      }
-    }
-  }
-}
-
 Matrix polar(const Matrix& m) {
+  // M (M'M)^-1/2 is far cheaper than an SVD, and as accurate if M is well conditioned.
+  constexpr double least_ratio = 0.01;
+  Spectrum spectrum = symmetric_eigen(gram(m));
+  if (spectrum.values.minCoeff() > least_ratio * spectrum.values(0)) {
+    const Matrix back = spectrum.vectors.transpose();
+    scale_columns(spectrum.vectors, spectrum.values.cwiseSqrt().cwiseInverse());
+    return product(m, product(spectrum.vectors, back));
+  }
   Matrix basis = m;
   orthonormalize(basis);
   const Eigen::JacobiSVD<Matrix, Eigen::NoQRPreconditioner> svd(

@@ -12,12 +12,15 @@ struct Spectrum {
 
 Spectrum symmetric_eigen(const Matrix& symmetric);
 
-// Overwrites the lower triangle of the leading n x n block with its Cholesky factor. Fails when a
-// pivot falls to `tolerance` times its diagonal entry.
+// Puts the Cholesky factor of the leading n x n block in its lower triangle, and spoils the upper
+// one. Fails when a pivot falls to `tolerance` times its diagonal entry.
 bool cholesky(Matrix& gramian, Index n, double tolerance);
 
 // x = (L L')^-1 x, with L from cholesky().
 void cholesky_solve(const Matrix& lower, Index n, double* x);
+
+// The transpose of L's inverse, with L from cholesky().
+Matrix transposed_inverse(const Matrix& lower);
 
 // The inverse of a Gramian matrix, or its Moore-Penrose inverse if it is singular to rounding,
 // as W W'. The first returns W.
@@ -27,7 +30,7 @@ Matrix gramian_inverse(const Matrix& gramian);
 // The minimum-norm X with X gramian = right, to the accuracy of a backward stable solve.
 Matrix solve_gramian(const Matrix& gramian, Matrix right);
 
-// Gram-Schmidt, for at most as many columns as rows. Dependent columns get new directions.
+// As in orthonormal.hpp, on one thread.
 void orthonormalize(Matrix& columns);
 
 // The matrix with orthonormal columns that maximises tr X'M.

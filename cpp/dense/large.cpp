@@ -26,9 +26,16 @@ void multiply_any(const Operand& a, const Operand& b, MatrixSpan c, bool accumul
   if (!b.by_rows || a.cols == 0) return multiply(a.stored(), b.stored(), c, accumulate);
   constexpr Index depth = 64;
   for (Index l = 0; l < a.cols; l += depth) {
-    kernels->f64.a_bt({c.rows(), c.cols(), std::min(depth, a.cols - l), a.data + l * a.stride,
-                       a.stride, b.data + l * b.stride, b.stride, c.data(), c.outerStride(),
-                       accumulate || l > 0});
+    kernels->f64.a_bt({.m = c.rows(),
+                       .n = c.cols(),
+                       .k = std::min(depth, a.cols - l),
+                       .a = a.data + l * a.stride,
+                       .lda = a.stride,
+                       .b = b.data + l * b.stride,
+                       .ldb = b.stride,
+                       .c = c.data(),
+                       .ldc = c.outerStride(),
+                       .accumulate = accumulate || l > 0});
   }
 }
 

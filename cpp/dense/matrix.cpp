@@ -11,9 +11,16 @@ void multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accum
   constexpr Index depth = 64;
   if (a.cols() == 0 && !accumulate) c.setZero();
   for (Index l = 0; l < a.cols(); l += depth) {
-    kernels->f64.a_b({c.rows(), c.cols(), std::min(depth, a.cols() - l),
-                      a.data() + l * a.outerStride(), a.outerStride(), b.data() + l,
-                      b.outerStride(), c.data(), c.outerStride(), accumulate || l > 0});
+    kernels->f64.a_b({.m = c.rows(),
+                      .n = c.cols(),
+                      .k = std::min(depth, a.cols() - l),
+                      .a = a.data() + l * a.outerStride(),
+                      .lda = a.outerStride(),
+                      .b = b.data() + l,
+                      .ldb = b.outerStride(),
+                      .c = c.data(),
+                      .ldc = c.outerStride(),
+                      .accumulate = accumulate || l > 0});
   }
 }
 
@@ -22,9 +29,16 @@ void cross_multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool
   if (c.size() == 0) return;
   if (a.rows() == 0 && !accumulate) c.setZero();
   for (Index l = 0; l < a.rows(); l += depth) {
-    kernels->f64.at_b({c.rows(), c.cols(), std::min(depth, a.rows() - l), a.data() + l,
-                       a.outerStride(), b.data() + l, b.outerStride(), c.data(), c.outerStride(),
-                       accumulate || l > 0});
+    kernels->f64.at_b({.m = c.rows(),
+                       .n = c.cols(),
+                       .k = std::min(depth, a.rows() - l),
+                       .a = a.data() + l,
+                       .lda = a.outerStride(),
+                       .b = b.data() + l,
+                       .ldb = b.outerStride(),
+                       .c = c.data(),
+                       .ldc = c.outerStride(),
+                       .accumulate = accumulate || l > 0});
   }
 }
 
@@ -66,6 +80,13 @@ double inner(const Factors& a, const Factors& b) {
   double sum = 0;
   for (std::size_t axis = 0; axis < a.size(); ++axis) sum += inner(a[axis], b[axis]);
   return sum;
+}
+
+Factors zeros_like(const Factors& a) {
+  Factors zeros;
+  zeros.reserve(a.size());
+  for (const Matrix& part : a) zeros.push_back(zeros_like(part));
+  return zeros;
 }
 
 void scale_columns(Matrix& a, const Vector& scales) {

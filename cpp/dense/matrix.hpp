@@ -36,6 +36,9 @@ Vector column_dots(const MatrixView& a, const MatrixView& b);
 double inner(const Matrix& a, const Matrix& b);
 double inner(const Factors& a, const Factors& b);
 
+inline Matrix zeros_like(const Matrix& a) { return Matrix::Zero(a.rows(), a.cols()); }
+Factors zeros_like(const Factors& a);
+
 // a = a diag(scales)
 void scale_columns(Matrix& a, const Vector& scales);
 // a *= b elementwise

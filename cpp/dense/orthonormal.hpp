@@ -1,4 +1,4 @@
-// Orthonormalisation of wide or long bases, in matrix products that threads can share.
+// Orthonormal bases.
 #pragma once
 
 #include "dense/matrix.hpp"
@@ -6,7 +6,7 @@
 
 namespace lsfast {
 
-// Gives what orthonormalize(columns) gives, up to rounding.
+// Gram-Schmidt, for at most as many columns as rows. Dependent columns get new directions.
 void orthonormalize(Matrix& columns, Team& team);
 
 }  // namespace lsfast

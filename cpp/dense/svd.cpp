@@ -54,7 +54,8 @@ Svd jacobi_svd(const MatrixView& a, Team& team) {
   const Index m = a.rows(), n = a.cols();
   const double size = size_of(a);
   Matrix stacked(m + n, n);
-  stacked.topRows(m) = a * (1 / size), stacked.bottomRows(n).setIdentity();
+  stacked.topRows(m) = a * (1 / size);
+  stacked.bottomRows(n).setIdentity();
   for (int sweep = 0; sweep < 60 && jacobi_sweep(stacked, m, team);) ++sweep;
   const Vector lengths = column_dots(stacked.topRows(m), stacked.topRows(m)).cwiseSqrt();
   std::vector<Index> order(n);
@@ -64,7 +65,8 @@ Svd jacobi_svd(const MatrixView& a, Team& team) {
   for (Index j = 0; j < n; ++j) {
     const double length = lengths(order[j]);
     svd.left.col(j) = stacked.col(order[j]).head(m) * (length > 0 ? 1 / length : 0);
-    svd.values(j) = length * size, svd.right.col(j) = stacked.col(order[j]).tail(n);
+    svd.values(j) = length * size;
+    svd.right.col(j) = stacked.col(order[j]).tail(n);
   }
   if (lengths.minCoeff() <= 1e-140) orthonormalize(svd.left);
   return svd;

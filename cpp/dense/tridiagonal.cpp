@@ -40,10 +40,12 @@ class ShiftedSystem {
       const double below = after(i), next = i + 1 < n ? diagonal(i + 1) - shift : 0;
       if (std::abs(below) > std::abs(first)) {
         rows_[i] = {1 / below, next, after(i + 1), first / below, true};
-        first = second - rows_[i].multiplier * next, second = -rows_[i].multiplier * after(i + 1);
+        first = second - rows_[i].multiplier * next;
+        second = -rows_[i].multiplier * after(i + 1);
       } else {
         rows_[i] = {1 / first, second, 0, below / first, false};
-        first = next - rows_[i].multiplier * second, second = after(i + 1);
+        first = next - rows_[i].multiplier * second;
+        second = after(i + 1);
       }
     }
   }
@@ -118,25 +120,32 @@ Tridiagonal::Tridiagonal(const MatrixView& symmetric, Team& team)
   for (Index m = n_ - 1; m >= 0; --m) {
     if (m > 200) team.check_cancelled();
     double* column = &a(0, m);
-    scaled(m + 1, -w[m], v, column, true), scaled(m + 1, -v[m], w, column, true);
+    scaled(m + 1, -w[m], v, column, true);
+    scaled(m + 1, -v[m], w, column, true);
     diagonal_(m) = column[m];
     if (m == 0) break;
     double scale = 0;
     if (const double squares = dot(m, column, column); squares > 1e-200) {
       const double shift = std::copysign(std::sqrt(squares), column[m - 1]);
-      beside_(m) = -shift, column[m - 1] += shift;
+      beside_(m) = -shift;
+      column[m - 1] += shift;
       scale = 1 / std::sqrt(shift * column[m - 1]);
     }
-    scaled(m, scale, column, next, false), std::copy_n(next, m, column);
+    scaled(m, scale, column, next, false);
+    std::copy_n(next, m, column);
     v[m] = w[m] = next[m] = 0;
     kernels->solvers->reflect({padded(m), a.data(), ld_, v, w, next, image});
     std::fill(image + m, image + padded(m), 0.0);
     scaled(m, -0.5 * dot(m, next, image), next, image, true);
-    std::swap(v, next), std::swap(w, image);
+    std::swap(v, next);
+    std::swap(w, image);
   }
   const double bound = largest_entry(diagonal_) + 2 * largest_entry(beside_);
   radius_ = bound > 0 ? std::ldexp(2.0, std::ilogb(bound)) : 0;
-  if (bound > 0) diagonal_ /= radius_, beside_ /= radius_;
+  if (bound > 0) {
+    diagonal_ /= radius_;
+    beside_ /= radius_;
+  }
 }
 
 // Lanes that would idle cut each interval in more places.

@@ -13,7 +13,8 @@ Vector diagonal_unit_regression(const Vector& eigenvalues, const Vector& cross) 
   Index smallest;
   Vector gaps = eigenvalues.array() - eigenvalues.minCoeff(&smallest), c = cross;
   if (const double size = std::max(gaps.maxCoeff(), c.cwiseAbs().maxCoeff()); size > 0) {
-    gaps /= size, c /= size;
+    gaps /= size;
+    c /= size;
   }
   Vector x = Vector::Zero(c.size());
   // Entries this small cannot change the loss, and their quotients could overflow.
@@ -28,7 +29,7 @@ Vector diagonal_unit_regression(const Vector& eigenvalues, const Vector& cross) 
     const double squares = x.squaredNorm(), length = std::sqrt(squares);
     if (mu == 0 && squares <= 1) {
       // The hard case: no mu reaches length 1, and the flattest direction supplies the rest.
-      x(smallest) = std::sqrt(1 - squares);
+      x(smallest) = (cross(smallest) < 0 ? -1 : 1) * std::sqrt(1 - squares);
       return x;
     }
     const double step = (length - 1) * squares / slope;

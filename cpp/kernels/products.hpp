@@ -107,7 +107,10 @@ constexpr auto combine_tiles(std::integer_sequence<int, I...>) {
 class ColumnSplit {
  public:
   ColumnSplit(Index n, Index most) : count(ceil_div(n, most)), size_(n) {
-    if (count > 1) size_ = n / count, larger_ = n % count;
+    if (count > 1) {
+      size_ = n / count;
+      larger_ = n % count;
+    }
   }
   Index size(Index part) const { return size_ + (part < larger_); }
   Index begin(Index part) const { return part * size_ + std::min(part, larger_); }

@@ -38,8 +38,10 @@ inline Index regress_rows(const RowRegressions& given, Index first, Index end) {
       const Doubles near = combination(p.own + i, ld, p.within + j * p.ld_within, p.n);
       const Doubles c_i = padd(at(p.cross + j * ld + i), near);
       const Doubles u_i = combination(p.inverse + i, ld, a, p.k);
-      pstoreu(c + i, c_i), pstoreu(u + i, u_i);
-      au = pmadd(at(a + i), u_i, au), cu = pmadd(c_i, u_i, cu);
+      pstoreu(c + i, c_i);
+      pstoreu(u + i, u_i);
+      au = pmadd(at(a + i), u_i, au);
+      cu = pmadd(c_i, u_i, cu);
     });
     const double rest = 1 - predux(au), leaving = 1 / rest;
     if (!(rest > 0.05)) return j;
@@ -47,13 +49,15 @@ inline Index regress_rows(const RowRegressions& given, Index first, Index end) {
       const Doubles v_i =
           pmadd(all(predux(cu) * leaving), at(u + i), combination(p.inverse + i, ld, c, p.k));
       pstoreu(v + i, v_i);
-      vv = pmadd(v_i, v_i, vv), vu = pmadd(v_i, at(u + i), vu);
+      vv = pmadd(v_i, v_i, vv);
+      vu = pmadd(v_i, at(u + i), vu);
     });
     if (predux(vv) > 1) return j;
     each([&](Index i) {
       const Doubles w_i =
           pmadd(all(predux(vu) * leaving), at(u + i), combination(p.inverse + i, ld, v, p.k));
-      pstoreu(w + i, w_i), pstoreu(a + i, at(v + i));
+      pstoreu(w + i, w_i);
+      pstoreu(a + i, at(v + i));
       vw = pmadd(at(v + i), w_i, vw);
     });
     const double entering = -1 / (1 + predux(vw));
@@ -75,7 +79,9 @@ inline void reflect(const Reflection& given) {
   for (Index j = 0; j < p.n; j += columns) {
     Doubles v[columns], w[columns], next[columns], dots[columns];
     LSFAST_UNROLL for (int c = 0; c < columns; ++c) {
-      v[c] = all(-p.v[j + c]), w[c] = all(-p.w[j + c]), next[c] = all(p.next[j + c]);
+      v[c] = all(-p.v[j + c]);
+      w[c] = all(-p.w[j + c]);
+      next[c] = all(p.next[j + c]);
       dots[c] = all(0);
     }
     const auto update = [&](Index i, bool mirrored) LSFAST_INLINE_LAMBDA {
@@ -104,7 +110,9 @@ void count_pivots(Index n, const double* diagonal, const double* squares, const 
                   double* counts) {
   Doubles shift[Packets], pivot[Packets], count[Packets];
   LSFAST_UNROLL for (int j = 0; j < Packets; ++j) {
-    shift[j] = ploadu<Doubles>(shifts + j * width<double>), pivot[j] = all(1), count[j] = all(0);
+    shift[j] = ploadu<Doubles>(shifts + j * width<double>);
+    pivot[j] = all(1);
+    count[j] = all(0);
   }
   for (Index i = 0; i < n; ++i) {
     // A zero pivot makes the next one infinite, and the one after that is finite again.
@@ -132,8 +140,10 @@ inline PlaneSums plane_sums(Index n, const double* u, const double* v) {
   for_each_packet<double>(n, [&](Index i, const auto& lanes) LSFAST_INLINE_LAMBDA {
     const Doubles a = lanes.load(u + i), b = lanes.load(v + i), minus = psub(a, b);
     const Doubles re = pmul(padd(a, b), minus), im = pmul(padd(a, a), b);
-    sums[0] = padd(sums[0], re), sums[1] = padd(sums[1], im);
-    sums[2] = pmadd(padd(re, im), psub(re, im), sums[2]), sums[3] = pmadd(re, im, sums[3]);
+    sums[0] = padd(sums[0], re);
+    sums[1] = padd(sums[1], im);
+    sums[2] = pmadd(padd(re, im), psub(re, im), sums[2]);
+    sums[3] = pmadd(re, im, sums[3]);
   });
   double totals[4];
   store_totals(sums, totals, false);
@@ -155,7 +165,8 @@ inline double oblimin_slopes(Index m, Index n, double* a) {
     Doubles row = all(0), pairs = all(0);
     for (Index j = 0; j < n; ++j) {
       const Doubles entry = lanes.load(a + j * m + i), square = pmul(entry, entry);
-      pairs = pmadd(square, row, pairs), row = padd(row, square);
+      pairs = pmadd(square, row, pairs);
+      row = padd(row, square);
     }
     total = padd(total, pairs);
     for (Index j = 0; j < n; ++j) {

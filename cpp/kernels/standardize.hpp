@@ -40,7 +40,10 @@ inline void standardize_columns(const Standardize& s) {
       sum = padd(sum, z);
       squares = pmadd(z, z, squares);
     });
-    if (s.sums) s.sums[j] += predux(sum), s.squares[j] += predux(squares);
+    if (s.sums) {
+      s.sums[j] += predux(sum);
+      s.squares[j] += predux(squares);
+    }
   }
 }
 

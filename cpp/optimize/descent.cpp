@@ -3,11 +3,16 @@
 namespace lsfast {
 namespace {
 
-// Whether a start would still trail `best` after many more stretches like its last.
+// A start is dropped if it would still trail the best after this many more stretches like the last
+// third of its history.
+constexpr double patience = 30;
+// Starts are first compared after this many iterations, and then after half as many again.
+constexpr Index first_stretch = 12;
+
 bool hopeless(const Descent& start, double best) {
   const Index n = std::ssize(start.history);
   const double recent_gain = start.history[n - 1 - n / 3] - start.loss();
-  return start.stopping.tol > 0 && start.loss() - best > 30.0 * recent_gain;
+  return start.stopping.tol > 0 && start.loss() - best > patience * recent_gain;
 }
 
 }  // namespace
@@ -16,7 +21,8 @@ void Descent::advance() {
   const double loss = iterate();
   history.push_back(loss);
   if (leader && loss >= leader->loss() && joins_leader()) {
-    history.back() = leader->loss(), ending = Ending::converged;
+    history.back() = leader->loss();
+    ending = Ending::converged;
   }
   if (ending == Ending::running && std::ssize(history) >= stopping.max_iter) {
     ending = Ending::max_iter;
@@ -35,8 +41,11 @@ void Race::run_until(Descent& start, Index iteration) {
 
 Report Race::report(const Descent& winner, double loss, double total,
                     std::vector<double> start_losses) const {
-  Report report{loss / unit / unit, total > 0 ? 1 - loss / total : 1, winner.ending, winner.history,
-                std::move(start_losses)};
+  Report report{.loss = loss / unit / unit,
+                .explained = total > 0 ? 1 - loss / total : 1,
+                .ending = winner.ending,
+                .history = winner.history,
+                .start_losses = std::move(start_losses)};
   for (auto* losses : {&report.history, &report.start_losses}) {
     for (double& entry : *losses) entry = entry / unit / unit;
   }
@@ -45,7 +54,7 @@ Report Race::report(const Descent& winner, double loss, double total,
 
 // Starts are compared only at fixed iterations, so the outcome does not depend on timing.
 void Race::run(std::vector<Descent*> starts, double work, double rival) {
-  for (Index done = 0, until = 12; !starts.empty(); done = until, until += until / 2) {
+  for (Index done = 0, until = first_stretch; !starts.empty(); done = until, until += until / 2) {
     const Index n = std::ssize(starts);
     team.run(n, callback_ ? 0 : work * n * (until - done), [&](Index i) {
       run_until(*starts[i], until);

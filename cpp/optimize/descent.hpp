@@ -23,7 +23,9 @@ struct Stopping {
   }
   // A rule that ends no later, for starts that only need to be told apart.
   Stopping loosened(double coarser_tol, Index fewer) const {
-    return tol > 0 ? Stopping{std::max(tol, coarser_tol), std::min(max_iter, fewer)} : *this;
+    return tol > 0
+               ? Stopping{.tol = std::max(tol, coarser_tol), .max_iter = std::min(max_iter, fewer)}
+               : *this;
   }
 };
 
@@ -54,6 +56,8 @@ class Descent {
   }
   // Frees what is kept only to speed up the next iteration.
   virtual void rest() {}
+  // Whether it has provably reached the global minimum, so that no other start is needed.
+  virtual bool is_global() const { return false; }
 
   // Shifts the history so that it ends at a loss that was computed more accurately.
   void correct_loss(double accurate) {

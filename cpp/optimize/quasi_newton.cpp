@@ -43,13 +43,18 @@ double QuasiNewton::search(const Matrix& direction) {
       Matrix change = gradient - gradient_;
       if (const double curvature = inner(step, change); curvature > -1e-8 * length * slope) {
         if (std::ssize(secants_) == memory) secants_.erase(secants_.begin());
-        secants_.push_back({std::move(step), std::move(change), curvature});
+        secants_.push_back(
+            {.step = std::move(step), .turn = std::move(change), .curvature = curvature});
       } else if (!secants_.empty() && trial == 0) {
         // The loss curves downwards here: a secant of slight curvature lengthens the next step.
         change = -0.25 * gradient_;
-        secants_.assign(1, {std::move(step), std::move(change), -0.25 * length * slope});
+        secants_.assign(1, {.step = std::move(step),
+                            .turn = std::move(change),
+                            .curvature = -0.25 * length * slope});
       }
-      x = std::move(next), gradient_ = std::move(gradient), value_ = value;
+      x = std::move(next);
+      gradient_ = std::move(gradient);
+      value_ = value;
       return gain;
     }
     const double vertex = 0.5 * length * slope / (gain + length * slope);
@@ -61,14 +66,23 @@ double QuasiNewton::search(const Matrix& direction) {
 
 double QuasiNewton::iterate() {
   if (history.empty()) value_ = evaluate(x, gradient_);
-  if (recondition()) secants_.clear(), value_ = evaluate(x, gradient_);
+  if (recondition()) {
+    secants_.clear();
+    value_ = evaluate(x, gradient_);
+  }
   double gain = search(direction());
-  if (gain == 0 && !secants_.empty()) secants_.clear(), gain = search(direction());
+  if (gain == 0 && !secants_.empty()) {
+    secants_.clear();
+    gain = search(direction());
+  }
   const double now = std::clamp(value_, 0.0, loss());
   // One short step may be an accident of the curvature estimate, so it takes two.
   const bool negligible = stopping.negligible(gain, now, 1e-28 * total_);
   n_negligible_ = negligible ? n_negligible_ + 1 : 0;
-  if (negligible && (n_negligible_ > 1 || gain == 0)) ending = Ending::converged, n_negligible_ = 0;
+  if (negligible && (n_negligible_ > 1 || gain == 0)) {
+    ending = Ending::converged;
+    n_negligible_ = 0;
+  }
   return now;
 }
 

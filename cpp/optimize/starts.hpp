@@ -15,6 +15,10 @@ struct Search {
 template <class Start>
 using Starts = std::vector<std::unique_ptr<Start>>;
 
+// The loose rule under which starts are told apart.
+inline constexpr double racing_tol = 1e-8;
+inline constexpr Index racing_iterations = 2000;
+
 // Whether two starts that ended under a loose rule have found one minimum.
 inline bool same_minimum(double loss, double other, double total) {
   return std::abs(loss - other) <= 1e-6 * std::min(loss, other) + 1e-12 * total;
@@ -39,16 +43,25 @@ auto race_starts(const Search& search, double work, Race& race, const Make& make
   std::vector<decltype(make(0, random))> starts(search.n_starts);
   race.team.run(search.n_starts, work * search.n_starts, [&](Index i) {
     starts[i] = make(i, streams[i]);
-    if (search.n_starts > 1) starts[i]->stopping = search.stopping.loosened(1e-8, 2000);
+    if (search.n_starts > 1)
+      starts[i]->stopping = search.stopping.loosened(racing_tol, racing_iterations);
   });
   if (led && search.stopping.tol > 0) {
     race.run({starts[0].get()}, 0);
-    for (Index i = 1; i < search.n_starts && starts[0]->ending == Ending::converged; ++i) {
+    if (starts[0]->is_global()) starts.resize(1);
+    for (Index i = 1; i < std::ssize(starts) && starts[0]->ending == Ending::converged; ++i) {
       starts[i]->leader = starts[0].get();
     }
   }
   race.run(starts, work);
   return starts;
+}
+
+template <class Start>
+std::vector<double> losses_of(const Starts<Start>& starts) {
+  std::vector<double> losses;
+  for (const auto& start : starts) losses.push_back(start->loss());
+  return losses;
 }
 
 // Takes the best start on to the end, and reports on it. `total` is the loss of the zero model, and
@@ -58,9 +71,7 @@ template <class Start, class Accurate>
 std::pair<Start*, Report> finish_best(const Starts<Start>& starts, Stopping stopping, double total,
                                       Race& race, const Accurate& accurate,
                                       std::vector<double> losses = {}) {
-  if (losses.empty()) {
-    for (const auto& start : starts) losses.push_back(start->loss());
-  }
+  if (losses.empty()) losses = losses_of(starts);
   Start& best = best_of(starts);
   const double before = best.loss();
   best.leader = nullptr;

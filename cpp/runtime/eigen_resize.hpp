@@ -1,7 +1,7 @@
 // Eigen's resize frees the old cells before it allocates the new. If that throws std::bad_alloc,
 // the matrix keeps the freed pointer and its destructor frees it again. This overload is a better
 // match than Eigen's own for those calls, and also clears the pointer. It has to be declared
-// before Eigen, so the build puts it first in every file of the core.
+// before Eigen, so the build puts it first in every file.
 #pragma once
 
 #include <cstddef>

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <Eigen/Core>
 #include <cstdint>
 
-#include "dense/matrix.hpp"
+#include "kernels/table.hpp"
 
 namespace lsfast {
 
@@ -20,8 +21,8 @@ class Random {
   Index below(Index n) { return static_cast<Index>(uniform() * static_cast<double>(n)); }
 
   // Entries with mean 0 and a bell-shaped density: sums of four uniform 16-bit numbers.
-  Matrix centred(Index rows, Index columns) {
-    Matrix matrix(rows, columns);
+  Eigen::MatrixXd centred(Index rows, Index columns) {
+    Eigen::MatrixXd matrix(rows, columns);
     for (Index i = 0; i < matrix.size(); ++i) {
       const std::uint64_t bits = next();
       const auto sum =

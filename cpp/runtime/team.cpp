@@ -4,8 +4,6 @@
 #include <system_error>
 #include <utility>
 
-#include "runtime/thread_memory.hpp"
-
 namespace lsfast {
 namespace {
 
@@ -27,9 +25,7 @@ struct ThreadRefused : std::bad_alloc {
 }  // namespace
 
 Team::Team(int n_threads, std::function<void()> poll)
-    : n_threads_(n_threads), poll_(std::move(poll)), next_poll_(Clock::now() + poll_interval) {
-  if (!prepare_thread()) throw std::bad_alloc();
-}
+    : n_threads_(n_threads), poll_(std::move(poll)), next_poll_(Clock::now() + poll_interval) {}
 
 Team::~Team() {
   closing_ = true;
@@ -79,9 +75,6 @@ void Team::take_tasks() {
 }
 
 void Team::serve() {
-  const bool prepared = prepare_thread();
-  ++n_started_;
-  if (!prepared) return;  // The others take its share.
   while (!closing_) {
     if (wait_briefly([&] { return unclaimed_ > 0 || closing_; })) take_tasks();
   }
@@ -94,8 +87,6 @@ void Team::share(Index n_tasks, const std::function<void(Index)>& task) {
   try {
     while (std::ssize(workers_) + 1 < std::min<Index>(n_threads_, n_tasks)) {
       workers_.emplace_back([this] { serve(); });
-      // Under a cap, this thread could take the room that the new one has just found for itself.
-      while (memory_is_capped() && n_started_ < workers_.size()) std::this_thread::yield();
     }
   } catch (const std::system_error&) {
     throw ThreadRefused();

@@ -59,7 +59,6 @@ class Team {
   const std::thread::id owner_ = std::this_thread::get_id();
   Clock::time_point next_poll_;
   std::vector<std::thread> workers_;
-  std::atomic<std::size_t> n_started_ = 0;
 
   double shareable_work_ = 0;
   bool sharing_ = false;

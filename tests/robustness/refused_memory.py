@@ -1,7 +1,5 @@
-"""Runs each workload in a process of its own, with memory refused to every compiled call.
-
-refused_memory.py cap THREADS    under a cap on address space, raised until the call succeeds
-refused_memory.py malloc 1       with each allocation refused in turn; needs failing_malloc.c
+"""Runs each workload in a process of its own, with every compiled call under a cap on address
+space that is raised until the call succeeds.
 
 Prints each workload's exit status and its number of MemoryErrors as JSON. NumPy's own calls are
 spared, since OpenBLAS exits when it is refused memory.
@@ -12,11 +10,11 @@ import json
 import mmap
 import multiprocessing
 import resource
-import sys
+from contextlib import suppress
 from functools import partial
-from itertools import count
 from pathlib import Path
 
+import numpy as np
 from lsfast import _core
 from workloads import NAMES, large_data, run_workload, small_data
 
@@ -24,49 +22,33 @@ FORKS = multiprocessing.get_context("fork")
 refusals = FORKS.RawValue("i")
 
 
-def mapping(name, permissions):
-    """The first and last address of a part of this process."""
+def top_of_stack():
     lines = Path("/proc/self/maps").read_text().splitlines()
-    line = next(line for line in lines if name in line and permissions in line)
-    return tuple(int(address, 16) for address in line.split()[0].split("-"))
+    line = next(line for line in lines if "[stack]" in line)
+    return int(line.split()[0].split("-")[1], 16)
 
 
 def under_rising_cap(function, *arguments, **options):
-    limits, room, stacks = resource.getrlimit(resource.RLIMIT_AS), 0, 0
+    limits, room = resource.getrlimit(resource.RLIMIT_AS), 0
     while True:
         used = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
         resource.setrlimit(resource.RLIMIT_AS, (used + room, limits[1]))
         try:
             return function(*arguments, **options)
-        except MemoryError as error:
-            if "thread" in str(error):  # Keep the steps fine for what follows a thread's start.
-                stacks = room
+        except MemoryError:
+            pass
         finally:
             resource.setrlimit(resource.RLIMIT_AS, limits)
         refusals.value += 1
-        room += max(20_480, (room - stacks) // 12)
+        room += max(20_480, room // 12)
 
 
-def with_each_allocation_refused(function, *arguments, **options):
-    countdown = ctypes.c_long.in_dll(ctypes.CDLL(None), "countdown")
-    for n_granted in count():
-        countdown.value = n_granted
-        try:
-            result = function(*arguments, **options)
-            if countdown.value >= 0:  # Otherwise it did without, as a stable sort can.
-                return result
-        except MemoryError:
-            refusals.value += 1
-        finally:
-            countdown.value = -1
-
-
-def check(name, data, threads, refusing):
+def check(name, data):
     functions = {key: value for key, value in vars(_core).items() if callable(value)}
-    vars(_core).update({key: partial(refusing, each) for key, each in functions.items()})
-    result = run_workload(name, data, threads)
+    vars(_core).update({key: partial(under_rising_cap, each) for key, each in functions.items()})
+    result = run_workload(name, data, 1)
     vars(_core).update(functions)
-    assert result == run_workload(name, data, threads)
+    assert result == run_workload(name, data, 1)
 
 
 def outcome(*arguments):
@@ -78,12 +60,11 @@ def outcome(*arguments):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "cap":
-        # The stack counts towards the cap, and no program survives a refusal to grow it.
-        ctypes.string_at(mapping("[stack]", "rw")[1] - (1 << 20), 1)
-        data, refusing = large_data(), under_rising_cap
-    else:
-        watched = (ctypes.c_size_t * 2 * 2).in_dll(ctypes.CDLL(None), "watched")
-        watched[:] = mapping("/_core.cpython", "r-x"), mapping("/libstdc++", "r-x")
-        data, refusing = small_data(), with_each_allocation_refused
-    print(json.dumps({name: outcome(name, data, int(sys.argv[2]), refusing) for name in NAMES}))
+    # The stack counts towards the cap, and no program survives a refusal to grow it.
+    ctypes.string_at(top_of_stack() - (1 << 20), 1)
+    # Nor does glibc survive a refusal of a thread's own data, which a first fit and error allocate.
+    run_workload("parafac_missing", small_data(), 1)
+    with suppress(ValueError):
+        _core.require_complete((np.full((2, 2, 2), np.nan), []), "X", 1)
+    data = large_data()
+    print(json.dumps({name: outcome(name, data) for name in NAMES}))

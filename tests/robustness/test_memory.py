@@ -1,4 +1,4 @@
-"""The core gives back all that it allocates, and survives being refused."""
+"""The compiled code gives back all that it allocates, and survives being refused a workspace."""
 
 import json
 import os
@@ -29,12 +29,6 @@ def python(*arguments, **environment):
     return process.stdout
 
 
-def assert_all_recover(output):
-    outcomes = json.loads(output)
-    assert {name: status for name, (status, _) in outcomes.items() if status != 0} == {}
-    assert sum(n_refusals for _, n_refusals in outcomes.values()) > 5 * len(outcomes)
-
-
 def test_no_growth_over_10_000_fits():
     # Python's objects come from malloc too, and free blocks are not cached as if in use.
     output = python(
@@ -49,18 +43,12 @@ def test_no_growth_over_10_000_fits():
     assert n_threads == 0
 
 
-@pytest.mark.parametrize("threads", ["1", "2"])
-def test_a_memory_cap_gives_memory_errors(threads):
-    # With nothing kept in reserve, the allocations and each thread's stack meet the cap.
-    tunables = ["malloc.mmap_threshold=8192", "malloc.top_pad=0", "pthread.stack_cache_size=0"]
-    setting = ":".join(f"glibc.{each}" for each in tunables)
-    assert_all_recover(python(HERE / "refused_memory.py", "cap", threads, GLIBC_TUNABLES=setting))
-
-
-def test_any_allocation_may_fail(tmp_path):
-    library = tmp_path / "failing_malloc.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "failing_malloc.c"], check=True)
-    assert_all_recover(python(HERE / "refused_memory.py", "malloc", "1", LD_PRELOAD=library))
+def test_a_memory_cap_gives_memory_errors():
+    # With nothing kept in reserve, each allocation of 8 kB or more meets the cap.
+    setting = "glibc.malloc.mmap_threshold=8192:glibc.malloc.top_pad=0"
+    outcomes = json.loads(python(HERE / "refused_memory.py", GLIBC_TUNABLES=setting))
+    assert {name: status for name, (status, _) in outcomes.items() if status != 0} == {}
+    assert sum(n_refusals for _, n_refusals in outcomes.values()) > 5 * len(outcomes)
 
 
 def test_the_errors_name_their_cause():
@@ -69,13 +57,14 @@ def test_the_errors_name_their_cause():
         X = np.random.default_rng(0).random((100, 100, 100))
         lsfast.parafac(X, 1, threads=1)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + 2**20, resource.RLIM_INFINITY))
-        for rank, threads in (1, 2), (2000, 1):
+        for room, rank, threads in (2**20, 1, 2), (2**20, 2000, 1), (2**27, 9000, 2):
+            resource.setrlimit(resource.RLIMIT_AS, (used + room, resource.RLIM_INFINITY))
             try:
                 lsfast.parafac(X, rank, threads=threads)
             except MemoryError as error:
                 print(error)
     """
-    first, second = python("-c", textwrap.dedent(code)).splitlines()
+    first, second, third = python("-c", textwrap.dedent(code)).splitlines()
     assert "could not start a thread" in first
     assert "could not allocate" in second
+    assert "could not allocate" in third

@@ -1,9 +1,7 @@
-#include <deque>
-
-#include "dense/decompositions.hpp"
 #include "methods/parafac/fit.hpp"
 #include "methods/parafac/starts.hpp"
 #include "methods/parafac/sweep.hpp"
+#include "optimize/anderson.hpp"
 
 namespace lsfast {
 namespace {
@@ -15,42 +13,24 @@ constexpr Index reviving_iterations = 20;
 // A sweep gains about this share of what is left to gain.
 constexpr double sweep_share = 0.1;
 
-// Anderson acceleration: among the affine combinations of recent sweeps, take the one whose
-// changes cancel best. That point may be infeasible, but a sweep from it is feasible, and is
-// kept only if it lowers the criterion.
+// Sweeps from extrapolated points. Such a point may be infeasible, but a sweep from it is feasible,
+// and is kept only if it lowers the criterion.
 class Accelerated final : public Fit {
  public:
   Accelerated(const Problem& given, Model start, Stopping stopping, Random random)
       : Fit(given, std::move(start), stopping),
         sweeper_(problem, false),
         random_(random),
-        depth_(std::max<Index>(problem.memory_depth(most_sweeps), 2)) {}
+        anderson_(std::max<Index>(problem.memory_depth(most_sweeps), 2)) {}
 
   void rest() override { sweeper_.release_memory(); }
 
  private:
-  struct Sweep {
-    Factors result, change;
-  };
-
   Factors extrapolate() const {
-    const Index n = std::ssize(recent_);
-    Matrix overlaps(n, n);
-    for (Index i = 0; i < n; ++i) {
-      for (Index j = 0; j <= i; ++j) {
-        overlaps(i, j) = overlaps(j, i) = inner(recent_[i].change, recent_[j].change);
-      }
-    }
-    overlaps.diagonal() *= 1 + 1e-9;
-    Vector shares = gramian_inverse(overlaps).rowwise().sum();
-    Factors point = recent_.back().result;
-    if (!(shares.sum() > 0)) return point;
-    shares /= shares.sum();
-    shares(n - 1) -= 1;
-    for (Index i = 0; i < n; ++i) add_scaled(point, shares(i), recent_[i].result);
+    Factors point = anderson_.extrapolate();
     // Large shares would magnify the rounding errors in a fixed factor, which no sweep restores.
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
-      if (!contains(problem.cycle, axis)) point[axis] = recent_.back().result[axis];
+      if (!contains(problem.cycle, axis)) point[axis] = anderson_.last()[axis];
     }
     return point;
   }
@@ -58,10 +38,10 @@ class Accelerated final : public Fit {
   double step() override {
     Model trial = model;
     if (std::ssize(history) < reviving_iterations && revive(problem, trial, random_)) {
-      recent_.clear();
+      anderson_.forget();
       sweeper_.forget();
     }
-    const bool extrapolated = recent_.size() > 1;
+    const bool extrapolated = anderson_.can_extrapolate();
     if (extrapolated) {
       trial.assign(extrapolate());
       sweeper_.forget();
@@ -72,14 +52,10 @@ class Accelerated final : public Fit {
     const double gain = loss() - now.criterion;
     const bool settled = stopping.negligible(gain, sweep_share * now.criterion, now.resolution);
 
-    Sweep sweep{trial.balanced(problem.constraints), {}};
-    sweep.change = sweep.result;
-    add_scaled(sweep.change, -1, from);
-    if (std::ssize(recent_) == depth_) recent_.pop_front();
-    if (!history.empty()) recent_.push_back(std::move(sweep));
+    if (!history.empty()) anderson_.remember(from, trial.balanced(problem.constraints));
     // Only a plain sweep can show convergence.
     if (settled && !extrapolated) ending = Ending::converged;
-    if (settled || gain < 0) recent_.clear();
+    if (settled || gain < 0) anderson_.forget();
     if (gain < 0) {
       sweeper_.forget();
       return loss();
@@ -90,8 +66,7 @@ class Accelerated final : public Fit {
 
   Sweeper sweeper_;
   Random random_;
-  const Index depth_;
-  std::deque<Sweep> recent_;
+  Anderson<Factors> anderson_;
 };
 
 }  // namespace

@@ -76,7 +76,7 @@ void Coverage::examine_pairs(const Source& source, const Cells& cells) {
       Matrix table = unfold(sums, {first});
       if (std::vector<Index> members = row_groups(table);
           !groups && std::ranges::max(members) > 0) {
-        groups = {first, second, std::move(members)};
+        groups = {.axis = first, .through = second, .members = std::move(members)};
       }
       // What the two axes' own shares fail to explain, beside its size for random holes.
       const double n_live = counts[first].cwiseSign().sum() * counts[second].cwiseSign().sum();
@@ -87,7 +87,7 @@ void Coverage::examine_pairs(const Source& source, const Cells& cells) {
       const double chance = binomial / n_observed;
       if (interaction - beyond_chance * chance <= strongest) continue;
       strongest = interaction - beyond_chance * chance;
-      pattern = {{first, second}, std::move(table)};
+      pattern = {.axes = {first, second}, .shares = std::move(table)};
     }
   }
 }

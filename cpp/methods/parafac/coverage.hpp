@@ -17,7 +17,7 @@ struct Pattern {
 
 // Slices of one axis that no chain of observed cells joins through another axis. Each group's
 // loadings can be multiplied by any number, if those on the other axis are divided by it.
-struct Groups {
+struct SliceGroups {
   int axis, through;
   // For each slice its group, from 0; or -1 if it is never observed.
   std::vector<Index> members;
@@ -37,7 +37,7 @@ class Coverage {
   double share;
   // The pair of axes that describes the missing cells best, unless they look random.
   std::optional<Pattern> pattern;
-  std::optional<Groups> groups;
+  std::optional<SliceGroups> groups;
 
  private:
   bool may_have_structure() const;

@@ -17,7 +17,7 @@ constexpr double wildest_weights = 1e10;
 
 Criterion Criterion::of_data(const Source& source, const Cells& cells, double total,
                              const Axes& centred) {
-  Criterion criterion{source, cells, total};
+  Criterion criterion{.source = source, .cells = cells, .total = total};
   if (cells.complete) return criterion;
   criterion.coverage = std::make_shared<Coverage>(source, cells);
   if (!centred.empty()) criterion.centering = std::make_shared<Centering>(source, cells, centred);
@@ -65,7 +65,7 @@ double Criterion::residual_ss(const Factors& scaled, Offsets& offsets) const {
 
 Evaluation Criterion::evaluate(const Factors& scaled, Offsets& offsets, double expected,
                                Team& team) const {
-  Evaluation at{0, 0, {}, grams_of(scaled, team)};
+  Evaluation at{.criterion = 0, .resolution = 0, .gradient = {}, .grams = grams_of(scaled, team)};
   const Matrix overlaps = hadamard(at.grams);
   const double squared_weights = overlaps.trace();
   const bool from_residuals = needs_residuals(expected, squared_weights);

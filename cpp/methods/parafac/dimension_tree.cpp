@@ -55,7 +55,7 @@ std::vector<Axes> plan_passes(const Source& source, const Axes& cycle, Index wid
   return plan;
 }
 
-Matrix DimensionTree::product(const Cells& cells, const Factors& factors, int axis) {
+Matrix DimensionTree::mttkrp(const Cells& cells, const Factors& factors, int axis) {
   if (!contains(partial_.axes, axis)) source_.contract(cells, factors, plan_[axis], partial_);
   if (partial_.axes.size() > 1) return contract_to_axis(partial_, factors, axis, team_);
   return std::exchange(partial_, {}).values;

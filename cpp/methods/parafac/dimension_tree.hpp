@@ -1,4 +1,4 @@
-// The Khatri-Rao products of successive updates, from as few passes as possible.
+// The MTTKRPs (matricised tensor times Khatri-Rao products) of successive updates, from few passes.
 //
 // A pass that keeps several axes serves the update of each, since none of them changes the
 // factors that were contracted. Passes run on across sweeps, so that a three-way array is read
@@ -19,7 +19,7 @@ class DimensionTree {
 
   // Between calls, only the factor of the axis last asked for may change, unless forget() is
   // called.
-  Matrix product(const Cells& cells, const Factors& factors, int axis);
+  Matrix mttkrp(const Cells& cells, const Factors& factors, int axis);
   void forget() { partial_.axes.clear(); }
   void release_memory() { partial_ = {}; }
 

@@ -209,7 +209,7 @@ class GaussNewton final : public Fit {
       add_scaled(turn, 1, secant.turn);
       turn = restrict(std::move(turn));
       const double curvature = std::max(inner(secant.step, turn), secant.curvature);
-      damped.push_back({secant.step, std::move(turn), curvature});
+      damped.push_back({.step = secant.step, .turn = std::move(turn), .curvature = curvature});
     }
     Factors descent = restrict(at_.gradient);
     for (Matrix& part : descent) part *= -1;
@@ -222,7 +222,7 @@ class GaussNewton final : public Fit {
       const int most_steps = rough ? steps.rough_steps : steps.solver_steps;
       return weighted(matrix.solve(std::move(right), accuracy, most_steps), true);
     });
-    Step step{restrict(std::move(change)), 0, 0};
+    Step step{.change = restrict(std::move(change)), .slope = 0, .damped = 0};
     step.slope = -inner(step.change, at_.gradient);
     step.damped = damped_length(step.change);
 
@@ -305,7 +305,7 @@ class GaussNewton final : public Fit {
   }
 
   void remember(const Factors& point, const Factors& gradient) {
-    Secant<Factors> secant{point, gradient, 0};
+    Secant<Factors> secant{.step = point, .turn = gradient, .curvature = 0};
     add_scaled(secant.step, -1, point_);
     add_scaled(secant.turn, -1, at_.gradient);
     secant.curvature = inner(secant.step, secant.turn);

@@ -39,7 +39,7 @@ std::vector<Index> noise_components(const Criterion& criterion, const Model& mod
   std::vector<Index> kept(model.rank()), spare;
   std::iota(kept.begin(), kept.end(), 0);
   for (Index left = count_spare_components(criterion, model, loss); left > 0; --left) {
-    Model rest{{}, model.weights(kept)};
+    Model rest{.factors = {}, .weights = model.weights(kept)};
     for (const Matrix& factor : model.factors)
       rest.factors.push_back(factor(Eigen::indexing::all, kept));
     Index weakest;

@@ -2,12 +2,15 @@
 
 #include "dense/decompositions.hpp"
 #include "dense/rows.hpp"
+#include "optimize/conjugate_gradients.hpp"
 
 namespace lsfast {
 namespace {
 
 // An axis iterates in the span of its factor if it is longer than the rank by this much.
 constexpr Index least_saving = 16;
+// Above this rank, a solve takes long enough to look for an interrupt at each step.
+constexpr Index watched_rank = 30;
 
 }  // namespace
 
@@ -63,19 +66,24 @@ void NormalMatrix::prepare(Part& part, const Vector& damping) {
   part.factor = part.root.size() > 0 ? cross_product(part.root, grams_[part.axis]) : factor;
 }
 
-double NormalMatrix::precondition(Part& part) const {
-  if (part.side >= 0) {
-    apply_blocks(part.inverse, part.residual, part.preconditioned);
-  } else {
-    multiply_rows(part.residual, part.inverse, part.preconditioned, false, problem_.team);
-    if (part.mask) multiply_cells(part.preconditioned, *part.mask);
+void NormalMatrix::precondition(const Factors& residuals, Factors& out) const {
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    const Part& part = parts_[i];
+    if (part.side >= 0) {
+      apply_blocks(part.inverse, residuals[i], out[i]);
+    } else {
+      multiply_rows(residuals[i], part.inverse, out[i], false, problem_.team);
+      if (part.mask) multiply_cells(out[i], *part.mask);
+    }
   }
-  return inner(part.residual, part.preconditioned);
 }
 
-double NormalMatrix::apply() {
+void NormalMatrix::apply(const Factors& directions, Factors& images) {
   Team& team = problem_.team;
-  for (Part& part : parts_) sum_over_rows(part.direction, part.factor, part.overlap, team);
+  if (problem_.rank > watched_rank) team.check_cancelled();
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    sum_over_rows(directions[i], parts_[i].factor, parts_[i].overlap, team);
+  }
   Matrix pair_overlap;
   if (pair_) {
     std::array<Matrix, 2> steps;
@@ -83,23 +91,23 @@ double NormalMatrix::apply() {
       const int side = pair_->side_of(axis);
       if (side < 0) continue;
       const auto part = std::ranges::find(parts_, axis, &Part::axis);
-      steps[side] = part == parts_.end() ? Matrix(0 * factors_[axis]) : part->direction;
+      steps[side] =
+          part == parts_.end() ? zeros_like(factors_[axis]) : directions[part - parts_.begin()];
     }
     pair_->set_step(steps[0], steps[1], false);
     pair_overlap = pair_->linear_gram().transpose();
   }
 
-  double curvature = 0;
   for (std::size_t i = 0; i < parts_.size(); ++i) {
-    Part& part = parts_[i];
-    multiply_rows(part.direction, part.block, part.image, false, team);
+    const Part& part = parts_[i];
+    multiply_rows(directions[i], part.block, images[i], false, team);
     coupled_.setZero();
     for (std::size_t j = 0; j < parts_.size(); ++j) {
       if (j == i || parts_[j].side >= 0) continue;
       coupled_.array() += part.couplings[j].array() * parts_[j].overlap.array();
     }
     if (part.side >= 0) {
-      pair_->add_linear(part.side, part.couplings[i], coupled_.transpose(), part.image);
+      pair_->add_linear(part.side, part.couplings[i], coupled_.transpose(), images[i]);
       coupled_.setZero();
     } else if (pair_) {
       coupled_.array() += seen_gram(part.axis, pair_->first_axis()).array() * pair_overlap.array();
@@ -108,55 +116,41 @@ double NormalMatrix::apply() {
       if (j == i) continue;
       coupled_.diagonal() += part.ridge_couplings[j].cwiseProduct(parts_[j].overlap.diagonal());
     }
-    multiply_rows(part.factor, coupled_, part.image, true, team);
-    if (part.mask) multiply_cells(part.image, *part.mask);
-    curvature += inner(part.direction, part.image);
+    multiply_rows(part.factor, coupled_, images[i], true, team);
+    if (part.mask) multiply_cells(images[i], *part.mask);
   }
-  return curvature;
 }
 
 Factors NormalMatrix::solve(Factors right, double accuracy, int max_steps) {
-  double fit = 0;
+  // The right-hand side of each part, in the basis in which that part iterates.
+  Factors reduced;
   for (Part& part : parts_) {
     if (part.root.size() > 0) {
       sum_over_rows(factors_[part.axis], right[part.axis], part.overlap, problem_.team);
-      part.right = cross_product(part.root, part.overlap);
-    }
-    part.residual = part.root.size() > 0 ? part.right : right[part.axis];
-    if (part.mask) multiply_cells(part.residual, *part.mask);
-    part.solution.setZero(part.factor.rows(), problem_.rank);
-    part.preconditioned.resizeLike(part.solution);
-    part.image.resizeLike(part.solution);
-    fit += precondition(part);
-    part.direction = part.preconditioned;
-  }
-  const double enough = accuracy * accuracy * fit;
-  for (int step = 0; step < max_steps && fit > enough; ++step) {
-    if (problem_.rank > 30) problem_.team.check_cancelled();
-    const double curvature = apply();
-    if (!(curvature > 0)) break;
-    const double previous = std::exchange(fit, 0), length = previous / curvature;
-    for (Part& part : parts_) {
-      add_scaled(part.solution, length, part.direction);
-      add_scaled(part.residual, -length, part.image);
-      fit += precondition(part);
-    }
-    for (Part& part : parts_) {
-      add_scaled(part.preconditioned, fit / previous, part.direction);
-      part.direction.swap(part.preconditioned);
+      reduced.push_back(cross_product(part.root, part.overlap));
+    } else {
+      reduced.push_back(std::move(right[part.axis]));
+      if (part.mask) multiply_cells(reduced.back(), *part.mask);
     }
   }
+  Factors found = conjugate_gradients(
+                      reduced, [&](const Factors& in, Factors& out) { apply(in, out); },
+                      [&](const Factors& in, Factors& out) { precondition(in, out); },
+                      {.max_steps = max_steps, .accuracy = accuracy})
+                      .x;
 
   Factors solution(factors_.size());
-  for (Part& part : parts_) {
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    const Part& part = parts_[i];
     Matrix& whole = solution[part.axis];
     if (part.root.size() == 0) {
-      whole = part.solution;
+      whole = std::move(found[i]);
       continue;
     }
+    // Outside the span of the factor, the preconditioner is the exact inverse.
     whole = std::move(right[part.axis]);
-    part.solution -= product(part.right, part.inverse);
-    const Matrix within = product(part.root, part.solution);
+    found[i] -= product(reduced[i], part.inverse);
+    const Matrix within = product(part.root, found[i]);
     for_row_bands(whole.rows(), 2.0 * part.inverse.size(), problem_.team,
                   [&](Index first, Index n) {
                     auto rows = whole.middleRows(first, n);
@@ -165,7 +159,7 @@ Factors NormalMatrix::solve(Factors right, double accuracy, int max_steps) {
                   });
   }
   for (std::size_t axis = 0; axis < solution.size(); ++axis) {
-    if (solution[axis].size() == 0) solution[axis].setZero(factors_[axis].rows(), problem_.rank);
+    if (solution[axis].size() == 0) solution[axis] = zeros_like(factors_[axis]);
   }
   return solution;
 }
@@ -195,13 +189,13 @@ Factors NormalMatrix::bend(const Factors& step) {
   std::vector<Expansion> terms;
   for (int axis = 0; axis < problem_.n_axes(); ++axis) {
     sum_over_rows(factors_[axis], step[axis], coupled_, problem_.team);
-    terms.push_back({grams_[axis], coupled_, zeros});
+    terms.push_back({.constant = grams_[axis], .linear = coupled_, .higher = zeros});
   }
   if (pair_) pair_->set_step(step[pair_->first_axis()], step[pair_->second_axis()], true);
 
   Factors result;
   for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-    Expansion others{zeros + 1, zeros, zeros};
+    Expansion others{.constant = zeros + 1, .linear = zeros, .higher = zeros};
     for (int other = 0; other < problem_.n_axes(); ++other) {
       if (other != axis && side_of(other) < 0) others *= terms[other];
     }

@@ -36,7 +36,7 @@ class NormalMatrix {
   Factors bend(const Factors& step);
 
  private:
-  // One axis's part of the system and of the iteration's vectors.
+  // One axis's part of the system. The iteration's vectors have a matrix for each part.
   //
   // Axes are coupled only through d'A, so the part of d outside the span of A solves on its own.
   // A long axis therefore iterates in an orthonormal basis A W of that span, at a cost that does
@@ -47,7 +47,7 @@ class NormalMatrix {
     const Matrix* mask = nullptr;
     // On a side of the pattern, `block` holds only ridge and damping, and `inverse` is RowBlocks.
     Matrix block, inverse, root, factor;
-    Matrix right, solution, residual, preconditioned, direction, image, overlap;
+    Matrix overlap;  // d'A, for the direction d in hand
     // For each part, the weights of its overlap in the data's term and in the ridge's.
     Factors couplings;
     std::vector<Vector> ridge_couplings;
@@ -56,10 +56,8 @@ class NormalMatrix {
   void prepare(Part& part, const Vector& damping);
   // The elementwise product of the Gram matrices that the data's term sees, but for two axes.
   Matrix seen_gram(int skip, int also_skip) const;
-  // Returns the product of the residual with its preconditioned form.
-  double precondition(Part& part) const;
-  // Applies the matrix to the directions, and returns their curvature.
-  double apply();
+  void precondition(const Factors& residuals, Factors& out) const;
+  void apply(const Factors& directions, Factors& images);
 
   const Problem& problem_;
   const Factors& factors_;

@@ -58,7 +58,7 @@ Model zero_model(const Problem& problem) {
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
     Matrix& factor = model.factors[axis];
     factor.setConstant(1 / std::sqrt(factor.rows()));
-    NormalEquations none{0 * factor, Matrix::Identity(problem.rank, problem.rank)};
+    NormalEquations none{.right = 0 * factor, .gram = Matrix::Identity(problem.rank, problem.rank)};
     if (!problem.criterion.uniform()) {
       // Rows without data will be dropped, so the others must meet the constraint alone.
       none.row_grams.setZero(factor.rows(), problem.rank * (problem.rank + 1) / 2);
@@ -80,7 +80,7 @@ Diagnosis diagnose(const SearchResult& found, const Model& model, double loss) {
   Diagnosis diagnosis{.flaw = winner.flaw, .culprits = culprits(criterion, model, winner.flaw)};
   if (criterion.coverage && criterion.coverage->groups) {
     // A fixed factor gives the groups a common scale.
-    const Groups& groups = *criterion.coverage->groups;
+    const SliceGroups& groups = *criterion.coverage->groups;
     const auto is_free = [&](int axis) { return !problem.constraints[axis]->fixed_factor(); };
     if (is_free(groups.axis) && is_free(groups.through)) diagnosis.groups = groups;
   }
@@ -137,7 +137,11 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
   fit.observed_share = criterion.observed_share();
   if (total == 0) {
     fit.model = settle(zero_model(problem));
-    fit.report = {0, 1, Ending::converged, {0.0}, {0.0}};
+    fit.report = {.loss = 0,
+                  .explained = 1,
+                  .ending = Ending::converged,
+                  .history = {0.0},
+                  .start_losses = {0.0}};
   } else {
     const SearchResult found = search(problem, options.search, race);
     Fit& winner = *found.winner;

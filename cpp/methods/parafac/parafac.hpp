@@ -26,7 +26,7 @@ struct Diagnosis {
   // Whether starts of equal loss had different components.
   bool ambiguous = false;
   std::optional<FreePair> free_pair = {};
-  std::optional<Groups> groups = {};
+  std::optional<SliceGroups> groups = {};
 };
 
 // The model is of the data less the offsets, divided by the scales.

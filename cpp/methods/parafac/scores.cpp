@@ -85,8 +85,8 @@ class Scoring {
   }
 
   NormalEquations equations_for(const Cells& cells) const {
-    NormalEquations equations{sum_per_sample(cells, scorer_.factors),
-                              hadamard(grams_of(scorer_.factors), 0)};
+    NormalEquations equations{.right = sum_per_sample(cells, scorer_.factors),
+                              .gram = hadamard(grams_of(scorer_.factors), 0)};
     if (!cells.complete) {
       Factors pairs;
       for (const Matrix& factor : scorer_.factors) pairs.push_back(column_pairs(factor));

@@ -31,7 +31,7 @@ void redraw(const Problem& problem, Model& model, Index component, Random& rando
 }  // namespace
 
 Model start_from(const Problem& problem, Factors factors) {
-  Model model{ones(problem.criterion.source.shape), {}};
+  Model model{.factors = ones(problem.criterion.source.shape), .weights = {}};
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
     const Index length = problem.length(axis);
     model.factors[axis].setConstant(length, problem.rank, 1 / std::sqrt(length));

@@ -64,7 +64,8 @@ void Sweeper::note_factor(const Matrix& factor, int axis) {
 
 NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model& model) {
   const Factors& factors = criterion_.bases.empty() ? model.factors : mapped_;
-  NormalEquations equations{data_.product(cells, factors, axis), hadamard(grams_, axis)};
+  NormalEquations equations{.right = data_.mttkrp(cells, factors, axis),
+                            .gram = hadamard(grams_, axis)};
   equations.team = &problem_.team;
   // The other factors have columns of unit length, so the penalty adds a constant to the diagonal.
   const double penalty = criterion_.penalty(1);
@@ -72,7 +73,7 @@ NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model
   if (criterion_.has_basis(axis))
     equations.right = product(criterion_.bases[axis], equations.right);
   if (cells.complete) return equations;
-  equations.row_grams = mask_.product(cells.as(Reading::observed), pairs_, axis);
+  equations.row_grams = mask_.mttkrp(cells.as(Reading::observed), pairs_, axis);
   for (Index r = 0; r < problem_.rank && penalty > 0; ++r) {
     equations.row_grams.col(equations.entry(r, r)) +=
         penalty * criterion_.coverage->counts[axis].cwiseSign();
@@ -93,7 +94,7 @@ Sweeper::Outcome Sweeper::sweep(Model& model) {
   cells.single_precision = single_precision_;
   if (criterion_.centering) data_.forget();  // The offsets have moved.
 
-  Outcome outcome{0, 0};
+  Outcome outcome{.gain = 0, .criterion = 0};
   for (int axis : problem_.cycle) {
     const NormalEquations equations = equations_for(axis, cells, model);
     Matrix& factor = model.factors[axis];
@@ -117,11 +118,12 @@ Sweeper::Outcome Sweeper::sweep(Model& model) {
 Sweeper::Measure Sweeper::measure(Model& model, double expanded) const {
   const double squared_weights = model.weights.squaredNorm();
   if (!criterion_.needs_residuals(expanded, squared_weights)) {
-    return {expanded, criterion_.expansion_error(squared_weights)};
+    return {.criterion = expanded, .resolution = criterion_.expansion_error(squared_weights)};
   }
   const double criterion =
       criterion_.residual_ss(model.absorbed(), model.offsets) + criterion_.penalty(squared_weights);
-  return {criterion, criterion_.residual_error(criterion, squared_weights)};
+  return {.criterion = criterion,
+          .resolution = criterion_.residual_error(criterion, squared_weights)};
 }
 
 }  // namespace lsfast

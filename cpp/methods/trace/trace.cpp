@@ -3,11 +3,14 @@
 #include <cmath>
 
 #include "dense/decompositions.hpp"
+#include "optimize/conjugate_gradients.hpp"
 
 namespace lsfast {
 namespace {
 
 constexpr double first_radius = 0.5, largest_radius = 2;
+// A Newton step is solved for to this relative residual.
+constexpr double newton_accuracy = 1e-4;
 
 Matrix hessian_times(const TraceProblem& problem, const Matrix& x) {
   Matrix sum = Matrix::Zero(x.rows(), x.cols());
@@ -18,19 +21,12 @@ Matrix hessian_times(const TraceProblem& problem, const Matrix& x) {
 }
 
 Matrix project(const TraceProblem& problem, Matrix m) {
-  if (!problem.orthonormal) {
-    for (Index j = 0; j < m.cols(); ++j) {
-      if (m.col(j).squaredNorm() == 0) m(0, j) = 1;
-      m.col(j) /= m.col(j).norm();
-    }
-    return m;
+  if (problem.orthonormal) return polar(m);
+  for (Index j = 0; j < m.cols(); ++j) {
+    if (m.col(j).squaredNorm() == 0) m(0, j) = 1;
+    m.col(j) /= m.col(j).norm();
   }
-  // M (M'M)^-1/2 is far cheaper than an SVD, and as accurate if M is well conditioned.
-  Spectrum spectrum = symmetric_eigen(gram(m));
-  if (!(spectrum.values.minCoeff() > 0.01 * spectrum.values(0))) return polar(m);
-  const Matrix back = spectrum.vectors.transpose();
-  scale_columns(spectrum.vectors, spectrum.values.cwiseSqrt().cwiseInverse());
-  return product(m, product(spectrum.vectors, back));
+  return m;
 }
 
 // The nearest matrix of a given rank, U D V', with U, V and U D^+ V'.
@@ -77,7 +73,7 @@ class TraceDescent final : public Descent {
   TraceDescent(const TraceProblem& problem, Matrix start, Stopping stopping, Team& team)
       : Descent(stopping), at(problem, std::move(start)), problem_(problem), team_(team) {}
 
-  bool is_global() const {
+  bool is_global() const override {
     if (ending != Ending::converged || problem_.least_curvature.size() == 0) return false;
     Matrix margin = problem_.least_curvature - multipliers(at.gradient);
     return cholesky(margin, margin.rows(), 1e-6);
@@ -86,12 +82,6 @@ class TraceDescent final : public Descent {
   Point at;
 
  private:
-  struct Step {
-    Matrix direction;
-    double gain;  // according to the quadratic model
-    bool at_edge;
-  };
-
   bool joins_leader() const override {
     const Matrix& other = static_cast<const TraceDescent*>(leader)->at.x;
     return (at.x - other).squaredNorm() < 0.01 * other.squaredNorm() / other.cols();
@@ -121,39 +111,31 @@ class TraceDescent final : public Descent {
     return product(s, cross_product(w, inverse)) + product(inverse, cross_product(w, s));
   }
 
-  // Conjugate gradients on the quadratic model, up to the edge of the trust region (Steihaug).
-  Step newton_step() const {
+  // The minimum of the quadratic model in the tangent space, within the trust region.
+  ConjugateStep<Matrix> newton_step() const {
     const Matrix s = problem_.rank ? at.axes.normal(at.gradient) : multipliers(at.gradient);
-    Matrix residual = tangent(tangent(-at.gradient)), search = residual;
-    Step step{Matrix::Zero(at.x.rows(), at.x.cols()), 0, false};
-    double squares = inner(residual, residual);
-    const double noise = at.resolution / 16, enough = std::max(1e-8 * squares, noise * noise);
-    for (Index left = 4 * at.x.size(); left > 0 && squares > enough && !step.at_edge; --left) {
+    const auto times = [&](const Matrix& w, Matrix& image) {
       team_.check_cancelled();
-      const Matrix image = tangent(hessian_times(problem_, search) + bend(search, s));
-      const double curvature = inner(search, image), ss = inner(search, search);
-      const double overlap = inner(step.direction, search);
-      const double room = std::max(radius_ * radius_ - inner(step.direction, step.direction), 0.0);
-      const double to_edge = (std::sqrt(overlap * overlap + ss * room) - overlap) / ss;
-      step.at_edge = !(squares < to_edge * curvature);
-      const double length = step.at_edge ? to_edge : squares / curvature;
-      step.gain += length * (squares - length * curvature / 2);
-      add_scaled(step.direction, length, search);
-      residual = tangent(residual - length * image);
-      const double before = std::exchange(squares, inner(residual, residual));
-      search = residual + (squares / before) * search;
-    }
-    return step;
+      image = tangent(hessian_times(problem_, w) + bend(w, s));
+    };
+    // Projecting each residual keeps rounding errors from leading out of the tangent space.
+    const auto precondition = [&](const Matrix& w, Matrix& out) { out = tangent(w); };
+    const double noise = at.resolution / 16;
+    return conjugate_gradients(tangent(tangent(-at.gradient)), times, precondition,
+                               {.max_steps = 4 * at.x.size(),
+                                .accuracy = newton_accuracy,
+                                .floor = noise * noise,
+                                .radius = radius_});
   }
 
   double iterate() override {
     const double before = at.value;
-    const Step step = newton_step();
+    const auto step = newton_step();
     // A majorization step undoes much of what the return to the constraint set costs.
-    Point next = majorize({problem_, at.x + step.direction});
+    Point next = majorize({problem_, at.x + step.x});
     const double gain = before - next.value;
     if (gain + at.resolution < step.gain / 4) {
-      radius_ = step.direction.norm() / 4;
+      radius_ = step.x.norm() / 4;
       if (Point safe = majorize(at); safe.value < next.value) next = std::move(safe);
     } else if (step.at_edge && gain > 0.6 * step.gain) {
       radius_ = std::min(2 * radius_, largest_radius);
@@ -177,23 +159,14 @@ class TraceDescent final : public Descent {
 TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, const Search& search,
                         Race& race) {
   const Index p = problem.linear.rows(), q = problem.linear.cols();
-  Random random(search.seed);
-  Starts<TraceDescent> starts;
-  for (Index i = 0; i < search.n_starts; ++i) {
-    race.team.check_cancelled();
-    Matrix start = i < std::ssize(given) ? given[i] : random.fork().centred(p, q);
-    starts.push_back(
-        std::make_unique<TraceDescent>(problem, std::move(start), search.stopping, race.team));
-    if (i > 0 && starts[0]->ending == Ending::converged) starts[i]->leader = starts[0].get();
-    if (i > 0 || search.stopping.tol == 0) continue;
-    race.run(starts, 0);
-    if (starts[0]->is_global()) break;
-  }
-  race.run(starts, 1e4 + 100.0 * p * q * (p + q));
-  std::vector<double> losses;
-  for (const auto& start : starts) losses.push_back(start->loss());
-  const TraceDescent& best = best_of(starts);
-  return {best.at.x, race.report(best, best.loss(), problem.constant, std::move(losses))};
+  const auto make = [&](Index i, Random& random) {
+    Matrix start = i < std::ssize(given) ? given[i] : random.centred(p, q);
+    return std::make_unique<TraceDescent>(problem, std::move(start), search.stopping, race.team);
+  };
+  const double work = 1e4 + 100.0 * p * q * (p + q);
+  const auto starts = race_starts(search, work, race, make, true);
+  auto [best, report] = finish_best(starts, search.stopping, problem.constant, race);
+  return {.x = best->at.x, .report = std::move(report)};
 }
 
 }  // namespace lsfast

@@ -3,6 +3,7 @@
 #include "dense/large.hpp"
 #include "dense/orthonormal.hpp"
 #include "dense/tridiagonal.hpp"
+#include "optimize/subspace_iteration.hpp"
 
 namespace lsfast {
 namespace {
@@ -13,10 +14,10 @@ constexpr double least_resolved = 1e-11;
 }  // namespace
 
 void step_towards_leading(Matrix& basis, const Stack& fibres, int axis, int n_steps, Team& team) {
-  for (int step = 0; step < n_steps; ++step) {
-    basis = unfolding_product(fibres, mode_product(fibres, axis, basis, team), axis, team);
-    orthonormalize(basis, team);
-  }
+  const auto times = [&](const Matrix& v) {
+    return unfolding_product(fibres, mode_product(fibres, axis, v, team), axis, team);
+  };
+  iterate_subspace(basis, times, n_steps, team);
 }
 
 std::optional<double> solve_from_gram(Matrix& basis, const Matrix& gramian, Team& team) {

@@ -18,7 +18,7 @@ void rotate_to_principal_axes(TuckerModel& model, Team& team) {
 }
 
 TuckerModel leading_part(const Stack& core, const Shape& ranks) {
-  TuckerModel model{Factors(ranks.size()), core};
+  TuckerModel model{.bases = Factors(ranks.size()), .core = core};
   Matrix& values = model.core.values;
   Index stride = 1;
   for (std::size_t i = 0; i < core.axes.size(); ++i) {

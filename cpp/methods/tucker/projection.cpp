@@ -36,7 +36,8 @@ Projector::Projector(const Source& source, const Cells& cells, Shape ranks, Inde
 
 void Projector::start(Random& random, const Factors& known) {
   const Axes axes = c_layout(source_.n_axes());
-  model = {{}, {axes, lengths_of(ranks_, axes), random.centred(cell_count(ranks_), 1)}};
+  model = {.bases = {},
+           .core = {axes, lengths_of(ranks_, axes), random.centred(cell_count(ranks_), 1)}};
   for (int axis = 0; axis < source_.n_axes(); ++axis) {
     Matrix basis = random.centred(source_.shape[axis], ranks_[axis]);
     const Index n_known = known.empty() ? 0 : std::min(known[axis].cols(), ranks_[axis]);

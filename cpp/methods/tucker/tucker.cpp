@@ -45,7 +45,7 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
     winner.correct_loss(winner.residual_ss());
   }
 
-  TuckerFit fit{std::move(winner.projector.model), {}};
+  TuckerFit fit{.model = std::move(winner.projector.model), .report = {}};
   rotate_to_principal_axes(fit.model, race.team);
   fix_signs(fit.model);
   if (start_losses.empty()) start_losses = {winner.loss()};

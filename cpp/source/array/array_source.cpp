@@ -26,11 +26,14 @@ Unfolding squarest_unfolding(const Shape& shape, const Axes& layout) {
     // Each row and each column costs a row of a Khatri-Rao product, and a column a sum across
     // lanes too. Long columns are read in strided pieces, which is worth avoiding.
     const Index cost = (rows > 512 ? 8 : 1) * rows + 3 * (size / rows);
-    if (cost < least_cost) best = split, least_cost = cost;
+    if (cost < least_cost) {
+      best = split;
+      least_cost = cost;
+    }
   }
-  return {{layout.begin(), layout.begin() + best},
-          {layout.begin() + best, layout.end()},
-          layout.size() - best};
+  return {.rows = {layout.begin(), layout.begin() + best},
+          .columns = {layout.begin() + best, layout.end()},
+          .n_block_axes = layout.size() - best};
 }
 
 Array array_of(const Stack& stack, int n_axes) {
@@ -113,13 +116,21 @@ Scan ArraySource::scan(const Cells& cells) const {
 }
 
 void ArraySource::contract(const Cells& cells, const Stack& weights, Stack& out) const {
-  contract_array(array_, layout, cells, {weights.axes, weights.width(), &weights.values, nullptr},
+  contract_array(array_, layout, cells,
+                 {.axes = weights.axes,
+                  .width = weights.width(),
+                  .matrix = &weights.values,
+                  .factors = nullptr},
                  out, team_);
 }
 
 void ArraySource::contract(const Cells& cells, const Factors& factors, const Axes& axes,
                            Stack& out) const {
-  contract_array(array_, layout, cells, {among(layout, axes), factors[0].cols(), nullptr, &factors},
+  contract_array(array_, layout, cells,
+                 {.axes = among(layout, axes),
+                  .width = factors[0].cols(),
+                  .matrix = nullptr,
+                  .factors = &factors},
                  out, team_);
 }
 
@@ -159,18 +170,28 @@ AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& facto
       blocks([&](Range rows, Range columns, Ahead ahead) {
         const Block<double> block = reader.read<double>(rows, columns);
         const Range part = tiling.by_columns ? rows : columns;
-        const Product<double> to_outer{band.size(),      rank,
-                                       part.size(),      block.data,
-                                       block.ld,         inner_weights.data + part.begin,
-                                       inner_weights.ld, outer_sums.data,
-                                       outer_sums.ld,    part.begin > 0,
-                                       ahead.half(0)};
-        const Product<double> to_inner{part.size(),      rank,
-                                       band.size(),      block.data,
-                                       block.ld,         outer_weights.data,
-                                       outer_weights.ld, inner_sums.data + part.begin,
-                                       inner_sums.ld,    true,
-                                       ahead.half(1)};
+        const Product<double> to_outer{.m = band.size(),
+                                       .n = rank,
+                                       .k = part.size(),
+                                       .a = block.data,
+                                       .lda = block.ld,
+                                       .b = inner_weights.data + part.begin,
+                                       .ldb = inner_weights.ld,
+                                       .c = outer_sums.data,
+                                       .ldc = outer_sums.ld,
+                                       .accumulate = part.begin > 0,
+                                       .ahead = ahead.half(0)};
+        const Product<double> to_inner{.m = part.size(),
+                                       .n = rank,
+                                       .k = band.size(),
+                                       .a = block.data,
+                                       .lda = block.ld,
+                                       .b = outer_weights.data,
+                                       .ldb = outer_weights.ld,
+                                       .c = inner_sums.data + part.begin,
+                                       .ldc = inner_sums.ld,
+                                       .accumulate = true,
+                                       .ahead = ahead.half(1)};
         kernels->f64.at_b(tiling.by_columns ? to_outer : to_inner);
         kernels->f64.a_b(tiling.by_columns ? to_inner : to_outer);
       });

@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime/thread_memory.hpp"
-
 namespace lsfast {
 namespace {
 
@@ -61,8 +59,14 @@ bool reads_values_only(const Cells& cells) {
 }  // namespace
 
 void* scratch_bytes(Slot slot, Index bytes) {
-  static_assert(static_cast<int>(Slot::other_sums) < n_thread_buffers);
-  return thread_buffer(static_cast<int>(slot), bytes);
+  struct alignas(64) Line {
+    char bytes[64];
+  };
+  thread_local std::array<std::vector<Line>, static_cast<int>(Slot::count)> buffers;
+  std::vector<Line>& lines = buffers[static_cast<int>(slot)];
+  const Index n_lines = ceil_div(bytes, sizeof(Line));
+  if (std::ssize(lines) < n_lines) lines = std::vector<Line>(n_lines);
+  return lines.data();
 }
 
 Strided strides_of(const Stack& stack, int n_axes) {
@@ -111,8 +115,13 @@ const char* BlockReader::address(Range rows, Range columns) const {
 Ahead BlockReader::ahead(Range rows, Range columns) const {
   if (!regular_ || cached_ || rows.size() <= 0 || columns.size() <= 0) return {};
   const Index bytes = rows.size() * array_.cell_bytes;
-  if (bytes == column_stride_) return {address(rows, columns), bytes * columns.size(), 1, 0};
-  return {address(rows, columns), bytes, columns.size(), column_stride_};
+  if (bytes == column_stride_)
+    return {
+        .start = address(rows, columns), .bytes = bytes * columns.size(), .runs = 1, .stride = 0};
+  return {.start = address(rows, columns),
+          .bytes = bytes,
+          .runs = columns.size(),
+          .stride = column_stride_};
 }
 
 Gather BlockReader::gather(const Strided& operand, Range rows, Range columns) {
@@ -120,8 +129,9 @@ Gather BlockReader::gather(const Strided& operand, Range rows, Range columns) {
   const Stretch down = leading_stretch(shape, operand.strides, unfolding_.rows);
   runs_.clear();
   for (Index row = rows.begin; row < rows.end; row += runs_.back().length) {
-    runs_.push_back({byte_offset(shape, operand.strides, unfolding_.rows, row), row - rows.begin,
-                     std::min(down.length - row % down.length, rows.end - row)});
+    runs_.push_back({.offset = byte_offset(shape, operand.strides, unfolding_.rows, row),
+                     .row = row - rows.begin,
+                     .length = std::min(down.length - row % down.length, rows.end - row)});
   }
   const Stretch across = leading_stretch(shape, operand.strides, unfolding_.columns);
   column_offsets_.clear();
@@ -130,8 +140,12 @@ Gather BlockReader::gather(const Strided& operand, Range rows, Range columns) {
     const Index end = std::min(column + across.length - column % across.length, columns.end);
     for (; column < end; ++column, offset += across.stride) column_offsets_.push_back(offset);
   }
-  return {operand.data, column_offsets_.data(), columns.size(),
-          runs_.data(), std::ssize(runs_),      down.stride};
+  return {.base = operand.data,
+          .columns = column_offsets_.data(),
+          .n_columns = columns.size(),
+          .runs = runs_.data(),
+          .n_runs = std::ssize(runs_),
+          .stride = down.stride};
 }
 
 Block<double> BlockReader::read_values(Range rows, Range columns) {
@@ -163,8 +177,15 @@ void BlockReader::write_model(Range rows, Range columns, const Panel<double>& ou
   if (std::exchange(model_columns_, columns) != columns) {
     KhatriRao(model, unfolding_.columns).write(columns, right.data, right.ld);
   }
-  kernels->f64.a_bt({rows.size(), columns.size(), rank, left.data, left.ld, right.data, right.ld,
-                     out.data, out.ld});
+  kernels->f64.a_bt({.m = rows.size(),
+                     .n = columns.size(),
+                     .k = rank,
+                     .a = left.data,
+                     .lda = left.ld,
+                     .b = right.data,
+                     .ldb = right.ld,
+                     .c = out.data,
+                     .ldc = out.ld});
 }
 
 template <>

@@ -47,7 +47,8 @@ enum class Slot {
   weights,
   sums,
   other_weights,
-  other_sums
+  other_sums,
+  count
 };
 void* scratch_bytes(Slot slot, Index bytes);
 

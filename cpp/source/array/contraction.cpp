@@ -9,8 +9,9 @@ namespace {
 Unfolding view_for(const Shape& shape, const Axes& layout, const Weights& weights,
                    const Axes& kept) {
   const Axes& summed = weights.axes;
-  if (contains(summed, layout[0])) return {summed, kept, kept.size()};
-  Unfolding view{{}, summed, summed.size()};
+  if (contains(summed, layout[0]))
+    return {.rows = summed, .columns = kept, .n_block_axes = kept.size()};
+  Unfolding view{.rows = {}, .columns = summed, .n_block_axes = summed.size()};
   bool leading = true;
   for (int axis : layout) {
     leading = leading && !contains(summed, axis);
@@ -18,7 +19,7 @@ Unfolding view_for(const Shape& shape, const Axes& layout, const Weights& weight
   }
   // A few rows, such as an image's colours, leave lanes idle. Wide weights repay a gather.
   if (cell_count(shape, view.rows) < 8 && weights.matrix && weights.width >= 24) {
-    return {summed, kept, kept.size()};
+    return {.rows = summed, .columns = kept, .n_block_axes = kept.size()};
   }
   return view;
 }
@@ -123,9 +124,17 @@ class Contraction {
                                                     : Place{};
           const Block<Stored> cells = reader.read<Stored>(rows, columns);
           const Index summed_so_far = (block - first) % span;
-          kernel()({kept.size(), width, summed_[block].size(), cells.data, cells.ld,
-                    weights.data + (block - first) * summed_.step, weights.ld, sums.data, sums.ld,
-                    summed_so_far > 0, reader.ahead(next.rows, next.columns)});
+          kernel()({.m = kept.size(),
+                    .n = width,
+                    .k = summed_[block].size(),
+                    .a = cells.data,
+                    .lda = cells.ld,
+                    .b = weights.data + (block - first) * summed_.step,
+                    .ldb = weights.ld,
+                    .c = sums.data,
+                    .ldc = sums.ld,
+                    .accumulate = summed_so_far > 0,
+                    .ahead = reader.ahead(next.rows, next.columns)});
           if (summed_so_far + 1 == span || block + 1 == end) {
             kernels_for<T>().widen(kept.size(), width, sums.data, sums.ld, result, out.rows(),
                                    block - summed_so_far > blocks.begin);

@@ -1,4 +1,4 @@
-// All that a solver may ask of its data: five passes, each a sum over blocks.
+// All that a solver may ask of its data: a few passes, each a sum over blocks.
 #pragma once
 
 #include "source/array/stack.hpp"
@@ -32,7 +32,7 @@ struct Cells {
 };
 
 struct AxisProducts {
-  // Entry n contracts the data with the columns of every factor but the n-th.
+  // Entry n is the MTTKRP of axis n: the data contracted with every factor but the n-th.
   Factors products;
   // Of the cells as read; only for residuals.
   double sum_squares = 0;
@@ -51,7 +51,8 @@ class Source {
   // over the remaining axes in layout order.
   virtual void contract(const Cells& cells, const Stack& weights, Stack& out) const = 0;
 
-  // The same with the Khatri-Rao product of the factors of `axes` as weights.
+  // The same with the Khatri-Rao product of the factors of `axes` as weights. Over all axes but
+  // one, this is the matricised tensor times Khatri-Rao product (MTTKRP).
   virtual void contract(const Cells& cells, const Factors& factors, const Axes& axes,
                         Stack& out) const = 0;
 

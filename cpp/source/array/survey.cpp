@@ -66,7 +66,10 @@ Survey survey(const Source& source, const char* name) {
     scan = source.scan(cells);
   }
   cells.complete = scan.n_missing == 0;
-  return {cells, scan.sum_squares, scan.n_missing, scan.max_abs};
+  return {.cells = cells,
+          .sum_squares = scan.sum_squares,
+          .n_missing = scan.n_missing,
+          .max_abs = scan.max_abs};
 }
 
 }  // namespace lsfast

@@ -16,9 +16,14 @@ void load_lines(const Columns& part, const char* start, Index m, Index stride, I
   constexpr Index batch = 64;
   Index offsets[batch];
   for (Index j = 0; j < std::min(batch, n); ++j) offsets[j] = j * line_stride;
-  const Run run{0, 0, m};
+  const Run run{.offset = 0, .row = 0, .length = m};
   for (Index j = 0; j < n; j += batch) {
-    kernels->load({start + j * line_stride, offsets, std::min(batch, n - j), &run, 1, stride},
+    kernels->load({.base = start + j * line_stride,
+                   .columns = offsets,
+                   .n_columns = std::min(batch, n - j),
+                   .runs = &run,
+                   .n_runs = 1,
+                   .stride = stride},
                   part.type, part.byte_swapped, 1, to + j * ld, ld);
   }
 }
@@ -69,19 +74,28 @@ Slab ColumnSource::read(const TableView& view, Range along, Range across, Slot s
     const Index first = std::max(part->range.begin, columns.begin);
     Index m = rows.size(), n = std::min(part->range.end, columns.end) - first;
     Index stride = part->row_stride, line_stride = part->column_stride;
-    if (by_rows_) std::swap(m, n), std::swap(stride, line_stride);
+    if (by_rows_) {
+      std::swap(m, n);
+      std::swap(stride, line_stride);
+    }
     const char* start = address(*part, rows.begin, first);
     double* to = block.data + (first - columns.begin) * (by_rows_ ? 1 : block.ld);
     const bool in_place = part->type == Scalar::f8 && !part->byte_swapped &&
                           (stride == 8 || m == 1) &&
                           (reinterpret_cast<std::intptr_t>(start) | line_stride) % 8 == 0;
     if (!in_place) load_lines(*part, start, m, stride, n, line_stride, to, block.ld);
-    kernels->standardize({m, n, in_place ? reinterpret_cast<const double*>(start) : to,
-                          in_place ? line_stride / 8 : block.ld, to, block.ld, by_rows_,
-                          &view.scaling(first, shift_column), &view.scaling(first, unit_column),
-                          &view.scaling(first, offset_column),
-                          totals ? &(*totals)(first, 0) : nullptr,
-                          totals ? &(*totals)(first, 1) : nullptr});
+    kernels->standardize({.m = m,
+                          .n = n,
+                          .from = in_place ? reinterpret_cast<const double*>(start) : to,
+                          .ld_from = in_place ? line_stride / 8 : block.ld,
+                          .to = to,
+                          .ld_to = block.ld,
+                          .variables_in_rows = by_rows_,
+                          .shift = &view.scaling(first, shift_column),
+                          .unit = &view.scaling(first, unit_column),
+                          .offset = &view.scaling(first, offset_column),
+                          .sums = totals ? &(*totals)(first, 0) : nullptr,
+                          .squares = totals ? &(*totals)(first, 1) : nullptr});
   }
   return {{block.data, inner.size(), outer.size(), Eigen::OuterStride<>(block.ld)},
           by_rows_ != view.transposed};
@@ -95,12 +109,14 @@ Ahead ColumnSource::ahead(const TableView& view, Range along, Range across) cons
   Index m = rows.size(), n = std::min(part.range.end, columns.end) - columns.begin;
   Index stride = part.row_stride, line_stride = part.column_stride;
   if (n > 1 && std::abs(line_stride) < std::abs(stride)) {
-    std::swap(m, n), std::swap(stride, line_stride);
+    std::swap(m, n);
+    std::swap(stride, line_stride);
   }
   if (stride <= 0 || stride > 16) return {};
   const char* start = address(part, rows.begin, columns.begin);
-  if (m * stride == line_stride) return {start, line_stride * n, 1, 0};
-  return {start, m * stride, n, line_stride};
+  if (m * stride == line_stride)
+    return {.start = start, .bytes = line_stride * n, .runs = 1, .stride = 0};
+  return {.start = start, .bytes = m * stride, .runs = n, .stride = line_stride};
 }
 
 }  // namespace lsfast

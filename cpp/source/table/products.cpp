@@ -26,12 +26,26 @@ void add_products(const Slab& a, const Slab& b, bool diagonal, MatrixSpan c, con
     const Index whole = ahead.runs > 1 ? ahead.runs : ahead.bytes;
     const Range part{whole * work_before(s) / work_before(n_strips),
                      whole * work_before(s + 1) / work_before(n_strips)};
-    const Ahead share = ahead.runs > 1 ? Ahead{ahead.start + part.begin * ahead.stride, ahead.bytes,
-                                               part.size(), ahead.stride}
-                                       : Ahead{ahead.start + part.begin, part.size(), 1, 0};
-    (a.transposed ? kernels->f64.a_bt : kernels->f64.at_b)(
-        {m, diagonal ? i + m : c.cols(), depth, a.cells.data() + i * (a.transposed ? 1 : lda), lda,
-         b.cells.data(), b.cells.outerStride(), c.data() + i, c.outerStride(), true, share});
+    const Ahead share =
+        ahead.runs > 1
+            ? Ahead{.start = ahead.start + part.begin * ahead.stride,
+                    .bytes = ahead.bytes,
+                    .runs = part.size(),
+                    .stride = ahead.stride}
+            : Ahead{
+                  .start = ahead.start + part.begin, .bytes = part.size(), .runs = 1, .stride = 0};
+    (a.transposed ? kernels->f64.a_bt
+                  : kernels->f64.at_b)({.m = m,
+                                        .n = diagonal ? i + m : c.cols(),
+                                        .k = depth,
+                                        .a = a.cells.data() + i * (a.transposed ? 1 : lda),
+                                        .lda = lda,
+                                        .b = b.cells.data(),
+                                        .ldb = b.cells.outerStride(),
+                                        .c = c.data() + i,
+                                        .ldc = c.outerStride(),
+                                        .accumulate = true,
+                                        .ahead = share});
   }
 }
 
@@ -139,7 +153,7 @@ ColumnSums ColumnSource::column_sums(const Scaling& scaling, bool with_products)
   if (with_products) {
     products = sum_products({scaling}, &totals);
   } else {
-    const TableView view{scaling, true};
+    const TableView view{.scaling = scaling, .transposed = true};
     const Blocking blocks = blocking(view);
     totals.setZero(n_columns, 2);
     team_.run(blocks.along.count(), 8 * blocks.cells(), [&](Index b) {
@@ -188,9 +202,17 @@ Matrix ColumnSource::times_in_place(const Scaling& scaling, const Matrix& v) con
       const char* start =
           part.data + rows.begin * part.row_stride + columns.begin * part.column_stride;
       const bool last = i + 1 == across.count();
-      kernel({rows.size(), v.cols(), columns.size(), reinterpret_cast<const T*>(start), ld,
-              &weights(columns.begin, 0), n_columns, &out(rows.begin, 0), n_rows, true,
-              ahead({scaling}, last ? next : rows, across[last ? 0 : i + 1])});
+      kernel({.m = rows.size(),
+              .n = v.cols(),
+              .k = columns.size(),
+              .a = reinterpret_cast<const T*>(start),
+              .lda = ld,
+              .b = &weights(columns.begin, 0),
+              .ldb = n_columns,
+              .c = &out(rows.begin, 0),
+              .ldc = n_rows,
+              .accumulate = true,
+              .ahead = ahead({scaling}, last ? next : rows, across[last ? 0 : i + 1])});
     }
   });
   return out;
@@ -228,9 +250,17 @@ Vector ColumnSource::row_residuals(const Scaling& scaling, const MatrixView& sco
       const MatrixView pattern = negated.middleRows(columns.begin, columns.size());
       const MatrixView &a = block.transposed ? pattern : own, &b = block.transposed ? own : pattern;
       if (a.cols() > 0) {
-        kernels->f64.a_bt({a.rows(), b.rows(), a.cols(), a.data(), a.outerStride(), b.data(),
-                           b.outerStride(), block.cells.data(), block.cells.outerStride(), true,
-                           ahead({scaling}, next, columns)});
+        kernels->f64.a_bt({.m = a.rows(),
+                           .n = b.rows(),
+                           .k = a.cols(),
+                           .a = a.data(),
+                           .lda = a.outerStride(),
+                           .b = b.data(),
+                           .ldb = b.outerStride(),
+                           .c = block.cells.data(),
+                           .ldc = block.cells.outerStride(),
+                           .accumulate = true,
+                           .ahead = ahead({scaling}, next, columns)});
       }
       squares.segment(rows.begin, rows.size()) += row_squares(block);
     }
