@@ -64,7 +64,9 @@ def assert_alone_as_in_batch(method, new, row, tol=1e-8, **options):
 def standard_scores(X, standardize=True):
     Z = X - X[0]
     Z -= Z.mean(axis=0)
-    return Z / Z.std(axis=0) if standardize else Z
+    spread = Z.std(axis=0)
+    # A constant column stays at zero.
+    return Z / np.where(spread > 0, spread, 1) if standardize else Z
 
 
 def least_loss(A, Y):
