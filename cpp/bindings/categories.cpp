@@ -1,6 +1,7 @@
 // Encoding columns of answers, the compiled passes over their codes, and HOMALS.
 #include <cmath>
 
+#include "bindings/run.hpp"
 #include "bindings/table_source.hpp"
 #include "methods/homals/homals.hpp"
 #include "source/table/encoding.hpp"
@@ -73,7 +74,8 @@ py::tuple encode_objects(const py::array& column) {
         code = PyLong_AsSsize_t(found);
       } else {
         if (PyErr_Occurred()) throw py::error_already_set();
-        known[key] = code = std::ssize(codes.first_rows);
+        code = std::ssize(codes.first_rows);
+        known[key] = code;
         codes.first_rows.push_back(i);
       }
       object = cell;
@@ -105,26 +107,14 @@ void bind_pass(py::module_& module, const char* name, bool per_row,
 }
 
 py::tuple homals(py::handle data, py::handle tuple, const Vector& counts, Index rank,
-                 const Matrix& init, double total, Index, double tol, Index max_iter,
-                 std::uint64_t seed, int n_threads, py::handle callback) {
-  const auto team = make_team(n_threads);
-  const auto source = open_table(data, *team);
+                 const Matrix& init, double total, const py::kwargs& options) {
+  IterativeRun run(options);
+  const auto source = open_table(data, *run.team);
   const Coding coding = to_coding(tuple);
   require_shape(counts.size() == coding.n_categories && init.rows() == counts.size() &&
                 init.cols() <= rank && counts.size() > 3 * (rank + spare_dimensions));
-  Race race(*team, to_callback(callback));
-  const Vector roots = counts.cwiseSqrt();
-  const EigenProblem problem{homals_step(*source, coding, counts),
-                             roots,
-                             roots.asDiagonal() * init,
-                             rank,
-                             total,
-                             {tol, max_iter},
-                             seed};
-  EigenFit fit = [&] {
-    const py::gil_scoped_release release;
-    return leading_eigen(problem, race);
-  }();
+  EigenFit fit = without_gil(
+      [&] { return fit_homals(*source, coding, counts, rank, init, total, run.search, run.race); });
   return py::make_tuple(std::move(fit.spectrum.values), std::move(fit.spectrum.vectors),
                         lsfast::to_python(fit.report));
 }
@@ -141,9 +131,7 @@ void bind_categories(py::module_& module) {
   bind_pass(module, "category_means", false, &TableSource::category_means);
   bind_pass(module, "category_image", false, &TableSource::category_image);
   bind_pass(module, "shared_answers", false, &TableSource::shared_answers);
-  module.def("fit_homals", &homals, "data"_a, "coding"_a, "counts"_a, "rank"_a, py::kw_only(),
-             "init"_a, "total"_a, "n_starts"_a, "tol"_a, "max_iter"_a, "seed"_a, "n_threads"_a,
-             "callback"_a);
+  module.def("fit_homals", &homals);
 }
 
 }  // namespace lsfast

@@ -6,21 +6,22 @@
 namespace lsfast {
 namespace {
 
-py::tuple minres(const MatrixView& correlations, Index rank, const Matrix& init, bool bounded,
-                 bool textbook, const py::kwargs& options) {
+py::tuple minres(const MatrixView& correlations, const MatrixView& weights, Index rank,
+                 const Matrix& init, bool bounded, bool textbook, const py::kwargs& options) {
   IterativeRun run(options);
   FactorFit fit = without_gil([&] {
-    const OffDiagonal problem(correlations, bounded, *run.team);
+    const OffDiagonal problem(correlations, weights, bounded, *run.team);
     return fit_minres(problem, rank, init, textbook, run.search, run.race);
   });
   return py::make_tuple(std::move(fit.loadings), to_python(fit.report));
 }
 
-py::tuple minimum_rank(const Matrix& correlations, Index rank, Index n_free, const Vector& init,
-                       const py::kwargs& options) {
+py::tuple minimum_rank(const Matrix& correlations, Index rank, const Vector& limits,
+                       const Vector& interior, const Vector& init, const py::kwargs& options) {
   IterativeRun run(options);
-  MinimumRankFit fit = without_gil(
-      [&] { return fit_minimum_rank(correlations, rank, n_free, init, run.search, run.race); });
+  MinimumRankFit fit = without_gil([&] {
+    return fit_minimum_rank(correlations, rank, limits, interior, init, run.search, run.race);
+  });
   return py::make_tuple(std::move(fit.uniquenesses), to_python(fit.report));
 }
 

@@ -66,6 +66,7 @@ def test_diagnostics(array):
     assert ax.collections[0].get_offsets().sum(axis=0).tolist() == pytest.approx([2, fit.loss])
 
 
+@pytest.mark.filterwarnings("ignore:.*Heywood")
 def test_table_pictures(frame):
     analysis, fit = lsfast.parallel_analysis(frame), lsfast.pca(frame, 3)
     np.testing.assert_array_equal(plot.scree(analysis).lines[1].get_ydata(), analysis.thresholds)

@@ -35,6 +35,8 @@ def test_against_the_dense_indicator_matrix(size, missing, solver):
     answered, counts = G.sum(axis=1), G.sum(axis=0)
     d = np.linalg.svd(G / np.sqrt(np.outer(answered, counts)), compute_uv=False)
     assert_allclose(fit.eigenvalues, d[1:4] ** 2)
+    assert fit.explained == pytest.approx(np.sum(d[1:4] ** 2) / np.sum(d[1:] ** 2))
+    assert fit.mean_eigenvalue == pytest.approx(np.mean(d[1:4] ** 2))
     assert_allclose(fit.scores.T * answered @ fit.scores / (n * m), np.eye(3), atol=1e-7)
     assert_allclose(answered @ fit.scores, 0, atol=1e-8)
     assert_allclose(fit.quantifications, G.T @ fit.scores / counts[:, None], atol=1e-6)
@@ -116,6 +118,30 @@ def test_a_row_without_answers_changes_nothing_else(size):
     assert_allclose(fit.scores, np.vstack([expected.scores, [np.nan] * 2]), atol=1e-11)
     assert_allclose(fit.discrimination, expected.discrimination, atol=1e-12)
     assert fit.loss == pytest.approx(expected.loss)
+
+
+@pytest.mark.parametrize("solver", ["eigen", "homals"])
+@pytest.mark.parametrize("size", [(100, 4), (12, 20)])
+def test_items_with_one_level_change_nothing_else(size, solver):
+    frame = pd.DataFrame(answers(*size, missing=0.1)).add_prefix("q")
+    ticked = np.where(frame.q0 > 2, "yes", None)
+    extended = frame.assign(consent="yes", ticked=ticked, skipped=np.nan)
+    extended = extended[["consent", *frame, "ticked", "skipped"]]
+    with pytest.warns(lsfast.FitWarning, match=r"\['consent', 'ticked', 'skipped'\]") as caught:
+        fit = lsfast.homogeneity(extended, 2, solver=solver)
+    expected = lsfast.homogeneity(frame, 2, solver=solver)
+    assert len(caught) == 1
+    assert fit.constant == (0, size[1] + 1, size[1] + 2)
+    assert (fit.loss, fit.explained) == pytest.approx((expected.loss, expected.explained))
+    assert_allclose(fit.transform(extended), expected.scores)
+    assert_allclose(fit.quantifications, np.pad(expected.quantifications, [(1, 1), (0, 0)]))
+    assert_allclose(fit.discrimination, np.pad(expected.discrimination, [(1, 2), (0, 0)]))
+
+
+def test_identifiers_and_measurements_are_named():
+    frame = pd.DataFrame(answers(100, 4)).assign(person=range(100), age=np.linspace(20, 60, 100))
+    with pytest.warns(lsfast.FitWarning, match=r"\['person', 'age'\] of X occur only once"):
+        lsfast.homogeneity(frame, 2)
 
 
 def test_dimensions_that_the_data_lack():

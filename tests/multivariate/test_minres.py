@@ -18,6 +18,8 @@ FIVE = np.array(
     ]
 )
 METHODS = [lsfast.minres, lsfast.uls, lsfast.mrfa]
+# Many of these problems reach the bound on purpose. The warning has its own test.
+pytestmark = pytest.mark.filterwarnings("ignore:.*Heywood")
 
 
 def answers(n=300, p=12, k=3, seed=0):
@@ -32,15 +34,22 @@ def frame(values):
     return pd.DataFrame(values, columns=[f"q{j}" for j in range(values.shape[1])])
 
 
-def off_diagonal_loss(R, A):
-    return np.nansum(np.triu(R - A @ A.T, 1) ** 2)
+def pair_weights(X):
+    seen = np.isfinite(X).astype(int)
+    counts = seen.T @ seen
+    return counts / np.triu(counts, 1).max()
 
 
-def oracle_sweep(R, A):
-    A = A.copy()
+def off_diagonal_loss(R, A, W=1):
+    return np.nansum(W * np.triu(R - A @ A.T, 1) ** 2)
+
+
+def oracle_sweep(R, A, W=1):
+    A, W = A.copy(), np.broadcast_to(W, R.shape)
     for i in range(len(R)):
         others = ~np.isnan(R[i]) & (np.arange(len(R)) != i)
-        G, c = A[others].T @ A[others], A[others].T @ R[i, others]
+        weighted = A[others].T * W[i, others]
+        G, c = weighted @ A[others], weighted @ R[i, others]
 
         def row(mu, G=G, c=c):
             return np.linalg.solve(G + mu * np.eye(len(G)), c)
@@ -70,7 +79,7 @@ def test_worked_examples():
     assert_allclose(fit.loadings.ravel(), [1, 0.751426477126, 0.751426477126], atol=1e-7)
     assert fit.loss == pytest.approx(0.00889733016)
     assert fit.heywood == (0,)
-    with pytest.warns(lsfast.FitWarning, match="column 0 has the communality 1.05"):
+    with pytest.warns(lsfast.FitWarning, match="communalities up to 1.05"):
         fit = lsfast.uls(HEYWOOD, 1, precomputed=True)
     assert_allclose(fit.loadings.ravel(), [1.026701855, 0.742764845, 0.742764845], atol=1e-7)
     assert_allclose(fit.uniquenesses, [0, 0.448300384, 0.448300384], atol=1e-7)
@@ -118,19 +127,19 @@ def test_mrfa_is_feasible_and_has_a_dual_certificate(rank):
     assert fit.rotate("oblimin").transform(X).shape == (300, rank)
 
 
-@pytest.mark.parametrize("case", ["plain", "heywood", "blocks", "unpaired"])
+@pytest.mark.parametrize("case", ["plain", "heywood", "blocks", "unpaired", "weighted blocks"])
 def test_als_matches_the_oracle_sweep_by_sweep(case):
-    X = answers(n=25 if case == "heywood" else 400, p=230 if case == "blocks" else 12)
-    if case == "unpaired":
+    X = answers(n=25 if case == "heywood" else 400, p=230 if "blocks" in case else 12)
+    if case in ("unpaired", "weighted blocks"):
         X[:200, 0] = X[200:, 3] = np.nan
     R, rank = frame(X).corr().to_numpy(), 5 if case == "heywood" else 3
     A = start = np.random.default_rng(1).uniform(-0.4, 0.4, (len(R), rank))
     for n in range(1, 9):
-        A = oracle_sweep(R, A)
+        A = oracle_sweep(R, A, pair_weights(X))
         fit = lsfast.minres(X, rank, solver="als", init=start, max_iter=n, tol=0)
         assert fit.n_iter == n
         assert_allclose(fit.loadings @ fit.loadings.T, A @ A.T, atol=1e-10)
-        assert fit.loss == pytest.approx(off_diagonal_loss(R, A), rel=1e-10)
+        assert fit.loss == pytest.approx(off_diagonal_loss(R, A, pair_weights(X)), rel=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -144,7 +153,6 @@ def test_minres_is_stationary_when_overfactored(seed):
     assert off_diagonal_loss(R, oracle_sweep(R, fit.loadings)) > fit.loss * (1 - 1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:.*Heywood")
 def test_uls_is_as_good_as_a_search_over_uniquenesses():
     R = np.corrcoef(answers(n=30).T)
 
@@ -173,7 +181,8 @@ def test_units_types_and_threads_do_not_matter(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_missing_answers_give_pairwise_correlations(method):
     X = answers()
-    X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
+    # Each row lacks one answer, and all pairs share 250 rows.
+    X[np.arange(300), np.arange(300) % 12] = np.nan
     expected = method(frame(X).corr(), 3, precomputed=True).loadings
     masked = np.ma.array(np.nan_to_num(X, nan=np.inf), mask=np.isnan(X))
     for data in (X, X + 1e9, X * 1e150, X * 1e-150, masked, frame(X).astype("Int64")):
@@ -184,7 +193,9 @@ def test_items_never_answered_together_get_zero_weight():
     X = answers()
     X[:150, 0] = X[150:, 3] = np.nan
     fit, R = lsfast.minres(X, 3), frame(X).corr().to_numpy()
-    assert fit.loss == pytest.approx(off_diagonal_loss(R, oracle_sweep(R, fit.loadings)), rel=1e-9)
+    W = pair_weights(X)
+    swept = oracle_sweep(R, fit.loadings, W)
+    assert fit.loss == pytest.approx(off_diagonal_loss(R, swept, W), rel=1e-9)
     assert fit.reconstruct()[0, 3] > 0.3
     with pytest.raises(ValueError, match="column 0 and column 3"):
         lsfast.mrfa(X, 3)
@@ -212,7 +223,6 @@ def test_scores_are_the_regression_on_the_observed_values(rotation):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.filterwarnings("ignore:.*Heywood")
 def test_singular_correlations(method):
     X = answers()
     for data in (np.c_[X, X[:, 0]], X[:9]):
@@ -265,7 +275,7 @@ def test_bad_input(method):
     with pytest.raises(ValueError, match="limit"):
         method(np.broadcast_to(1.0, (5, 10**6)), 2)
     X[0, 0] = np.nan
-    for value, message in ((0.1, "constant"), (np.nan, "all missing"), (np.inf, "infinite")):
+    for value, message in ((np.nan, "all missing"), (np.inf, "infinite")):
         X[:, 2] = value
         with pytest.raises(ValueError, match=f"'q2'.*{message}|{message}.*'q2'"):
             method(frame(X), 2)

@@ -29,6 +29,12 @@ def questionnaire(draw, most=7):
     return held, X, frame.corr(min_periods=3).to_numpy()
 
 
+def pair_weights(X, R):
+    seen = np.isfinite(X).astype(int)
+    counts = np.triu(seen.T @ seen * np.isfinite(R), 1)
+    return counts / counts.max()
+
+
 @pytest.mark.parametrize("method", [lsfast.minres, lsfast.uls])
 @given(draws)
 def test_least_squares_factors_report_their_loss(method, draw):
@@ -43,21 +49,26 @@ def test_least_squares_factors_report_their_loss(method, draw):
     excess = np.maximum(common.diagonal() - 1, 0)
     assert method is lsfast.uls or excess.max() <= 1e-12
     assert_close(fit.communalities, common.diagonal(), size=1)
-    assert_loss(fit.loss, squares(np.triu(R - common, 1)) + squares(excess) / 2, R.size, 1e-9)
+    residuals = np.triu(R - common, 1) * np.sqrt(pair_weights(X, R))
+    assert_loss(fit.loss, squares(residuals) + squares(excess) / 2, R.size, 1e-9)
     assert_descends(fit.history, 1)
-    assert_finite(fit.transform(held)[~np.isnan(X).all(axis=1)])
+    assert_finite(fit.transform(held)[~np.isnan(X[:, fit.loadings.any(axis=1)]).all(axis=1)])
     assert_alone_as_in_batch(fit.transform, X, draw.integer(0, len(X) - 1), 1e-6)
 
 
 @given(draws)
 def test_mrfa_is_feasible_and_reports_its_loss(draw):
-    held, _, R = questionnaire(draw, most=6)
+    held, X, R = questionnaire(draw, most=6)
     rank = draw.integer(0, len(R) - 1)
     fit = attempt(lsfast.mrfa, held, rank, **draw.iteration() | {"n_starts": 2})
 
-    values = np.linalg.eigvalsh(R - np.diag(1 - fit.communalities))[::-1]
-    assert values[-1] >= -1e-5
     assert fit.communalities.max() <= 1
+    assert_loss(fit.loss, fit.communalities.sum() - squares(fit.loadings), len(R), 1e-5)
+    if not np.isin(pair_weights(X, R), [0, 1]).all():
+        return  # A model stands in for the rows that some pairs lack, so R is another.
+    varying = np.isfinite(R.diagonal())
+    values = np.linalg.eigvalsh((R - np.diag(1 - fit.communalities))[varying][:, varying])[::-1]
+    assert values[-1] >= -1e-5
     # Pairwise correlations may be indefinite by a trace.
     values = np.maximum(values, 0)
     assert_loss(fit.loss, values[rank:].sum(), len(R), 1e-7)

@@ -8,10 +8,23 @@ from pathlib import Path
 
 import lsfast
 import numpy as np
+import pandas as pd
 import pytest
 from lsfast._results.base import Model
 from lsfast._results.schema import RECORDS, VERSION
-from models import CASES, LABELS, SCORING, SPARSE, assert_same, fitted, labelled_fit, outputs
+from models import (
+    ANSWERS,
+    CASES,
+    LABELS,
+    RESPONSES,
+    SCORING,
+    SPARSE,
+    TABLE,
+    assert_same,
+    fitted,
+    labelled_fit,
+    outputs,
+)
 
 FIXTURES = [Path(__file__).parent / "fixtures" / f"version_{v + 1}" for v in range(VERSION)]
 
@@ -98,6 +111,38 @@ def test_version_1_opens_whole_and_saves_as_the_present_version(name, tmp_path):
     assert before.items() <= after.items()
 
 
+@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", ["minres", "uls", "mrfa"])
+def test_saved_factors_explain_a_share_of_the_variance(name, folder):
+    old, R = lsfast.load(folder / f"{name}.npz"), TABLE.corr().to_numpy()
+    if name == "mrfa":
+        common = np.linalg.eigvalsh(R - np.diag(old.uniquenesses))
+        assert old.explained == pytest.approx(common[-2:].sum() / 6)
+        assert old.explained_common_variance == pytest.approx(common[-2:].sum() / common.sum())
+    else:
+        assert old.explained == pytest.approx(old.communalities.mean())
+        assert old.off_diagonal_fit == pytest.approx(1 - old.loss / np.sum(np.triu(R, 1) ** 2))
+
+
+@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
+def test_saved_homogeneity_explains_a_share_of_the_inertia(folder):
+    old = lsfast.load(folder / "homogeneity.npz")
+    G = pd.get_dummies(ANSWERS.astype(str)).to_numpy(float)
+    inertias = np.linalg.svd(G / np.sqrt(6 * G.sum(axis=0)), compute_uv=False)[1:] ** 2
+    assert old.explained == pytest.approx(inertias[:2].sum() / inertias.sum())
+    assert old.mean_eigenvalue == pytest.approx(inertias[:2].mean())
+
+
+@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
+def test_saved_variates_explain_a_share_of_both_sets(folder):
+    old, residual = lsfast.load(folder / "cca.npz"), 0
+    for table, variates in (TABLE, old.transform(TABLE)), (RESPONSES, old.transform_y(RESPONSES)):
+        residual += np.linalg.lstsq(variates, (table - table.mean()) / table.std(ddof=0))[1].sum()
+    assert old.explained == pytest.approx(1 - residual / (TABLE.size + RESPONSES.size))
+    before, _ = saved_fields(FIXTURES[0] / "cca.npz")
+    assert old.mean_correlation == pytest.approx(before["explained"])
+
+
 def test_a_migrated_ridge_gives_the_same_fit_again():
     old = lsfast.load(FIXTURES[0] / "parafac_ridge.npz")
     assert old.ridge == pytest.approx(0.05 / np.isfinite(SPARSE.values).mean())
@@ -136,6 +181,9 @@ def test_noise_components_are_kept():
         (1, "parafac_ridge", {"ridge": 10**400}),
         (1, "parafac_ridge", {"observed_share": 0.5}),
         (1, "indscal", {"ridge": 0.5}),
+        (1, "minres", {"phi": None}),
+        (1, "homogeneity", {"counts": []}),
+        (2, "homogeneity", {"constant": [0]}),
         (2, "parafac_ridge", {"observed_share": 0}),
         (2, "parafac_ridge", {"observed_share": 1.5}),
         (2, "parafac_ridge", {"observed_share": {"float": "nan"}}),
@@ -160,7 +208,7 @@ def test_impossible_fields(path, version, name, changes):
         lsfast.load(path)
 
 
-@pytest.mark.parametrize("name", ["parafac_ridge", "indscal_degenerate"])
+@pytest.mark.parametrize("name", ["parafac_ridge", "indscal_degenerate", "uls", "homogeneity"])
 def test_a_file_that_claims_an_older_version_is_not_migrated(path, name):
     fitted(name).save(path)
     rewrite(path, format_version=1)

@@ -6,18 +6,30 @@
 #pragma once
 
 #include "optimize/leading_eigen.hpp"
+#include "optimize/starts.hpp"
 #include "source/table/table_source.hpp"
 
 namespace lsfast {
 
-// The source and the coding must outlive the result. No category may be empty.
-inline std::function<Matrix(const Matrix&)> homals_step(const TableSource& source,
-                                                        const Coding& coding,
-                                                        const Vector& counts) {
-  return [&, inverse_roots = Vector(counts.cwiseSqrt().cwiseInverse())](const Matrix& v) -> Matrix {
-    return inverse_roots.asDiagonal() *
-           source.category_image(coding, inverse_roots.asDiagonal() * v);
+// No category may be empty. `init` holds quantifications, or no columns. The loss is `total` times
+// what the eigenvalues lack of 1.
+inline EigenFit fit_homals(const TableSource& source, const Coding& coding, const Vector& counts,
+                           Index rank, const Matrix& init, double total, const Search& search,
+                           Race& race) {
+  const Vector roots = counts.cwiseSqrt();
+  const Vector inverse_roots = roots.cwiseInverse();
+  const auto step = [&](const Matrix& v) -> Matrix {
+    const Matrix quantifications = inverse_roots.asDiagonal() * v;
+    return inverse_roots.asDiagonal() * source.category_image(coding, quantifications);
   };
+  const EigenProblem problem{.times = step,
+                             .excluded = roots,
+                             .init = roots.asDiagonal() * init,
+                             .rank = rank,
+                             .total = total,
+                             .stopping = search.stopping,
+                             .seed = search.seed};
+  return leading_eigen(problem, race);
 }
 
 }  // namespace lsfast

@@ -12,8 +12,7 @@ namespace {
 struct Problem {
   const Matrix& correlations;
   const Index rank, n_free;
-  // No uniqueness exceeds its variable's residual variance, and 1 / p of that is feasible for all.
-  const Vector limits;
+  const Vector& limits;
   Team& team;
 
   Matrix reduced(const Vector& psi) const {
@@ -47,12 +46,7 @@ class BarrierPath final : public Descent {
 
  private:
   double iterate() override {
-    if (history.empty()) {
-      merit(psi_);
-      for (int stage = 0; stage < 4 && w_.size() > 0; ++stage) centre(stage == 0 ? 1 : 0.2);
-      w_.resize(0);
-      merit(psi_);
-    }
+    if (history.empty()) leave_centre();
     const double floor = 64 * epsilon * spectrum_.values(0);
     centre(history.empty() || mu_ < floor ? 1 : 0.1);
     const double now = std::max(value_, 0.0);
@@ -60,6 +54,17 @@ class BarrierPath final : public Descent {
     const double gap = 2 * mu_ * problem_.n_free;
     if (stopping.negligible(gap, now, 2 * floor * problem_.n_free)) ending = Ending::converged;
     return std::min(now, loss());
+  }
+
+  // A few falls of mu on the linear loss, if this start has one.
+  void leave_centre() {
+    constexpr int n_stages = 4;
+    constexpr double reduction = 0.2;
+    merit(psi_);
+    if (w_.size() == 0) return;
+    for (int stage = 0; stage < n_stages; ++stage) centre(stage == 0 ? 1 : reduction);
+    w_.resize(0);
+    merit(psi_);
   }
 
   // Distinct minima differ by far more than this share of some variable's range.
@@ -86,7 +91,8 @@ class BarrierPath final : public Descent {
   const Matrix& inverse() {
     if (inverse_.size() > 0) return inverse_;
     const Matrix root = transposed_inverse(lower_, problem_.team);
-    return inverse_ = gram(root.topRows(problem_.n_free).transpose(), problem_.team);
+    inverse_ = gram(root.topRows(problem_.n_free).transpose(), problem_.team);
+    return inverse_;
   }
 
   // Minus the Hessian of the loss: 2 sum_{a <= rank < b} v_ab v_ab' / (l_a - l_b), where v_ab is
@@ -124,18 +130,20 @@ class BarrierPath final : public Descent {
     // With the old mu in the Hessian, the first step follows the path's tangent.
     double curvature = mu_;
     mu_ *= reduction;
-    for (int step = 0; step < 50; ++step, curvature = mu_) {
+    for (int step = 0; step < 50; ++step) {
       const bool linear = w_.size() > 0;
       const Vector descent = (linear ? w_ : problem_.slopes(spectrum_)) +
                              mu_ * (psi_.cwiseInverse() - inverse().diagonal());
-      Matrix convex = curvature * inverse().cwiseAbs2(), hessian;
+      Matrix convex = curvature * inverse().cwiseAbs2();
       convex.diagonal() += curvature * psi_.cwiseInverse().cwiseAbs2();
       const Matrix concave = linear ? Matrix::Zero(n, n) : concavity();
       // Leaving out some of the concave part keeps the Hessian positive definite.
+      Matrix hessian;
       bool definite = false;
       for (double share : {1.0, 0.8, 0.5, 0.0}) {
         hessian = convex - share * concave;
-        if ((definite = cholesky_by_panels(hessian, problem_.team))) break;
+        definite = cholesky_by_panels(hessian, problem_.team);
+        if (definite) break;
       }
       if (!definite) return;
       Vector direction = descent;
@@ -143,6 +151,7 @@ class BarrierPath final : public Descent {
       const double promised = descent.dot(direction);
       if (step > 0 && promised < 0.02 * mu_) return;
       if (!move(direction, promised)) return;
+      curvature = mu_;
     }
   }
 
@@ -169,14 +178,11 @@ class BarrierPath final : public Descent {
 
 }  // namespace
 
-MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, Index n_free,
-                                const Vector& init, const Search& search, Race& race) {
-  const Vector limits = gramian_inverse(correlations).diagonal().head(n_free).cwiseInverse();
+MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, const Vector& limits,
+                                const Vector& interior, const Vector& init, const Search& search,
+                                Race& race) {
+  const Index n_free = limits.size();
   const Problem problem{correlations, rank, n_free, limits, race.team};
-  Vector interior = 0.5 * limits;
-  for (Matrix trial; !cholesky_by_panels(trial = problem.reduced(2 * interior), race.team);) {
-    interior *= 0.5;
-  }
   const double work = 20 * std::pow(correlations.rows(), 3) + 3e5;
   const auto make = [&](Index i, Random& random) {
     Vector w, guess = init;

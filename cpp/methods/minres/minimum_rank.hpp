@@ -11,9 +11,11 @@ struct MinimumRankFit {
   Report report;
 };
 
-// R is positive definite. Only the first `n_free` uniquenesses may be positive. `init`, unless
-// empty, holds uniquenesses that need not be feasible.
-MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, Index n_free,
-                                const Vector& init, const Search& search, Race& race);
+// R is positive definite. Only the first uniquenesses may be positive: those with an entry in
+// `limits`, their residual variances given all other variables. `interior` is strictly feasible.
+// `init`, unless empty, holds uniquenesses that need not be feasible.
+MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, const Vector& limits,
+                                const Vector& interior, const Vector& init, const Search& search,
+                                Race& race);
 
 }  // namespace lsfast

@@ -1,7 +1,6 @@
 #include "methods/minres/minres.hpp"
 
 #include "dense/decompositions.hpp"
-#include "dense/signs.hpp"
 
 namespace lsfast {
 namespace {
@@ -20,6 +19,7 @@ class MinresDescent final : public Descent {
 
  private:
   static constexpr Index memory = 8;
+  static constexpr double first_momentum = 0.6, momentum_growth = 1.5, most_momentum = 2;
 
   double iterate() override {
     const double before = loss(), noise = 4 * epsilon * problem_.total;
@@ -30,7 +30,7 @@ class MinresDescent final : public Descent {
       if (!moved) {
         n_kept_ = 0;
         moved = try_from(loadings + momentum_ * (loadings - previous_), before - noise);
-        momentum_ = moved ? std::min(1.5 * momentum_, 2.0) : 0.6;
+        momentum_ = moved ? std::min(momentum_growth * momentum_, most_momentum) : first_momentum;
       }
     }
     if (!moved) try_from(loadings, Race::no_rival);
@@ -42,7 +42,10 @@ class MinresDescent final : public Descent {
   }
 
   void rest() override {
-    if (ending != Ending::running) n_kept_ = 0, steps_.resize(0, 0), changes_.resize(0, 0);
+    if (ending == Ending::running) return;
+    n_kept_ = 0;
+    steps_.resize(0, 0);
+    changes_.resize(0, 0);
   }
 
   // The models A A' differ by less than a quarter of what the weakest factor contributes.
@@ -69,12 +72,15 @@ class MinresDescent final : public Descent {
 
   void remember(const Matrix& to, Matrix move) {
     if (history.size() > 1) {
-      steps_.resize(to.size(), memory), changes_.resize(to.size(), memory);
-      const Index slot = n_kept_++ % memory, n = std::min(n_kept_, memory);
+      steps_.resize(to.size(), memory);
+      changes_.resize(to.size(), memory);
+      const Index slot = n_kept_++ % memory;
+      const Index n = std::min(n_kept_, memory);
       steps_.col(slot) = as_vector(to) - as_vector(loadings);
       changes_.col(slot) = as_vector(move) - as_vector(move_);
       const Vector overlaps = cross_product(changes_.leftCols(n), changes_.col(slot));
-      overlaps_.col(slot).head(n) = overlaps, overlaps_.row(slot).head(n) = overlaps;
+      overlaps_.col(slot).head(n) = overlaps;
+      overlaps_.row(slot).head(n) = overlaps;
     }
     move_ = std::move(move);
   }
@@ -93,7 +99,7 @@ class MinresDescent final : public Descent {
   const bool textbook_;
   Matrix previous_, move_, steps_, changes_, overlaps_{memory, memory};
   Index n_kept_ = 0;
-  double value_ = 0, momentum_ = 0.6;
+  double value_ = 0, momentum_ = first_momentum;
 };
 
 // The loadings R W (W'RW)^-1/2 of the components with weights W, after power steps on W.
@@ -119,7 +125,8 @@ Matrix component_loadings(const OffDiagonal& problem, Matrix weights, int n_step
 FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init, bool textbook,
                      const Search& search, Race& race) {
   const Index p = problem.size();
-  const double work = 1.0 * p * rank * (p + 10 * rank) + 500.0 * p;
+  const double per_pair = problem.weighted() ? rank * rank : rank;
+  const double work = p * (p * per_pair + 10.0 * rank * rank + 500);
   const auto make = [&](Index i, Random& random) {
     Matrix start = init.transpose();
     if (init.size() == 0) {
@@ -134,12 +141,9 @@ FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init,
   auto [best, report] =
       finish_best(starts, search.stopping, problem.total, race,
                   [&](const MinresDescent& start) { return problem.loss(start.loadings); });
-  Matrix loadings = best->loadings.transpose();
   // Uncorrelated variables are fitted as well by any factor with one loading. None is simpler.
-  if (problem.total == 0) loadings.setZero();
-  loadings = product(loadings, symmetric_eigen(gram(loadings)).vectors);
-  scale_columns(loadings, column_signs(loadings));
-  return {std::move(loadings), std::move(report)};
+  if (problem.total == 0) best->loadings.setZero();
+  return {best->loadings.transpose(), std::move(report)};
 }
 
 }  // namespace lsfast

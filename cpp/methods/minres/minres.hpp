@@ -7,7 +7,7 @@
 namespace lsfast {
 
 struct FactorFit {
-  Matrix loadings;  // on principal axes
+  Matrix loadings;  // in any orientation
   Report report;
 };
 

@@ -37,19 +37,21 @@ class RowBlock {
   auto cross() { return columns_.block(0, block, k_, block); }
 
   void invert(const Matrix& gramian) {
+    // Updates of the inverse would magnify rounding beyond this ratio of pivot to diagonal.
+    constexpr double least_pivot = 1e-4;
     Matrix lower = gramian;
-    has_inverse = cholesky(lower, k_, 1e-4);
+    has_inverse = cholesky(lower, k_, least_pivot);
     if (has_inverse) columns_.block(0, 2 * block, k_, k_) = gramian_inverse(gramian);
   }
 
   // Solves rows from `first` on, and returns the first that needs more than a plain regression.
-  Index regress(const MatrixView& within, Index first, Index end) {
+  Index regress(const MatrixView& within, Index first) {
     if (!has_inverse) return first;
     const auto column = [&](Index j) { return &columns_(0, j); };
     return kernels->solvers->regress_rows(
         {k_, within.rows(), column(0), column(2 * block), column(2 * block + k_), column(block),
          within.data(), within.outerStride()},
-        first, end);
+        first, within.rows());
   }
 
   bool has_inverse = false;
@@ -63,21 +65,21 @@ Matrix outer_sum(const MatrixView& columns) { return product(columns, columns.tr
 
 }  // namespace
 
-OffDiagonal::OffDiagonal(const MatrixView& correlations, bool bounded, Team& team)
+OffDiagonal::OffDiagonal(const MatrixView& correlations, const MatrixView& weights, bool bounded,
+                         Team& team)
     : bounded_(bounded),
+      root_weights_(weights.cwiseSqrt()),
       bands_(ceil_div(correlations.rows(), block)),
-      unpaired_(correlations.rows()),
       team_(team) {
-  const Index p = size();
+  const Index p = correlations.rows();
+  root_weights_.diagonal().setZero();
   team.run(std::ssize(bands_), 20.0 * p * p, [&](Index b) {
-    Matrix& band = bands_[b] = correlations.middleRows(b * block, std::min(block, p - b * block));
+    Matrix& band = bands_[b];
+    band = correlations.middleRows(b * block, std::min(block, p - b * block));
     band.diagonal(b * block).setZero();
-    if (!std::isnan(inner(band, band))) return;
-    for (Index j = 0; j < p; ++j) {
-      for (Index i = 0; i < band.rows(); ++i) {
-        if (std::isnan(band(i, j))) band(i, j) = 0, unpaired_[b * block + i].push_back(j);
-      }
-    }
+    if (!weighted()) return;
+    const auto roots = root_weights_.middleRows(b * block, band.rows()).array();
+    band = (roots > 0).select(roots * band.array(), 0.0);
   });
   for (const Matrix& band : bands_) total += 0.5 * inner(band, band);
 }
@@ -106,7 +108,20 @@ void OffDiagonal::make_feasible(Matrix& loadings) const {
   scale_columns(loadings, column_dots(loadings, loadings).cwiseMax(1.0).cwiseSqrt().cwiseInverse());
 }
 
+// Each row has normal equations of its own, which costs `rank` times as much as sharing A'A.
+double OffDiagonal::weighted_sweep(Matrix& loadings) const {
+  Matrix design;
+  for (Index i = 0; i < size(); ++i) {
+    if (i % block == 0) team_.check_cancelled();
+    design = loadings * root_weights_.col(i).asDiagonal();
+    const Vector targets = bands_[i / block].row(i % block);
+    loadings.col(i) = solve_row(outer_sum(design), product(design, targets));
+  }
+  return loss(loadings);
+}
+
 double OffDiagonal::sweep(Matrix& loadings) const {
+  if (weighted()) return weighted_sweep(loadings);
   const Index p = size(), k = loadings.rows();
   Matrix rows = loadings.transpose(), gramian = gram(rows);
   // What the rows before and after each block contribute to its right-hand sides.
@@ -137,22 +152,15 @@ double OffDiagonal::sweep(Matrix& loadings) const {
     cross = (before + later.middleRows(first - near, n)).transpose();
     const Matrix others = gramian - product(own, solved);
     if (first == near || !work.has_inverse) work.invert(gramian);
-    for (Index j = 0; j < n; ++j) {
-      Index complete = j;
-      while (complete < n && unpaired_[first + complete].empty()) ++complete;
-      if ((j = work.regress(within, j, complete)) == n) break;
-      const auto& partners = unpaired_[first + j];
+    for (Index j = work.regress(within, 0); j < n; j = work.regress(within, j + 1)) {
       own.col(j).setZero();
-      loadings.middleCols(first, n) = own;
-      const Matrix without = others + outer_sum(own),
-                   unpaired = loadings(Eigen::seqN(0, k), partners);
-      own.col(j) =
-          solve_row(without - outer_sum(unpaired), cross.col(j) + product(own, within.col(j)));
+      const Matrix without = others + outer_sum(own);
+      own.col(j) = solve_row(without, cross.col(j) + product(own, within.col(j)));
       work.has_inverse = false;
-      if (j + 1 < n && unpaired_[first + j + 1].empty())
-        work.invert(without + outer_sum(own.col(j)));
+      if (j + 1 < n) work.invert(without + outer_sum(own.col(j)));
     }
-    loadings.middleCols(first, n) = own, solved = own.transpose();
+    loadings.middleCols(first, n) = own;
+    solved = own.transpose();
     gramian = others;
     multiply(own, solved, gramian, true);
     before *= 2;
@@ -160,23 +168,19 @@ double OffDiagonal::sweep(Matrix& loadings) const {
     fitted += 0.5 * column_dots(solved, before).sum();
   }
   gramian = gram(rows);
-  double model = inner(gramian, gramian) - column_dots(loadings, loadings).squaredNorm();
-  for (Index i = 0; i < p; ++i) {
-    for (Index j : unpaired_[i]) model -= std::pow(loadings.col(i).dot(loadings.col(j)), 2);
-  }
+  const double model = inner(gramian, gramian) - column_dots(loadings, loadings).squaredNorm();
   return total - 2 * fitted + 0.5 * model + penalty(loadings);
 }
 
 double OffDiagonal::loss(const Matrix& loadings) const {
-  const Matrix negated = -loadings.transpose();
+  const Matrix rows = loadings.transpose();
   Vector squares(bands_.size());
   team_.run(squares.size(), 1.0 * size() * loadings.size(), [&](Index b) {
-    Matrix residuals = bands_[b];
-    multiply(negated.middleRows(b * block, residuals.rows()), loadings, residuals, true);
-    residuals.diagonal(b * block).setZero();
-    for (Index i = 0; i < residuals.rows(); ++i) {
-      for (Index j : unpaired_[b * block + i]) residuals(i, j) = 0;
-    }
+    const Index first = b * block, n = bands_[b].rows();
+    Matrix residuals = product(rows.middleRows(first, n), loadings);
+    if (weighted()) residuals.array() *= root_weights_.middleRows(first, n).array();
+    residuals -= bands_[b];
+    residuals.diagonal(first).setZero();
     squares(b) = inner(residuals, residuals);
   });
   return 0.5 * squares.sum() + penalty(loadings);

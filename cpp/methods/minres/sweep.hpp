@@ -1,6 +1,6 @@
 // The row regressions of MINRES (Harman & Jones, 1966). Over loadings with rows a_i they minimise
 //
-//   sum_{i<j} (r_ij - a_i'a_j)^2
+//   sum_{i<j} w_ij (r_ij - a_i'a_j)^2
 //
 // subject to a_i'a_i <= 1 (Harman & Fukuda, 1966). ULS with non-negative uniquenesses is the same
 // problem with the penalty (a_i'a_i - 1)^2 / 2 on longer rows in place of that bound.
@@ -14,12 +14,13 @@ namespace lsfast {
 // Loadings are passed transposed, with one column per variable.
 class OffDiagonal {
  public:
-  // NaN marks a pair of zero weight.
-  OffDiagonal(const MatrixView& correlations, bool bounded, Team& team);
+  // `weights` is empty if all are 1. A correlation of zero weight may be NaN.
+  OffDiagonal(const MatrixView& correlations, const MatrixView& weights, bool bounded, Team& team);
 
-  Index size() const { return std::ssize(unpaired_); }
+  Index size() const { return bands_[0].cols(); }
+  bool weighted() const { return root_weights_.size() > 0; }
 
-  // The correlations times `columns`, with zeros on the diagonal and at pairs of zero weight.
+  // The matrix of sqrt(w_ij) r_ij, with zeros on the diagonal, times `columns`.
   Matrix times(const Matrix& columns) const;
   // Solves each row once, in order. Returns the loss, to about epsilon * total.
   double sweep(Matrix& loadings) const;
@@ -31,12 +32,13 @@ class OffDiagonal {
   double total = 0;  // the loss of zero loadings
 
  private:
+  double weighted_sweep(Matrix& loadings) const;
   Vector solve_row(const Matrix& gramian, const Vector& cross) const;
   double penalty(const Matrix& loadings) const;
 
   const bool bounded_;
-  Factors bands_;  // The rows of each block, which products then read in order.
-  std::vector<std::vector<Index>> unpaired_;
+  Matrix root_weights_;  // with zeros on the diagonal
+  Factors bands_;        // sqrt(w_ij) r_ij by blocks of rows, which products then read in order
   Team& team_;
 };
 

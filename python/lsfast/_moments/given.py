@@ -1,10 +1,11 @@
 """Moments from a correlation or covariance matrix."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._inputs.checks import check_integer
-from lsfast._inputs.tables import Table, find_bad_cell
+from lsfast._inputs.tables import Table, refuse_infinite
 from lsfast._moments.moments import Moments, check_products_fit
 from lsfast._types import Floats
 
@@ -17,11 +18,16 @@ def as_correlations(covariances: Floats) -> tuple[Floats, Floats]:
     """The spreads and the correlations."""
     spread = np.sqrt(np.abs(covariances.diagonal()))
     scale = np.where(spread > 0, spread, 1)
-    return spread, covariances / scale / scale[:, None]
+    correlations = covariances / scale
+    correlations /= scale[:, None]
+    return spread, correlations
 
 
-def given_moments(table: Table) -> Moments:
-    """From a correlation or covariance matrix, which may be indefinite. The means are zeros."""
+def given_moments(table: Table, *, gaps: bool = False) -> Moments:
+    """From a correlation or covariance matrix, or one triangle of it. The means are zeros.
+
+    The matrix may be indefinite. With ``gaps``, a pair that neither triangle gives stays NaN.
+    """
     name, order = table.name, table.n_columns
     if table.n_rows != order:
         raise ValueError(
@@ -30,23 +36,63 @@ def given_moments(table: Table) -> Moments:
         )
     check_products_fit(order, table)
     matrix = table.to_array()
-    if not np.isfinite(matrix).all():
-        find_bad_cell(table)
-    if matrix.diagonal().min() < 0:
-        column = table.column(int(matrix.diagonal().argmin()))
-        raise ValueError(f"{name} gives {column} a negative variance")
     with np.errstate(all="ignore"):
         spread, scaled = as_correlations(matrix)
-        _refuse_excess(np.abs(scaled - scaled.T), f"{name} is not symmetric")
-        _refuse_excess(np.abs(scaled) - 1, f"{name} implies a correlation beyond 1")
-    correlations = (scaled + scaled.T) / 2
-    np.fill_diagonal(correlations, spread > 0)
+        if not (scaled - scaled.T).max() <= ROUNDING:
+            refuse_infinite(table)
+            scaled = _from_triangle(scaled)
+            _refuse_excess(scaled - scaled.T, 0, f"{name} is not symmetric, nor one triangle,")
+    # NumPy and pandas give a constant column no correlation at all, not even with itself.
+    blank = np.isnan(spread)
+    spread[blank] = np.where(np.isnan(scaled[blank]).all(axis=1), 0, np.nan)
+    constant = spread == 0
+    covaries = np.zeros(order, bool)
+    covaries[constant] = (np.abs(scaled[constant]) > ROUNDING).any(axis=1)
+    for faulty, fault in (
+        (matrix.diagonal() < 0, "a negative variance"),
+        (np.isnan(spread), "a missing variance; correlations have ones on the diagonal"),
+        (covaries, "covariances but no variance; correlations have ones on the diagonal"),
+    ):
+        if faulty.any():
+            raise ValueError(f"{name} gives {table.column(int(faulty.argmax()))} {fault}")
+    _refuse_excess(scaled, 1, f"{name} implies a correlation beyond 1")
+    correlations = scaled + scaled.T
+    correlations /= 2
+    correlations[constant] = correlations[:, constant] = 0
+    np.fill_diagonal(correlations, ~constant)
+    if not gaps:
+        refuse_gaps(table, np.isnan(correlations))
     return Moments(np.zeros(order), np.zeros(order), spread, correlations)
 
 
-def _refuse_excess(excess: Floats, fault: str) -> None:
-    if not excess.max() <= ROUNDING:
-        i, j = divmod(int(excess.argmax()), len(excess))
+def refuse_gaps(table: Table, gaps: NDArray[np.bool_]) -> None:
+    """For a method that needs the correlation of every pair."""
+    if gaps.any():
+        i, j = np.argwhere(gaps)[0].tolist()
+        raise ValueError(
+            f"the correlation of {table.column(i)} and {table.column(j)} of {table.name} is "
+            "missing; this method needs them all, but minres and uls do not"
+        )
+
+
+def _mirrored(matrix: Floats) -> Floats:
+    return np.where(np.isnan(matrix), matrix.T, matrix)
+
+
+def _from_triangle(matrix: Floats) -> Floats:
+    """Fill in NaN from across the diagonal, and also a triangle that has nothing but zeros."""
+    nonzero, lower = np.abs(matrix) > 0, np.tri(len(matrix), k=-1, dtype=bool)
+    has_lower, has_upper = (nonzero & lower).any(), (nonzero & lower.T).any()
+    if has_lower != has_upper:
+        return np.where(lower if has_lower else lower.T, matrix, matrix.T)
+    return _mirrored(matrix)
+
+
+def _refuse_excess(matrix: Floats, limit: float, fault: str) -> None:
+    """NaN passes."""
+    largest = max(np.fmax.reduce(matrix, axis=None), -np.fmin.reduce(matrix, axis=None))
+    if largest > limit + ROUNDING:
+        i, j = divmod(int(np.nanargmax(np.abs(matrix))), len(matrix))
         raise ValueError(f"{fault} at index ({i}, {j})")
 
 
@@ -59,9 +105,9 @@ def check_raw_data(table: Table) -> None:
         check_products_fit(order, table)
         matrix = _core.table_rows(table.data, 0, 1, order)[:, :order]
         with np.errstate(all="ignore"):
-            scaled = as_correlations(matrix)[1]
-            symmetric = np.abs(scaled - scaled.T).max() <= ROUNDING
-        if not (symmetric and scaled.diagonal().min() > 0 and abs(scaled).max() <= 1 + ROUNDING):
+            _, scaled = as_correlations(_mirrored(matrix))
+            excess = np.maximum(np.abs(scaled - scaled.T), np.abs(scaled) - 1)
+        if (excess > ROUNDING).any() or not (scaled.diagonal() > 0).all():
             return
     raise ValueError(
         f"{table.name} looks like a correlation or covariance matrix, not like samples; "

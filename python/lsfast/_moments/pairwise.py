@@ -3,51 +3,56 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lsfast._inputs.tables import Table, refuse_infinite
 from lsfast._moments.moments import Moments
+from lsfast._moments.rounding import constant_but_for_rounding
 from lsfast._sources.sums import Output
 from lsfast._sources.tables import SUM
 from lsfast._types import Floats
 
 # Two points always lie on a line, so they say nothing about a correlation.
 _LEAST_PAIRS = 3
+# Centring that leaves less than this share of a sum of squares has left only rounding.
+_CANCELLED = 1e-12
 
 
-def _survey(n_rows: int, block: Floats) -> tuple[Floats, ...]:
-    sums = np.sum(block / n_rows, axis=0, where=np.isfinite(block))
-    return np.fmin.reduce(block), np.fmax.reduce(block), np.sum(~np.isnan(block), axis=0), sums
+def pairwise_moments(table: Table) -> tuple[Moments, Floats]:
+    """The moments of the observed cells, and the number of rows that each pair shares.
 
-
-def pair_sums(values: Floats, missing: NDArray[np.bool_]) -> Floats:
-    """Four matrices, whose entry (i, j) sums over the rows in which both i and j are observed.
-
-    They hold the counts, the values and the squares of i, and the products.
+    A correlation that the data do not determine is NaN.
     """
-    seen, z = 1.0 - missing, np.where(missing, 0, values)
-    return np.array([seen.T @ seen, z.T @ seen, (z * z).T @ seen, z.T @ z])
-
-
-def from_pair_sums(sums: Floats) -> tuple[Floats, Floats, Floats]:
-    """The means, the spreads, and the correlations, with NaN for one that is not determined."""
-    n, first, second, cross = sums
-    means = first / np.maximum(n, 1)
-    squares = second - first * means
-    varies = (n >= _LEAST_PAIRS) & (squares > 1e-12 * second)
-    lengths: Floats = np.sqrt(np.where(varies, squares, np.nan))
-    correlations = np.clip((cross - first * means.T) / (lengths * lengths.T), -1, 1)
+    shift, unit = _shift_and_unit(table)
+    ((counts, sums, squares, products),) = table.reduce(partial(_pair_sums, shift, unit), [SUM])
+    means = sums / np.maximum(counts, 1)
+    centred = np.maximum(squares - sums * means, 0)
+    varies = (counts >= _LEAST_PAIRS) & (centred > _CANCELLED * squares)
+    lengths = np.sqrt(np.where(varies, centred, np.nan))
+    correlations = np.clip((products - sums * means.T) / (lengths * lengths.T), -1, 1)
     correlations = (correlations + correlations.T) / 2
-    np.fill_diagonal(correlations, 1)
-    return means.diagonal(), np.sqrt(np.maximum(squares.diagonal(), 0) / n.diagonal()), correlations
+
+    offset = means.diagonal() * unit
+    mean = shift + offset
+    spread = np.sqrt(centred.diagonal() / counts.diagonal()) * unit
+    spread[constant_but_for_rounding(table, mean, spread)] = 0
+    correlations[spread == 0] = correlations[:, spread == 0] = 0
+    np.fill_diagonal(correlations, spread > 0)
+    return Moments(mean, offset - (mean - shift), spread, correlations), counts
 
 
-def _scaled_pair_sums(shift: Floats, unit: Floats, block: Floats) -> list[Floats]:
-    return [pair_sums((block - shift) / unit, np.isnan(block))]
+def standard_scores(table: Table) -> tuple[Floats, Floats]:
+    """The spreads, and the standardised columns that vary, with NaN where a cell is missing."""
+    shift, unit = _shift_and_unit(table)
+    values = (table.to_array() - shift) / unit
+    values -= np.nanmean(values, axis=0)
+    deviations = np.nanstd(values, axis=0)
+    spread = deviations * unit
+    spread[constant_but_for_rounding(table, shift, spread)] = 0
+    return spread, values[:, spread > 0] / deviations[spread > 0]
 
 
-def pairwise_moments(table: Table) -> Moments:
-    """Over the observed cells. A correlation that the data do not determine is NaN."""
+def _shift_and_unit(table: Table) -> tuple[Floats, Floats]:
+    """About each column's mean, and half its range. They make a constant column exactly zero."""
     extremes = [Output(combine=np.fmin), Output(combine=np.fmax)]
     low, high, counts, sums = table.reduce(partial(_survey, table.n_rows), [*extremes, SUM, SUM])
     if np.isinf([low, high]).any():
@@ -55,10 +60,19 @@ def pairwise_moments(table: Table) -> Moments:
     if not counts.all():
         raise ValueError(f"{table.column(int(counts.argmin()))} of {table.name} is all missing")
     shift = np.clip(sums * (table.n_rows / counts), low, high)
-    unit = np.where(high > low, high / 2 - low / 2, 1)
+    return shift, np.where(high > low, high / 2 - low / 2, 1)
 
-    (totals,) = table.reduce(partial(_scaled_pair_sums, shift, unit), [SUM])
-    offset, spread, correlations = from_pair_sums(totals)
-    offset = offset * unit
-    mean = shift + offset
-    return Moments(mean, offset - (mean - shift), spread * unit, correlations)
+
+def _survey(n_rows: int, block: Floats) -> tuple[Floats, ...]:
+    sums = np.sum(block / n_rows, axis=0, where=np.isfinite(block))
+    return np.fmin.reduce(block), np.fmax.reduce(block), np.sum(~np.isnan(block), axis=0), sums
+
+
+def _pair_sums(shift: Floats, unit: Floats, block: Floats) -> list[Floats]:
+    """Four matrices, whose entry (i, j) sums over the rows in which both i and j are observed.
+
+    They hold the counts, the values and the squares of i, and the products.
+    """
+    missing = np.isnan(block)
+    seen, z = 1.0 - missing, np.where(missing, 0, (block - shift) / unit)
+    return [np.array([seen.T @ seen, z.T @ seen, (z * z).T @ seen, z.T @ z])]

@@ -47,11 +47,35 @@ def _cca_from_1(fields: Fields) -> Fields:
     return fields | {"explained": min(held / sum(len(weights) for weights, _ in sets), 1.0)}
 
 
+def _factors_from_1(fields: Fields) -> Fields:
+    """``explained`` was the off-diagonal fit, or for MRFA the share of the common variance."""
+    loadings = fields["loadings"]
+    held = float(np.sum(loadings @ fields["phi"] * loadings))
+    return _extended(
+        fields | {"explained": min(held / len(loadings), 1.0)},
+        off_diagonal_fit=None if fields["method"] == "mrfa" else fields["explained"],
+    )
+
+
+def _homogeneity_from_1(fields: Fields) -> Fields:
+    """``explained`` was the mean eigenvalue, and every variable took part in the fit.
+
+    The file does not say which answers were missing. The inertia is taken as if all rows had the
+    mean number of answers, which is exact without missing ones.
+    """
+    n_rows = int(np.sum(~np.isnan(fields["scores"])[:, 0]))
+    inertia = len(fields["counts"]) * n_rows / float(np.sum(fields["counts"])) - 1
+    held = float(np.sum(fields["eigenvalues"]))
+    return _extended(fields | {"explained": held / max(inertia, held)}, constant=())
+
+
 # For each version and record, what turns its decoded fields into those of the next version.
 # The fields are not yet checked: `load` reports what a step raises on damaged ones as ValueError.
 _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     (1, "ParafacResult"): _parafac_from_1,
     (1, "CcaResult"): _cca_from_1,
+    (1, "FactorResult"): _factors_from_1,
+    (1, "HomogeneityResult"): _homogeneity_from_1,
     (1, "IndscalResult"): _indscal_from_1,
 }
 

@@ -1,13 +1,16 @@
 """What the factor methods share: their correlations, and the making of their result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.checks import check_flag, check_integer
 from lsfast._inputs.frames import in_order, rows_by_name
-from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.iteration import IterationOptions, check_threads
 from lsfast._inputs.tables import Table, as_table
 from lsfast._moments.complete import summed_moments
 from lsfast._moments.given import check_n_samples, check_raw_data, given_moments
@@ -21,16 +24,28 @@ from lsfast.multivariate.factor_result import FactorResult
 
 # A uniqueness this small is zero.
 _AT_BOUND = 1e-7
+# Loadings of standardised variables are near 1.
+_LARGEST_START = 1e6
+# For the model that stands in for the rows that a pair lacks.
+_STAND_IN = IterationOptions(
+    n_starts=4, max_iter=500, tol=1e-12, seed=0, n_threads=1, callback=None
+)
 
 
 @dataclass(slots=True)
 class FactorProblem:
+    """The matrices leave out the constant columns."""
+
     table: Table
     rank: int
+    varying: NDArray[np.intp]
+    """The table's column for each row of the matrices."""
     correlations: Floats
     """NaN where a pair was not observed."""
-    gramian: bool
-    """Whether the correlations are known to be those of complete samples."""
+    weights: Floats
+    """Each pair's rows over the most that any pair has. Empty if all pairs have the same."""
+    counts: Floats | None
+    """The rows that each pair shares, in a table with missing cells."""
     variables: Variables
     n_samples: int | None
 
@@ -39,20 +54,28 @@ class FactorProblem:
         cls, table: Table, rank: int, precomputed: object, n_samples: object, threads: object
     ) -> "FactorProblem":
         given = check_flag(precomputed, "precomputed")
-        count, gramian = check_n_samples(n_samples, given), False
+        n, counts = check_n_samples(n_samples, given), None
         if given:
-            moments = given_moments(table)
+            moments = given_moments(table, gaps=True)
         else:
             check_raw_data(table)
-            moments = summed_moments(table, True, True, check_threads(threads))
-            count, gramian = table.n_rows, bool(np.isfinite(moments.spread).all())
-            if not gramian:
-                moments = pairwise_moments(table)
+            n, moments = table.n_rows, summed_moments(table, True, True, check_threads(threads))
+            if not np.isfinite(moments.spread).all():
+                moments, counts = pairwise_moments(table)
         warn_if_constant(table, moments.spread)
-        variables = Variables.of(table, moments, precomputed=given)
+        R, varying = moments.correlations, np.flatnonzero(moments.spread)
+        if len(varying) <= max(rank, 1):
+            raise ValueError(
+                f"only {len(varying)} of the columns of X vary, and factor analysis needs at "
+                "least 2, and more than rank"
+            )
+        if len(varying) < len(R):
+            pairs = np.ix_(varying, varying)
+            R, counts = R[pairs], None if counts is None else counts[pairs]
         # Either order holds a symmetric matrix, and the extension reads Fortran's in place.
-        R = moments.correlations
-        return cls(table, rank, R.T if R.flags.c_contiguous else R, gramian, variables, count)
+        R = R.T if R.flags.c_contiguous else R
+        variables = Variables.of(table, moments, precomputed=given)
+        return cls(table, rank, varying, R, _pair_weights(R, counts), counts, variables, n)
 
     def start(self, init: object) -> Floats:
         """The given loadings, or an empty matrix."""
@@ -63,31 +86,109 @@ class FactorProblem:
             init = in_order(unrotated, init.variables.names, self.table.names, "init")
         init = rows_by_name(init, self.table.names, "init")
         start = finite_matrix(init, "init", (self.table.n_columns, self.rank))
-        if np.abs(start).max(initial=0) > 1e6:
+        if np.abs(start).max(initial=0) > _LARGEST_START:
             raise ValueError("init must hold loadings of standardised variables, which are near 1")
-        return start
+        return start[self.varying]
+
+    def evened(self, n_factors: Callable[[Floats], int]) -> Floats:
+        """For a method that cannot weigh pairs: a factor model stands in for the rows they lack.
+
+        That gives ``w r + (1 - w) a[i] @ a[j]``, with the loadings of weighted MINRES. The model
+        gains a factor for as long as the matrix shows more, by ``n_factors(matrix)``.
+        """
+        R, weights = self.correlations, self.weights
+        if not weights.size:
+            return R
+        matrix = observed = weights * np.nan_to_num(R)
+        for rank in range(1, len(R)):
+            if n_factors(matrix) < rank:
+                break
+            loadings, _ = _core.fit_minres(
+                R, weights, rank, np.empty((0, 0)), True, False, **_STAND_IN
+            )
+            matrix = observed + (1 - weights) * (loadings @ loadings.T)
+        return matrix
+
+    def warn_if_unlinked(self, rank: int) -> None:
+        """Name the variables whose loadings could turn against the others' at no loss.
+
+        A set of variables with all their correlations fixes the axes. Any other variable is tied
+        to that set once it has correlations with ``rank`` of its members.
+        """
+        if self.weights.all():
+            return
+        paired = (self.weights > 0) & ~np.eye(len(self.weights), dtype=bool)
+        n_partners = paired.sum(axis=0)
+        linked, candidates = np.zeros(len(paired), bool), np.ones(len(paired), bool)
+        for j in np.argsort(-n_partners, kind="stable"):
+            if candidates[j]:
+                linked[j] = True
+                candidates &= paired[j]
+        while (tied := ~linked & (paired[linked].sum(axis=0) >= max(rank, 1))).any():
+            linked |= tied
+        if not linked.all():
+            warn(
+                f"the columns {self._names(~linked)} of X are observed together with too few of "
+                "the others to put them on the same factors; analyse each form on its own, or "
+                "link the forms by at least as many common items as factors"
+            )
 
     def result(
-        self, method: str, loadings: Floats, communalities: Floats, fields: IterativeFields
+        self,
+        method: str,
+        loadings: Floats,
+        communalities: Floats,
+        fields: IterativeFields,
+        off_diagonal_fit: float | None = None,
     ) -> FactorResult:
         p, k = loadings.shape
-        freedom = ((p - k) ** 2 - (p + k)) // 2
+        freedom = ((p - k) ** 2 - (p + k)) // 2 - np.count_nonzero(self.weights == 0) // 2
         if freedom < 0:
             warn(
                 f"rank={k} for {p} variables leaves negative degrees of freedom ({freedom}), "
                 "so the correlations do not determine the loadings"
             )
+        self.warn_if_unlinked(k)
+        if (heywood := communalities >= 1 - _AT_BOUND).any():
+            warn(
+                f"the columns {self._names(heywood)} of X have no unique variance, with "
+                f"communalities up to {communalities.max():.6g} (a Heywood case); look for too "
+                "many factors, too few samples, or variables that repeat each other"
+            )
+        fields["explained"] = min(float(np.sum(loadings**2)) / p, 1.0)
         return FactorResult(
             method=method,
-            loadings=loadings,
+            loadings=self._with_constants(loadings),
             phi=np.eye(k),
             transformation=np.eye(k),
-            communalities=communalities,
-            heywood=tuple(np.flatnonzero(communalities >= 1 - _AT_BOUND).tolist()),
+            communalities=self._with_constants(communalities),
+            heywood=tuple(self.varying[heywood].tolist()),
+            off_diagonal_fit=off_diagonal_fit,
             n_samples=self.n_samples,
             variables=self.variables,
             **fields,
         )
+
+    def _with_constants(self, rows: Floats) -> Floats:
+        full = np.zeros((self.table.n_columns, *rows.shape[1:]))
+        full[self.varying] = rows
+        return full
+
+    def _names(self, chosen: NDArray[np.bool_]) -> list[object]:
+        names = self.table.names or range(self.table.n_columns)
+        return [names[j] for j in self.varying[chosen]]
+
+
+def _pair_weights(correlations: Floats, counts: Floats | None) -> Floats:
+    """A correlation's precision grows in proportion to its rows."""
+    gaps = np.isnan(correlations)
+    if counts is None and not gaps.any():
+        return np.empty((0, 0))
+    weights = np.where(gaps, 0.0, 1.0 if counts is None else counts)
+    np.fill_diagonal(weights, 0)
+    weights /= max(weights.max(), 1)
+    np.fill_diagonal(weights, 1)
+    return np.empty((0, 0)) if weights.min() == 1 else np.asfortranarray(weights)
 
 
 def factor_table(

@@ -18,11 +18,16 @@ from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 
 # Scores weigh each variable by 1 / uniqueness, which must stay finite in a Heywood case.
 _LEAST_UNIQUENESS = 1e-6
+# The normal equations of incomplete samples are formed in batches of this size.
+_BATCH_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FactorResult(IterativeResult):
-    """The model ``R ≈ loadings @ phi @ loadings.T + diag(uniquenesses)`` of the correlations."""
+    """The model ``R ≈ loadings @ phi @ loadings.T + diag(uniquenesses)`` of the correlations.
+
+    ``explained`` is the factors' share of the variance of the standardised variables.
+    """
 
     method: str
     """``"minres"``, ``"uls"`` or ``"mrfa"``."""
@@ -36,6 +41,8 @@ class FactorResult(IterativeResult):
     """Each variable's common variance. For ``mrfa`` that includes the unexplained part."""
     heywood: tuple[int, ...]
     """The variables, counted from 0, whose communality has reached 1."""
+    off_diagonal_fit: float | None
+    """The fitted share of the squared correlations between variables. None for ``mrfa``."""
     n_samples: int | None
     """None for a matrix that came without it."""
     variables: Variables
@@ -64,7 +71,8 @@ class FactorResult(IterativeResult):
                 f"{self.method} leaves residuals that are no covariances, so only mrfa has "
                 "explained_common_variance"
             )
-        return self.explained
+        common = float(self.communalities.sum())
+        return max(1 - self.loss / common, 0.0) if self.rank else 0.0
 
     @cached_property
     def weights(self) -> Floats:
@@ -132,12 +140,13 @@ class FactorResult(IterativeResult):
         k, seen, weighted = self.rank, ~np.isnan(z), self._weighted_loadings()
         terms = (weighted[:, :, None] * self.loadings[:, None, :]).reshape(-1, k * k)
         scores = np.where(seen, z, 0) @ weighted
-        step = max(2**20 // k**2, 1)
+        step = max(_BATCH_CELLS // k**2, 1)
         for first in range(0, len(z), step):
             rows = slice(first, first + step)
             systems = (seen[rows] @ terms).reshape(-1, k, k) + np.linalg.inv(self.phi)
             scores[rows] = np.linalg.solve(systems, scores[rows, :, None])[:, :, 0]
-        scores[~seen.any(axis=1)] = np.nan
+        # A constant column, whose loadings are zeros, tells nothing of a sample.
+        scores[~seen[:, self.loadings.any(axis=1)].any(axis=1)] = np.nan
         return np.asarray(scores)
 
     def _parts(self) -> Parts:

@@ -1,6 +1,7 @@
 """Homogeneity analysis, also known as multiple correspondence analysis."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -29,11 +30,16 @@ if TYPE_CHECKING:
 _FEW = 800
 # Eigenvalues lie between 0 and 1. Below this, they are rounding errors.
 _ZERO = 1e-11
+# A variable may be an identifier if most of its answers, and at least so many, occur only once.
+_LEAST_UNIQUE_ANSWERS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class HomogeneityResult(IterativeResult):
-    """Samples and categories as points in one space. The eigen solution has no ``history``."""
+    """Samples and categories as points in one space. The eigen solution has no ``history``.
+
+    ``explained`` is the dimensions' share of the inertia, which is the sum of all eigenvalues.
+    """
 
     eigenvalues: Floats
     """The mean discrimination of each dimension, descending."""
@@ -49,6 +55,8 @@ class HomogeneityResult(IterativeResult):
     """How often each category occurs."""
     n_missing: int
     """The number of missing answers."""
+    constant: tuple[int, ...]
+    """The variables, counted from 0, that were left out for having fewer than two levels."""
     names: tuple[Label, ...] | None
     """The names of a frame's columns."""
     row_labels: NDArray[Any] | None
@@ -58,6 +66,11 @@ class HomogeneityResult(IterativeResult):
     def rank(self) -> int:
         """The number of dimensions."""
         return len(self.eigenvalues)
+
+    @property
+    def mean_eigenvalue(self) -> float:
+        """Of the dimensions that the data support. It is 1 where all variables agree."""
+        return float(self.eigenvalues.sum() / max(np.count_nonzero(self.eigenvalues), 1))
 
     @property
     def categories(self) -> tuple[tuple[Label, Label], ...]:
@@ -84,11 +97,15 @@ class HomogeneityResult(IterativeResult):
         threads = check_threads(threads)
         answers = as_answers(new, "new", threads, self.names, max_memory)
         check_width(answers.table, len(self.levels))
-        coding = answers.coding_for(self.levels, ignore)
-        return _scores(answers.table, coding, self.quantifications, self.eigenvalues, threads)
+        coding, points = answers.coding_for(self.levels, ignore), self.quantifications
+        if self.constant:
+            active = ~np.isin(_owners(self.levels), self.constant)
+            coding, points = _restricted(coding, active), points[active]
+        return _scores(answers.table, coding, points, self.eigenvalues, threads)
 
     def _is_consistent(self) -> bool:
-        return sum(map(len, self.levels)) == len(self.counts)
+        few = {j for j, levels in enumerate(self.levels) if len(levels) < 2}
+        return sum(map(len, self.levels)) == len(self.counts) and few.issuperset(self.constant)
 
     def _parts(self) -> Parts:
         category = Axis("category", self.categories)
@@ -154,28 +171,29 @@ def homogeneity(
     threads = check_threads(threads)
     answers = as_answers(X, "X", threads, max_memory=max_memory)
     table = answers.table
-    levels, coding, counts = answers.categorize()
-    n, m, k = table.n_rows, table.n_columns, len(counts)
-    n_missing = n * m - int(counts.sum())
+    levels, coding, all_counts = answers.categorize()
+    owners = _owners(levels)
+    constant = _screen_variables(table, owners, all_counts)
+    active = ~constant[owners]
+    coding, counts = _restricted(coding, active), all_counts[active]
+    n, m, k = table.n_rows, int(np.sum(~constant)), len(counts)
     # The indicator columns of each fully answered variable sum to the same constant.
-    starts = np.cumsum([0, *map(len, levels)])
-    n_complete = int(np.sum(np.diff(np.append(0, counts.cumsum())[starts]) == n))
-    if (most := min(n - 1, k - max(n_complete, 1))) < 1:
-        raise ValueError("X has no variable with two or more categories")
+    n_complete = int(np.sum(np.bincount(owners[active], counts) == n))
+    most = min(n - 1, k - max(n_complete, 1))
     rank = check_integer(rank, "rank", least=1, most=most)
     check_workspace((2 * n + 20 * k) * rank, f"rank={rank} for {n:,} rows and {k:,} categories")
     few = min(n, k) <= max(_FEW, 10 * rank) and init is None
     closed = solver == "eigen" or (solver == "auto" and few) or k <= 3 * (rank + 2)
 
     with iteration_options(1, max_iter, tol, rng, threads, progress, callback) as options:
-        start, report = _start(init, k, rank), None
+        start, report = _start(init, len(active), rank)[active], None
         if closed:
             check_workspace(12 * min(n, k) ** 2, f"the eigen solution for {k:,} categories")
             solve = _from_categories if k <= n else _from_rows
             values, vectors = solve(table, coding, counts, rank, threads)
         else:
             values, vectors, report = _core.fit_homals(
-                table.data, coding, counts, rank, init=start, total=n * m, **options
+                table.data, coding, counts, rank, start, n * m, **options
             )
 
     found = int(np.sum(values > _ZERO))
@@ -190,9 +208,10 @@ def homogeneity(
         warn(f"{n_silent} rows of X have no answer, so their scores are NaN")
         points *= share**0.5
         scores *= share**0.5
-    owners = np.repeat(np.arange(m), np.diff(starts))
-    shares = counts / (n - n_silent)
-    discrimination = np.array([np.bincount(owners, y * y * shares, m) for y in points.T], float).T
+    quantifications = np.zeros((len(active), rank))
+    quantifications[active] = points
+    variances = quantifications**2 * all_counts[:, None] / (n - n_silent)
+    discrimination = np.array([np.bincount(owners, v, len(levels)) for v in variances.T], float).T
 
     loss = (n - n_silent) * m * (found - float(values.sum()))
     if report is None:
@@ -200,19 +219,66 @@ def homogeneity(
     else:
         report["history"] = report["history"] * share
         report["start_losses"] = report["start_losses"] * share
-    report["loss"], report["explained"] = loss, float(values.sum()) / max(found, 1)
+    inertia = _inertia(table, coding, counts, m, threads)
+    report["loss"] = loss
+    report["explained"] = min(float(values.sum()) / inertia, 1.0)
     return HomogeneityResult(
         eigenvalues=values,
         scores=scores,
-        quantifications=points,
+        quantifications=quantifications,
         discrimination=discrimination,
         levels=levels,
-        counts=counts,
-        n_missing=n_missing,
+        counts=all_counts,
+        n_missing=n * len(levels) - int(all_counts.sum()),
+        constant=tuple(np.flatnonzero(constant).tolist()),
         names=table.names,
         row_labels=row_labels(table.index),
         **iterative_fields(report, tol),
     )
+
+
+def _owners(levels: tuple[tuple[Label, ...], ...]) -> NDArray[np.intp]:
+    """The variable of each category."""
+    return np.repeat(np.arange(len(levels)), list(map(len, levels)))
+
+
+def _screen_variables(table: Table, owners: NDArray[np.intp], counts: Floats) -> NDArray[np.bool_]:
+    """Which variables are constant. Names those, and the ones that look like identifiers."""
+    m = table.n_columns
+    names = table.names or range(m)
+    constant = np.bincount(owners, minlength=m) < 2
+    if constant.all():
+        raise ValueError(
+            "X has no variable with two or more categories; if a blank means no, give it a level"
+        )
+    if constant.any():
+        warn(
+            f"X has fewer than two levels in the columns {list(compress(names, constant))}; "
+            "they are left out of the fit, and get zeros"
+        )
+    n_unique, n_answers = np.bincount(owners, counts == 1, m), np.bincount(owners, counts, m)
+    identifying = (n_unique >= _LEAST_UNIQUE_ANSWERS) & (2 * n_unique > n_answers)
+    if identifying.any():
+        warn(
+            f"most answers in the columns {list(compress(names, identifying))} of X occur only "
+            "once, so they fit any scores; drop identifiers, and cut measurements into classes"
+        )
+    return constant
+
+
+def _restricted(coding: "Coding", active: NDArray[np.bool_]) -> "Coding":
+    """Numbers the active categories anew. The others become -1, as missing answers are."""
+    lowest, starts, categories, _ = coding
+    numbers = np.append(np.where(active, active.cumsum() - 1, -1), -1).astype(np.int32)
+    return lowest, starts, numbers[categories], int(active.sum())
+
+
+def _inertia(table: Table, coding: "Coding", counts: Floats, m: int, threads: int) -> float:
+    """The sum of all eigenvalues but the trivial 1: over the rows, the mean of 1 / count."""
+    if counts.sum() == table.n_rows * m:
+        return len(counts) / m - 1
+    means = _core.category_means(table.data, coding, 1 / counts[:, None], threads)
+    return float(np.nansum(means)) - 1
 
 
 def _start(init: object, n_categories: int, rank: int) -> Floats:

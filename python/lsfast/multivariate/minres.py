@@ -1,6 +1,5 @@
 """Factor analysis by least squares on the correlations: MINRES and ULS."""
 
-import math
 from typing import Literal
 
 import numpy as np
@@ -8,13 +7,12 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._inputs.checks import check_choice, check_workspace
-from lsfast._inputs.iteration import check_starts, iteration_options
-from lsfast._inputs.tables import Table
+from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._moments.given import ROUNDING
 from lsfast._results.base import iterative_fields
-from lsfast._types import Callback, Floats, Memory, Seed
+from lsfast._types import Callback, Memory, Seed
 from lsfast._warnings import warn
-from lsfast.linalg.support import is_definite, largest_entry
+from lsfast.linalg.support import column_signs, eigenvectors, is_definite
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 from lsfast.multivariate.factor_result import FactorResult
 
@@ -45,11 +43,13 @@ def minres(
     ----------
     X
         An array or a frame of samples by variables. With missing cells, each correlation comes
-        from the rows that have both values, and a pair with fewer than 3 such rows is left out.
+        from the rows that have both values, and its square weighs by their number. A pair with
+        fewer than 3 such rows is left out.
     rank
         The number of factors.
     precomputed
-        Whether ``X`` is a correlation or covariance matrix. Covariances are standardised.
+        Whether ``X`` is a correlation or covariance matrix, or one triangle of it. Covariances are
+        standardised, and a pair that is NaN on both sides is left out.
     n_samples
         The number of samples behind that matrix.
     solver
@@ -65,16 +65,10 @@ def minres(
     >>> minres(R, 1, precomputed=True).loadings.round(4).ravel()
     array([0.9, 0.8, 0.7])
     """
-    table, rank = factor_table(X, rank, 1, max_memory)
-    problem, start, starts = _prepare(table, rank, precomputed, n_samples, init, n_starts, threads)
     textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
+    problem, starts = _prepare(X, rank, precomputed, n_samples, init, n_starts, threads, max_memory)
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
-        loadings, report = _core.fit_minres(
-            problem.correlations, problem.rank, start, True, textbook, **options
-        )
-    _warn_about_correlations(problem, options["n_threads"])
-    communalities = np.minimum(np.sum(loadings**2, axis=1), 1)
-    return problem.result("minres", loadings, communalities, iterative_fields(report, tol))
+        return _fit("minres", problem, init, textbook, options)
 
 
 def uls(
@@ -98,55 +92,52 @@ def uls(
     Minimises ``|R - A A' - diag(psi)|^2 / 2`` subject to ``psi >= 0``. That is :func:`minres`,
     whose arguments it takes, unless a uniqueness reaches 0: the communality then exceeds 1.
     """
-    table, rank = factor_table(X, rank, 1, max_memory)
-    problem, start, starts = _prepare(table, rank, precomputed, n_samples, init, n_starts, threads)
+    problem, starts = _prepare(X, rank, precomputed, n_samples, init, n_starts, threads, max_memory)
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
-        loadings, report = _core.fit_minres(
-            problem.correlations, problem.rank, start, False, False, **options
-        )
-    _warn_about_correlations(problem, options["n_threads"])
-    communalities = np.sum(loadings**2, axis=1)
-    _warn_about_communalities(problem, communalities)
-    return problem.result("uls", loadings, communalities, iterative_fields(report, tol))
+        return _fit("uls", problem, init, False, options)
 
 
 def _prepare(
-    table: Table,
-    k: int,
+    X: object,
+    rank: object,
     precomputed: object,
     n_samples: object,
     init: object,
     n_starts: object,
     threads: object,
-) -> tuple[FactorProblem, Floats, int]:
+    max_memory: object,
+) -> tuple[FactorProblem, int]:
+    """The problem, and the number of starts."""
+    table, k = factor_table(X, rank, 1, max_memory)
     p = table.n_columns
     starts = check_starts(n_starts, init is not None, default=30 if p <= 50 else 10)
     check_workspace(24 * starts * p * k, f"rank={k} with {starts} starts on {p} variables")
     problem = FactorProblem.of(table, k, precomputed, n_samples, threads)
-    if not (problem.gramian or precomputed):
-        partners = np.sum(~np.isnan(problem.correlations), axis=0) - 1
-        if not partners.all():
-            raise ValueError(
-                f"{table.column(int(partners.argmin()))} of X has no correlation, since it shares "
-                "fewer than 3 varying rows with every other column; drop it"
-            )
+    R = problem.correlations
+    if (alone := np.count_nonzero(problem.weights, axis=0) == 1).any():
+        raise ValueError(
+            f"{table.column(int(problem.varying[alone][0]))} of X has no correlation with any "
+            "other column, for which it needs 3 varying rows in common; drop it"
+        )
+    maybe_indefinite = (precomputed or problem.counts is not None) and not np.isnan(R).any()
+    if maybe_indefinite and not is_definite(R, ROUNDING * len(R) ** 0.5):
+        warn("the correlation matrix is indefinite, so no complete samples have these correlations")
+    return problem, starts
+
+
+def _fit(
+    method: str, problem: FactorProblem, init: object, textbook: bool, options: IterationOptions
+) -> FactorResult:
+    R, rank, bounded = problem.correlations, problem.rank, method == "minres"
     start = problem.start(init)
     if start.size and not start.any(axis=0).all():
         raise ValueError(f"column {start.any(axis=0).argmin()} of init is zero, and would stay so")
-    return problem, start, starts
-
-
-def _warn_about_correlations(problem: FactorProblem, threads: int) -> None:
-    R = problem.correlations
-    if problem.gramian or math.isnan(largest_entry(R)):
-        return
-    if not is_definite(R, ROUNDING * len(R) ** 0.5):
-        warn("the correlation matrix is indefinite, so no complete samples have these correlations")
-
-
-def _warn_about_communalities(problem: FactorProblem, communalities: Floats) -> None:
-    if communalities.max() > 1 + ROUNDING:
-        warn(
-            f"{problem.table.column(int(communalities.argmax()))} has the communality "
-            f"{communalities.max():.6g}, above 1 (a Heywood case); minres keeps to that bound"
-        )
+    loadings, report = _core.fit_minres(
+        R, problem.weights, rank, start, bounded, textbook, **options
+    )
+    _, principal_axes = eigenvectors(loadings.T @ loadings, rank)
+    loadings = loadings @ principal_axes
+    loadings *= column_signs(loadings)
+    communalities = np.minimum(np.sum(loadings**2, axis=1), 1 if bounded else np.inf)
+    fields = iterative_fields(report, options["tol"])
+    return problem.result(method, loadings, communalities, fields, report["explained"])

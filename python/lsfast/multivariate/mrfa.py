@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._inputs.frames import in_order
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
-from lsfast._moments.given import ROUNDING
+from lsfast._moments.given import ROUNDING, refuse_gaps
 from lsfast._results.base import closed_form_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast.linalg.support import eigenvectors
+from lsfast.linalg import max_quadratic_form
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 from lsfast.multivariate.factor_result import FactorResult
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MAX_VARIABLES = 600
 # An eigenvalue below this share of the largest is zero.
 _SINGULAR = 1e-10
+# A variable with a smaller squared share in the null space is in no linear relation.
+_UNRELATED = 1e-12
 
 
 def mrfa(
@@ -44,15 +46,15 @@ def mrfa(
 
     Minimises the sum of all but the ``rank`` largest eigenvalues of ``R - diag(psi)``, subject to
     ``psi >= 0`` and to that matrix being a covariance matrix. ``loss`` is that sum, and
-    ``explained`` the factors' share of the common variance. Rank 0 gives the least common
-    variance of all. The arguments are those of :func:`minres`; there are 20 starts by default,
-    and 6 beyond 50 variables.
+    ``explained_common_variance`` the factors' share of the common variance. Rank 0 gives the least
+    common variance of all. The arguments are those of :func:`minres`; there are 20 starts by
+    default, and 6 beyond 50 variables.
 
     Examples
     --------
-    >>> fit = mrfa([[1, 0.8, 0.8], [0.8, 1, 0.5], [0.8, 0.5, 1]], 1, precomputed=True)
+    >>> fit = mrfa([[1, 0.72, 0.63], [0.72, 1, 0.56], [0.63, 0.56, 1]], 1, precomputed=True)
     >>> fit.uniquenesses.round(4)
-    array([0.  , 0.22, 0.22])
+    array([0.19, 0.36, 0.51])
     """
     table, rank = factor_table(X, rank, 0, max_memory)
     p = table.n_columns
@@ -62,29 +64,27 @@ def mrfa(
     default = 1 if rank == 0 else 20 if p <= 50 else 6
     starts = check_starts(n_starts, init is not None, default=default)
     problem = FactorProblem.of(table, rank, precomputed, n_samples, threads)
+    gaps = np.zeros((p, p), bool)
+    gaps[np.ix_(problem.varying, problem.varying)] = np.isnan(problem.correlations)
+    refuse_gaps(table, gaps)
+    R = problem.evened(lambda matrix: max(rank, int(np.sum(np.linalg.eigvalsh(matrix) > 1))))
     guess = None if init is None else 1 - np.sum(problem.start(init) ** 2, axis=1)
     if isinstance(init, FactorResult):
         guess = in_order(init.uniquenesses, init.variables.names, table.names, "init")
+        guess = guess[problem.varying]
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
-        psi, report = _uniquenesses(problem, guess, options)
-    reduced = problem.correlations - np.diag(psi)
-    values, axes = eigenvectors(reduced, max(rank, 1))
-    loadings = axes[:, :rank] * np.sqrt(np.maximum(values[:rank], 0))
-    report["explained"] = max(1 - report["loss"] / (p - float(psi.sum())), 0) if rank else 0.0
+        psi, report = _uniquenesses(R, rank, guess, options)
+    common = max_quadratic_form(R - np.diag(psi), max(rank, 1))
+    loadings = common.x[:, :rank] * np.sqrt(np.maximum(common.terms[:rank], 0))
     return problem.result("mrfa", loadings, 1 - psi, iterative_fields(report, tol))
 
 
 def _uniquenesses(
-    problem: FactorProblem, guess: Floats | None, options: IterationOptions
+    R: Floats, rank: int, guess: Floats | None, options: IterationOptions
 ) -> tuple[Floats, "Report"]:
-    R, table, p = problem.correlations, problem.table, problem.table.n_columns
-    if np.isnan(R).any():
-        i, j = np.argwhere(np.isnan(R))[0].tolist()
-        raise ValueError(
-            f"{table.column(i)} and {table.column(j)} of X are too rarely observed together to "
-            "have a correlation; mrfa needs them all, but minres does not"
-        )
-    values, axes = eigenvectors(R, p)
+    p = len(R)
+    spectrum = max_quadratic_form(R, p)
+    values = spectrum.terms
     if values[-1] < -ROUNDING * values[0]:
         raise ValueError(
             f"the correlation matrix of X is indefinite (an eigenvalue is {values[-1]:.3g}), "
@@ -92,13 +92,24 @@ def _uniquenesses(
         )
     # A variable in an exact linear relation can have no unique part. The relations are lifted to
     # the top of the spectrum, where they count as extra factors and leave the rest as it is.
-    null = axes[:, values <= _SINGULAR * values[0]]
-    free = np.flatnonzero(np.sum(null**2, axis=1) <= 1e-12)
-    rank, psi = problem.rank + null.shape[1], np.zeros(p)
-    if free.size == 0 or rank >= p:
-        return psi, closed_form_report(float(values[problem.rank : p - null.shape[1]].sum()))
+    null = spectrum.x[:, values <= _SINGULAR * values[0]]
+    free = np.flatnonzero(np.sum(null**2, axis=1) <= _UNRELATED)
+    n_relations, psi = null.shape[1], np.zeros(p)
+    if free.size == 0 or rank + n_relations >= p:
+        return psi, closed_form_report(float(values[rank : p - n_relations].sum()))
     order = np.concatenate([free, np.setdiff1d(np.arange(p), free)])
     lifted = (R + 2 * values[0] * null @ null.T)[np.ix_(order, order)]
+    limits, interior = _feasible_range(lifted, free.size)
     start = np.empty(0) if guess is None else guess[free]
-    psi[free], report = _core.fit_minimum_rank(lifted, rank, free.size, start, **options)
+    psi[free], report = _core.fit_minimum_rank(
+        lifted, rank + n_relations, limits, interior, start, **options
+    )
     return psi, report
+
+
+def _feasible_range(R: Floats, n_free: int) -> tuple[Floats, Floats]:
+    """The most that each uniqueness can be alone, and half the share that all can have at once."""
+    inverse = np.linalg.inv(R)[:n_free, :n_free]
+    limits = 1 / inverse.diagonal()
+    crowding = max_quadratic_form(inverse * np.sqrt(np.outer(limits, limits))).value
+    return limits, limits / (2 * crowding)

@@ -1,21 +1,33 @@
 """Parallel analysis (Horn, 1965): how many eigenvalues exceed those of random data?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from lsfast._inputs.checks import check_choice, check_integer, check_share, check_workspace
-from lsfast._inputs.iteration import check_seed, progress_steps
-from lsfast._inputs.tables import Table
-from lsfast._moments.pairwise import from_pair_sums, pair_sums
+from lsfast._inputs.checks import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_share,
+    check_workspace,
+)
+from lsfast._inputs.iteration import check_seed, check_threads, progress_steps
+from lsfast._moments.given import check_n_samples
+from lsfast._moments.moments import warn_if_constant
+from lsfast._moments.pairwise import standard_scores
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats, Memory, Seed
+from lsfast.linalg import max_quadratic_form
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 
 _BATCH_CELLS = 2**16
+# A smaller eigenvalue, or excess over a threshold, is rounding.
+_ZERO = 1e-12
+# How often the missing cells of a wide table are filled in anew for each further component.
+_REFILLS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -50,8 +62,8 @@ def parallel_analysis(
     Parameters
     ----------
     X
-        An array or a frame of samples by variables. With missing cells the correlations are
-        pairwise, and the random tables lack the same cells.
+        An array or a frame of samples by variables. With missing cells, each correlation counts
+        by the rows that it rests on, in the data and in the random tables alike.
     method
         The method whose rank is wanted. The three factor methods share one analysis.
     n_draws
@@ -73,44 +85,67 @@ def parallel_analysis(
     n_draws = check_integer(n_draws, "n_draws", least=1, most=10**6)
     quantile, random = check_share(quantile, "quantile"), np.random.default_rng(check_seed(rng))
     table, _ = factor_table(X, 0, 0, max_memory)
-    problem = FactorProblem.of(table, 0, precomputed, n_samples, threads)
-    n, p = problem.n_samples, table.n_columns
-    if n is None:
-        raise ValueError("with precomputed=True, parallel_analysis needs n_samples")
-    if common and n <= p:
-        raise ValueError(
-            f"method={method!r} needs more samples than variables, but X has {n} for {p}; "
-            "use method='pca'"
-        )
+    wide = table.n_columns > table.n_rows and not (check_flag(precomputed, "precomputed") or common)
+    if wide:
+        # The cross-products of the samples are smaller, and have the same nonzero eigenvalues.
+        check_n_samples(n_samples, False)
+        check_threads(threads)
+        check_workspace(6 * table.n_rows * table.n_columns, "parallel analysis of X")
+        spread, scores = standard_scores(table)
+        warn_if_constant(table, spread)
+        n, p = scores.shape
+        batches = _wide_draws(np.isnan(scores), n_draws, random)
+    else:
+        problem = FactorProblem.of(table, 0, precomputed, n_samples, threads)
+        if problem.n_samples is None:
+            raise ValueError("with precomputed=True, parallel_analysis needs n_samples")
+        n, p = _effective_rows(problem.counts, problem.n_samples), len(problem.varying)
+        if common and n <= p:
+            raise ValueError(
+                f"method={method!r} needs more samples than variables, but X has {n} for {p}; "
+                "use method='pca'"
+            )
+        batches = _pairwise_draws(problem, n, n_draws, random)
     check_workspace(2 * n_draws * p, f"n_draws={n_draws} for {p} variables")
-    complete = precomputed or problem.gramian
-    batches = _complete_draws(n, p, n_draws, random) if complete else _gappy_draws(table, random)
 
-    draws, done = np.empty((n_draws, min(p, n - 1))), 0
+    length, draws = min(p, n - 1), []
     with progress_steps(n_draws, progress) as step:
-        while done < n_draws:
-            for values in _eigenvalues(next(batches), common):
-                draws[done] = values[: draws.shape[1]]
-                done += 1
+        for batch in batches:
+            for values in _eigenvalues(batch, common):
+                draws.append(values[:length])
                 step()
     thresholds = np.quantile(draws, quantile, axis=0)
-    eigenvalues = _eigenvalues(problem.correlations[None], common)[0, : len(thresholds)]
-    # A factor must also have positive variance.
-    exceeds = eigenvalues > np.maximum(thresholds, 0) + 1e-12
+
+    def spectrum(matrix: Floats) -> Floats:
+        return _eigenvalues(matrix[None].copy(), common)[0, :length]
+
+    def n_leading(values: Floats) -> int:
+        # A factor must also have positive variance.
+        return int(np.cumprod(values > np.maximum(thresholds, 0) + _ZERO).sum())
+
+    def n_factors(matrix: Floats) -> int:
+        return n_leading(spectrum(matrix))
+
+    if wide:
+        eigenvalues = spectrum(_filled_products(scores, n_factors))
+    else:
+        eigenvalues = spectrum(problem.evened(n_factors))
+        problem.warn_if_unlinked(n_leading(eigenvalues))
     return ParallelAnalysis(
-        best=int(np.cumprod(exceeds).sum()),
-        ranks=np.arange(1, len(thresholds) + 1),
+        best=n_leading(eigenvalues),
+        ranks=np.arange(1, length + 1),
         method=method,
         eigenvalues=eigenvalues,
         thresholds=thresholds,
     )
 
 
-def _complete_draws(n: int, p: int, n_draws: int, random: np.random.Generator) -> Iterator[Floats]:
-    """Stacks of the correlations of n normal samples.
+def _triangular_draws(
+    n: int, p: int, n_draws: int, random: np.random.Generator
+) -> Iterator[Floats]:
+    """Stacks of T, where T'T holds the correlations of n normal samples.
 
-    The triangular factor of the centred table has a known law (Bartlett), so n costs nothing. For
-    p >= n, smaller matrices have the same nonzero eigenvalues.
+    The triangular factor of the centred table has a known law (Bartlett), so n costs nothing.
     """
     order = min(n - 1, p)
     batch, diagonal = max(_BATCH_CELLS // (order * p), 1), np.arange(order)
@@ -121,27 +156,79 @@ def _complete_draws(n: int, p: int, n_draws: int, random: np.random.Generator) -
         roots[:, above] = random.standard_normal((count, np.count_nonzero(above)))
         roots[:, diagonal, diagonal] = np.sqrt(random.chisquare(n - 1 - diagonal, (count, order)))
         roots /= np.sqrt(np.einsum("dij,dij->dj", roots, roots))[:, None]
-        yield roots.mT @ roots if order == p else roots @ roots.mT
+        yield roots
 
 
-def _gappy_draws(table: Table, random: np.random.Generator) -> Iterator[Floats]:
-    """The same, one at a time, for tables that lack the same cells. It keeps a bit for each."""
-    gaps = [np.packbits(np.isnan(block), axis=1) for _, block in table.blocks()]
-    while True:
-        masks = (np.unpackbits(bits, axis=1, count=table.n_columns).view(bool) for bits in gaps)
-        sums = sum(pair_sums(random.standard_normal(mask.shape), mask) for mask in masks)
-        yield from_pair_sums(np.asarray(sums))[2][None]
+def _effective_rows(counts: Floats | None, n_rows: int) -> int:
+    """The n for which pairs share about n[i] n[j] / n rows, as where cells are lost at random.
+
+    Pairs weigh by their rows, so that the empty rows and other forms of a design do not count.
+    """
+    if counts is None or not (shared := np.triu(counts, 1)).any():
+        return n_rows
+    answered = counts.diagonal()
+    estimate = float(answered @ shared @ answered / np.sum(shared**2))
+    return min(max(round(estimate), 2), n_rows)
 
 
-def _eigenvalues(correlations: Floats, common: bool) -> Floats:
-    """Of a stack, in descending order. A pair that was never observed counts as uncorrelated."""
-    matrices = np.where(np.isnan(correlations), 0, correlations)
+def _pairwise_draws(
+    problem: FactorProblem, n: int, n_draws: int, random: np.random.Generator
+) -> Iterator[Floats]:
+    """Stacks of the weighted correlations of independent variables.
+
+    Such correlations are uncorrelated, and one from m rows has the variance 1 / (m - 1). Those of
+    n complete rows are stretched to that variance.
+    """
+    p = len(problem.varying)
+    counts = np.full((p, p), n) if problem.counts is None else problem.counts
+    stretch = np.sqrt((n - 1) / np.maximum(counts - 1, 1))
+    if problem.weights.size:
+        stretch *= problem.weights
+    np.fill_diagonal(stretch, 1)
+    by_samples = n <= p and (stretch == 1).all()
+    for roots in _triangular_draws(n, p, n_draws, random):
+        yield roots @ roots.mT if by_samples else roots.mT @ roots * stretch
+
+
+def _wide_draws(
+    missing: NDArray[np.bool_], n_draws: int, random: np.random.Generator
+) -> Iterator[Floats]:
+    """The samples' cross-products in random tables that have their means in the missing cells."""
+    seen = ~missing
+    for _ in range(n_draws):
+        values = random.standard_normal(seen.shape) * seen
+        values -= seen * (values.sum(axis=0) / seen.sum(axis=0))
+        yield _sample_products(values)[None]
+
+
+def _filled_products(scores: Floats, n_factors: Callable[[Floats], int]) -> Floats:
+    """The same for the data, where the components found so far fill the missing cells."""
+    missing = np.isnan(scores)
+    values = np.where(missing, 0, scores)
+    products, rank = _sample_products(values), 0
+    while missing.any() and n_factors(products) > rank:
+        rank += 1
+        for _ in range(_REFILLS):
+            axes = max_quadratic_form(products, rank).x
+            values[missing] = (axes @ (axes.T @ values))[missing]
+            values -= values.mean(axis=0)
+            products = _sample_products(values)
+    return products
+
+
+def _sample_products(centred: Floats) -> Floats:
+    unit_columns = centred / np.sqrt(np.einsum("ij,ij->j", centred, centred))
+    return np.asarray(unit_columns @ unit_columns.T)
+
+
+def _eigenvalues(matrices: Floats, common: bool) -> Floats:
+    """Of a stack, which is overwritten, in descending order."""
     if common:
         # One step of principal axes from the squared multiple correlations, 1 - 1 / diag(R^-1).
         # Those themselves, on the diagonal, would keep too many factors.
         diagonals = np.einsum("dii->di", matrices)
         values, vectors = np.linalg.eigh(matrices)
-        diagonals[:] = 1 - 1 / np.einsum("dij,dj->di", vectors**2, 1 / np.maximum(values, 1e-12))
+        diagonals[:] = 1 - 1 / np.einsum("dij,dj->di", vectors**2, 1 / np.maximum(values, _ZERO))
         values, vectors = np.linalg.eigh(matrices)
         diagonals[:] = values[:, -1:] * vectors[:, :, -1] ** 2
     return np.asarray(np.linalg.eigvalsh(matrices)[:, ::-1])
