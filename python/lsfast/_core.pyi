@@ -141,15 +141,10 @@ def fit_homals(
     coding: Coding,
     counts: Floats,
     rank: int,
-    *,
     init: Floats,
     total: float,
-    n_starts: int,
-    tol: float,
-    max_iter: int,
-    seed: int,
-    n_threads: int,
-    callback: Callable[[int, float], bool] | None,
+    /,
+    **options: Unpack[IterationOptions],
 ) -> tuple[Floats, Floats, Report]: ...
 def minimize_trace(
     constant: float,
@@ -217,6 +212,7 @@ def fit_tucker(
 ) -> TuckerFit: ...
 def fit_minres(
     correlations: Floats,
+    weights: Floats,
     rank: int,
     init: Floats,
     bounded: bool,
@@ -227,7 +223,8 @@ def fit_minres(
 def fit_minimum_rank(
     correlations: Floats,
     rank: int,
-    n_free: int,
+    limits: Floats,
+    interior: Floats,
     init: Floats,
     /,
     **options: Unpack[IterationOptions],

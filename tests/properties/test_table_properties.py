@@ -146,8 +146,10 @@ def test_homogeneity_reports_its_loss(draw):
     (codes, held), solver = answers(draw), draw.one_of("auto", "eigen", "homals")
     fit = attempt(lsfast.homogeneity, held, draw.integer(1, 3), solver=solver)
 
-    answered, points, loss = ~np.isnan(codes), iter(fit.quantifications), 0
-    assert fit.n_missing == np.sum(~answered)
+    assert fit.n_missing == np.isnan(codes).sum()
+    active = [j not in fit.constant for j, _ in fit.categories]
+    codes = np.delete(codes, fit.constant, axis=1)
+    answered, points, loss = ~np.isnan(codes), iter(fit.quantifications[active]), 0
     assert np.array_equal(np.isnan(fit.scores).any(axis=1), ~answered.any(axis=1))
     for column in codes.T:
         for level in np.unique(column[~np.isnan(column)]):
