@@ -13,7 +13,7 @@ py::tuple rotation(const Matrix& loadings, const std::string& method, const py::
                                                        : Simplicity::oblimin;
   RotationFit fit =
       without_gil([&] { return fit_rotation(loadings, criterion, run.search, run.race); });
-  return py::make_tuple(std::move(fit.transformation), to_python(fit.report));
+  return py::make_tuple(std::move(fit.transformation), fit.criterion, to_python(fit.report));
 }
 
 }  // namespace

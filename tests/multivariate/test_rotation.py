@@ -84,7 +84,8 @@ def test_rotated_components_stay_consistent(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_rotated_factors_stay_consistent(method):
     X = table()
-    first = lsfast.minres(X, 3)
+    with pytest.warns(lsfast.FitWarning, match="Heywood"):
+        first = lsfast.minres(X, 3)
     fit = first.rotate(method)
     assert_allclose(fit.reconstruct(), first.reconstruct(), atol=1e-12)
     assert_allclose((fit.loadings * fit.structure).sum(axis=1), fit.communalities)
@@ -131,3 +132,34 @@ def test_bad_input():
 def test_factors_that_would_coincide_are_refused():
     with pytest.raises(ValueError, match="linearly dependent"):
         lsfast.rotate([[4.968256087, -0.011275555], [-3.244389296, 0.007345675]], "promax")
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("method", METHODS)
+def test_rows_of_zeros_have_no_say(method, normalize):
+    A = lsfast.pca(table(), 3).loadings
+    without = lsfast.rotate(A, method, normalize=normalize)
+    fit = lsfast.rotate(np.insert(A, [0, 4, 4], 0, axis=0), method, normalize=normalize)
+    assert_allclose(fit.loadings, np.insert(without.loadings, [0, 4, 4], 0, axis=0), atol=1e-12)
+    assert fit.criterion == pytest.approx(without.criterion)
+
+
+def test_oblimin_of_many_factors_is_as_good_as_independent_starts():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(200, 52))
+    fit = lsfast.rotate(A, "oblimin", normalize=False, threads=1)
+    s = fit.loadings**2
+    assert fit.converged
+    assert fit.criterion == pytest.approx(np.triu(s.T @ s, 1).sum(), rel=1e-12)
+    turns = np.linalg.qr(rng.normal(size=(10, 52, 52))).Q
+    alone = [lsfast.rotate(A @ T, "oblimin", normalize=False, n_starts=1).criterion for T in turns]
+    assert fit.criterion < np.quantile(alone, 0.2)
+    threaded = lsfast.rotate(A, "oblimin", normalize=False, threads=3)
+    assert_array_equal(threaded.loadings, fit.loadings)
+
+
+def test_oblimin_recovers_many_correlated_factors():
+    pattern, phi = np.repeat(np.eye(55), 3, axis=0), 0.7 * np.eye(55) + 0.3
+    fit = lsfast.rotate(pattern @ np.linalg.cholesky(phi), "oblimin")
+    assert_allclose(fit.loadings @ matching(fit.loadings, pattern), pattern, atol=1e-8)
+    assert_allclose(fit.phi, phi, atol=1e-8)

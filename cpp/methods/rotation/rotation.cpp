@@ -9,26 +9,47 @@
 namespace lsfast {
 namespace {
 
+// A start joins the leader once the squared distance between them, but for order and signs, is
+// less.
+constexpr double joining_distance = 0.02;
+// The smallest gain that a sweep can see, as a share of the criterion's bound.
+constexpr double resolution = 1e-28;
+// Factors have collapsed once their correlations' inverse has a larger mean diagonal.
+constexpr double most_inflation = 1e9;
+// The columns of U are scaled back once one is off by this factor.
+constexpr double scale_drift = 2;
+// Oblimin reads the loadings in bands of so many rows, which stay in the cache.
+constexpr Index band = 120;
+// A sweep over more cells than this answers interrupts as it goes.
+constexpr Index large_size = 10'000;
+// What an iteration costs beyond its products with the loadings, for each pair of factors.
+constexpr double pair_work = 200;
+
+// Beyond this many factors, oblimin's starts build on the best so far, and run so many at a time.
+constexpr Index many_factors = 50;
+constexpr Index round_size = 2;
+// Each mixes about this share of the factors anew, and is judged by this loose rule.
+constexpr double remixed_share = 0.2;
+constexpr double remixing_tol = 1e-6;
+constexpr Index remixing_iterations = 60;
+
 struct Problem {
   Problem(const Matrix& loadings, Team& team)
-      : loadings(loadings), transposed(loadings.transpose()), team(team) {
-    const Vector squares = loadings.rowwise().squaredNorm();
-    bound = squares.squaredNorm();
-    half_inverse = 0.5 * gramian_inverse(cross_product(loadings, squares.asDiagonal() * loadings));
-  }
+      : loadings(loadings),
+        transposed(loadings.transpose()),
+        bound(loadings.rowwise().squaredNorm().squaredNorm()),
+        team(team) {}
 
   const Matrix& loadings;
   const Matrix transposed;
+  const double bound;  // sum_i (sum_j s_ij)^2
   Team& team;
-  double bound;  // sum_i (sum_j s_ij)^2
-  // Near simple structure, oblimin's Hessian is about 2 A' diag(sum_j s_ij) A for each column.
-  Matrix half_inverse;
 };
 
 // Whether `relative`, which takes one rotation to another, does little but reorder and reflect.
 bool nearly_permutes(const Matrix& relative) {
   const double matched = relative.cwiseAbs().colwise().maxCoeff().sum();
-  return inner(relative, relative) - 2 * matched + relative.cols() < 0.02;
+  return inner(relative, relative) - 2 * matched + relative.cols() < joining_distance;
 }
 
 // An iteration turns each pair of columns through its best angle (Kaiser, 1958). With
@@ -51,7 +72,7 @@ class PlanarRotations final : public Descent {
   double iterate() override {
     double gain = 0, value = 0;
     for (Index j = 0; j < stacked_.cols(); ++j) {
-      if (stacked_.size() > 10'000) problem_.team.check_cancelled();
+      if (stacked_.size() > large_size) problem_.team.check_cancelled();
       for (Index l = 0; l < j; ++l) gain += turn(l, j);
     }
     for (Index j = 0; j < stacked_.cols(); ++j) {
@@ -61,7 +82,7 @@ class PlanarRotations final : public Descent {
       value -= (sums.square_re + centring_ * sums.im * sums.im) / 4;
     }
     const double now = std::clamp(problem_.bound - value, 0.0, loss());
-    if (stopping.negligible(gain, now, 1e-28 * problem_.bound)) ending = Ending::converged;
+    if (stopping.negligible(gain, now, resolution * problem_.bound)) ending = Ending::converged;
     return now;
   }
 
@@ -72,7 +93,8 @@ class PlanarRotations final : public Descent {
 
   // Returns the gain.
   double turn(Index j, Index l) {
-    double *u = &stacked_(0, j), *v = &stacked_(0, l);
+    double* u = &stacked_(0, j);
+    double* v = &stacked_(0, l);
     const PlaneSums z = kernels->solvers->plane_sums(n_rows_, u, v);
     const double re = z.square_re - centring_ * (z.re * z.re - z.im * z.im);
     const double im = z.square_im - centring_ * 2 * z.re * z.im;
@@ -100,39 +122,60 @@ class Oblimin final : public QuasiNewton {
   Oblimin(const Problem& problem, Matrix start, Stopping stopping)
       : QuasiNewton(std::move(start), problem.bound, stopping), problem_(problem) {}
 
-  Matrix transformation() const { return x * scales_.asDiagonal(); }
+  const Matrix& transformation() const { return turn_; }
 
  private:
   double evaluate(const Matrix& u, Matrix& gradient) override {
-    constexpr Index band = 120;
     const Matrix& loadings = problem_.loadings;
     const Index k = u.cols();
     const Matrix overlap = gram(u);
-    gradient.setZero(k, k);
     const Matrix root = inverse_root(overlap);
-    if (root.rightCols(1).isZero(0)) return Race::no_rival;
+    gradient.setZero(k, k);
     inverse_ = product(root, root.transpose());
-    // So nearly dependent, the factors have collapsed.
-    if (!(inverse_.diagonal().dot(overlap.diagonal()) < 1e9 * k)) return Race::no_rival;
+    const bool singular = root.rightCols(1).isZero(0);
+    const double inflation = inverse_.diagonal().dot(overlap.diagonal()) / k;
+    if (singular || !(inflation < most_inflation)) return Race::no_rival;
     scales_ = inverse_.diagonal().cwiseSqrt();
-    const Matrix turn = u * scales_.asDiagonal();
-    Matrix pull = Matrix::Zero(k, k), slopes;
+    turn_ = u * scales_.asDiagonal();
+    // Half the gradient with respect to T.
+    Matrix pull = Matrix::Zero(k, k);
     double value = 0;
+    fourth_powers_.setZero(k);
     for (Index first = 0; first < loadings.rows(); first += band) {
-      const auto rows = loadings.middleRows(first, std::min(band, loadings.rows() - first));
-      slopes.resize(rows.rows(), k);
-      multiply(rows, turn, slopes);
-      value += kernels->solvers->oblimin_slopes(slopes.rows(), k, slopes.data());
-      multiply(problem_.transposed.middleCols(first, rows.rows()), slopes, pull, true);
+      const Index rows = std::min(band, loadings.rows() - first);
+      Matrix rotated = product(loadings.middleRows(first, rows), turn_);
+      fourth_powers_ += rotated.cwiseAbs2().colwise().squaredNorm().transpose();
+      value += kernels->solvers->oblimin_slopes(rows, k, rotated.data());
+      multiply(problem_.transposed.middleCols(first, rows), rotated, pull, true);
     }
-    const Vector through_scales = column_dots(u, pull).cwiseQuotient(scales_);
+    cross_terms_ = column_dots(turn_, pull).cwiseMax(0);
+    const Vector through_scales = cross_terms_.cwiseQuotient(inverse_.diagonal());
     gradient = 2 * (pull * scales_.asDiagonal() -
                     product(u, product(inverse_ * through_scales.asDiagonal(), inverse_)));
     return value;
   }
 
+  // For a step from T to T (I + E), the Hessian nearly falls into a block for each E_lj and E_jl:
+  //
+  //   2 [2 c_l + q_l, 2 sqrt(c_l c_j); 2 sqrt(c_l c_j), 2 c_j + q_j].
+  //
+  // Far from simple structure c dwarfs q, so that turning a pair costs far less than skewing it.
   Matrix precondition(const Matrix& gradient) const override {
-    return product(problem_.half_inverse, gradient);
+    const Vector unscale = scales_.cwiseInverse();
+    const Matrix slopes = cross_product(turn_, gradient) * unscale.asDiagonal();
+    const Matrix mirrored = slopes.transpose();
+    const Eigen::ArrayXd c = cross_terms_;
+    const Eigen::ArrayXd q = fourth_powers_.array() + epsilon * problem_.bound;
+    const Eigen::ArrayXd roots = c.sqrt();
+    Matrix step(slopes.rows(), slopes.cols());
+    for (Index j = 0; j < step.cols(); ++j) {
+      const auto determinants = 2 * (c * q(j) + c(j) * q) + q * q(j);
+      const auto own = (2 * c(j) + q(j)) * slopes.col(j).array();
+      const auto coupled = 2 * roots(j) * roots * mirrored.col(j).array();
+      step.col(j) = 0.5 * unscale(j) * (own - coupled) / determinants;
+    }
+    step.diagonal().setZero();
+    return product(turn_, step);
   }
 
   bool joins_leader() const override {
@@ -142,15 +185,47 @@ class Oblimin final : public QuasiNewton {
   }
 
   bool recondition() override {
-    if (scales_.maxCoeff() < 2 && scales_.minCoeff() > 0.5) return false;
+    if (scales_.maxCoeff() < scale_drift && scales_.minCoeff() > 1 / scale_drift) return false;
     x = transformation();
     return true;
   }
 
   const Problem& problem_;
-  Matrix inverse_;
+  Matrix inverse_, turn_;  // (U'U)^-1 and T
   Vector scales_;
+  Vector fourth_powers_,
+      cross_terms_;  // q_j = sum_i s_ij^2, and c_j = sum_i sum_{l != j} s_ij s_il
 };
+
+// A random orthogonal mixture of some of the columns.
+Matrix remixed(Matrix turn, Random& random) {
+  const Index count = std::lround(remixed_share * turn.cols());
+  for (Index j = 0; j < count; ++j) turn.col(j).swap(turn.col(j + random.below(turn.cols() - j)));
+  Matrix mixing = random.centred(count, count);
+  orthonormalize(mixing);
+  turn.leftCols(count) = product(turn.leftCols(count), mixing);
+  return turn;
+}
+
+// Many factors have countless minima, and each fresh start crawls to another. Improving the best
+// one part by part gets as low in a third of the iterations. Returns the round with the best start.
+template <class Make>
+Starts<Oblimin> race_in_rounds(const Problem& problem, const Search& search, double work,
+                               Race& race, const Make& make_fresh) {
+  Search round{round_size, search.stopping.loosened(remixing_tol, racing_iterations), search.seed};
+  Starts<Oblimin> held = race_starts(round, work, race, make_fresh);
+  round.stopping = round.stopping.loosened(remixing_tol, remixing_iterations);
+  for (Index done = round_size; done < search.n_starts && !race.stopped(); done += round_size) {
+    const Oblimin& best = best_of(held);
+    ++round.seed;
+    Starts<Oblimin> next = race_starts(round, work, race, [&](Index, Random& random) {
+      return std::make_unique<Oblimin>(problem, remixed(best.transformation(), random),
+                                       round.stopping);
+    });
+    if (best_of(next).loss() < best.loss()) held = std::move(next);
+  }
+  return held;
+}
 
 }  // namespace
 
@@ -158,7 +233,7 @@ RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Sea
                          Race& race) {
   const Problem problem(loadings, race.team);
   const Index k = loadings.cols();
-  const double work = 2.0 * loadings.size() * k + 200.0 * k * k;
+  const double work = 2.0 * loadings.size() * k + pair_work * k * k;
   const auto planar = [&](Index i, Random& random) {
     Matrix start = i == 0 ? Matrix::Identity(k, k) : random.centred(k, k);
     orthonormalize(start);
@@ -171,12 +246,16 @@ RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Sea
     for (int sweep = 0; sweep < 2 && i % 2 == 0; ++sweep) orthogonal->advance();
     return std::make_unique<Oblimin>(problem, orthogonal->transformation(), search.stopping);
   };
-  const auto best_from = [&](const auto& make) -> RotationFit {
-    const auto starts = race_starts(search, work, race, make, true);
-    auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
-    return {best->transformation(), std::move(report)};
-  };
-  return criterion == Simplicity::oblimin ? best_from(oblique) : best_from(planar);
+  if (criterion != Simplicity::oblimin) {
+    const auto starts = race_starts(search, work, race, planar, true);
+    const auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
+    return {best->transformation(), std::max(problem.bound - report.loss, 0.0), report};
+  }
+  const bool in_rounds = k > many_factors && search.n_starts > round_size;
+  const auto starts = in_rounds ? race_in_rounds(problem, search, work, race, oblique)
+                                : race_starts(search, work, race, oblique, true);
+  const auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
+  return {best->transformation(), report.loss, report};
 }
 
 }  // namespace lsfast

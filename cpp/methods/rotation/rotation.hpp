@@ -13,6 +13,7 @@ enum class Simplicity {
 
 struct RotationFit {
   Matrix transformation;
+  double criterion;
   // For the two maxima, the loss is their shortfall from sum_i (sum_j s_ij)^2.
   Report report;
 };

@@ -22,6 +22,11 @@ Method: TypeAlias = Literal["varimax", "quartimax", "oblimin", "promax", "target
 
 MAX_FACTORS = 500
 _OBLIQUE = ("oblimin", "promax")
+# A row this short beside the largest loading is zero or rounding, and has no say in a rotation.
+_NEGLIGIBLE_ROW = 1e-12
+# The least ratios of singular values. The factors' correlations square the transformation's.
+_INDEPENDENT_LOADINGS = 1e-7
+_INDEPENDENT_FACTORS = 1e-5
 
 
 class RotationOptions(TypedDict, total=False):
@@ -125,7 +130,8 @@ def rotate(
     size = largest_entry(given) or 1.0
     scaled = given / size
     names = index_names(table.index)
-    transformation, converged, criterion = np.eye(table.n_columns), True, 0.0
+    transformation = np.eye(table.n_columns)
+    converged, criterion = True, 0.0
     # A column of zeros is no factor, and takes no part.
     live = np.flatnonzero(given.any(axis=0))
     with iteration_options(
@@ -136,23 +142,24 @@ def rotate(
             transformation = max_linear_form(scaled.T @ (goal / (np.abs(goal).max() or 1))).x
             criterion = float(np.sum((given @ transformation - goal) ** 2))
         elif live.size:
-            scaled = scaled[:, live]
+            lengths = np.linalg.norm(scaled, axis=1)
+            voting = lengths > _NEGLIGIBLE_ROW
+            scaled = scaled[np.ix_(voting, live)]
             if chosen in _OBLIQUE:
-                _check_independent(scaled, chosen)
-            seen = _unit_rows(scaled) if normalize else scaled
+                _check_independent(scaled, chosen, _INDEPENDENT_LOADINGS)
+            seen = scaled / lengths[voting, None] if normalize else scaled
             first = "varimax" if chosen == "promax" else chosen
-            turn, report = _core.fit_rotation(seen, first, **options)
+            turn, criterion, report = _core.fit_rotation(seen, first, **options)
             converged = iterative_fields(report, tol)["converged"]
             if chosen == "promax":
                 turn, criterion = _promax(scaled, turn)
-            else:
-                criterion = _criterion(seen @ turn, chosen)
-                criterion *= 1 if normalize else size * size * size * size
+            elif not normalize:
+                # Unlike a power, a product overflows to infinity.
+                criterion = criterion * size * size * size * size
             transformation[np.ix_(live, live)] = turn
     phi = np.eye(table.n_columns)
     if chosen in _OBLIQUE:
-        # The correlations hold the square of its condition number.
-        _check_independent(transformation, chosen, 1e-5)
+        _check_independent(transformation, chosen, _INDEPENDENT_FACTORS)
         phi = transformed_covariances(phi, transformation)
         np.fill_diagonal(phi, 1)
     if chosen != "target":
@@ -160,7 +167,7 @@ def rotate(
         order = np.argsort(-explained_variances(rotated, phi), kind="stable")
         signs = column_signs(rotated[:, order])
         transformation = transformation[:, order] * signs
-        phi = phi[np.ix_(order, order)] * np.outer(signs, signs) + 0.0
+        phi = phi[np.ix_(order, order)] * np.outer(signs, signs) + 0.0  # no negative zeros
     return Rotation(
         method=chosen,
         loadings=given @ transformation,
@@ -183,26 +190,13 @@ def _check_method(method: object, target: object) -> str:
     return chosen
 
 
-def _check_independent(loadings: Floats, method: str, rtol: float = 1e-7) -> None:
+def _check_independent(loadings: Floats, method: str, rtol: float) -> None:
     values = max_bilinear_form(loadings, min(loadings.shape)).terms
     if len(values) < loadings.shape[1] or values[-1] <= rtol * values[0]:
         raise ValueError(
             f"the columns of loadings are linearly dependent, so {method} has no solution; "
             "use fewer factors"
         )
-
-
-def _unit_rows(loadings: Floats) -> Floats:
-    lengths = np.linalg.norm(loadings, axis=1, keepdims=True)
-    # A row of rounding errors must not get a full vote.
-    return np.asarray(loadings / np.where(lengths > 1e-12, lengths, np.inf))
-
-
-def _criterion(rotated: Floats, method: str) -> float:
-    squares = rotated**2
-    if method == "oblimin":
-        return float(np.sum(squares[:, 1:] * np.cumsum(squares[:, :-1], axis=1)))
-    return float(np.sum((squares - squares.mean(axis=0) * (method == "varimax")) ** 2))
 
 
 def _promax(loadings: Floats, to_varimax: Floats) -> tuple[Floats, float]:
