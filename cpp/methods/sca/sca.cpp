@@ -1,6 +1,7 @@
 #include "methods/sca/sca.hpp"
 
 #include "dense/decompositions.hpp"
+#include "optimize/conjugate_gradients.hpp"
 #include "optimize/quasi_newton.hpp"
 
 namespace lsfast {
@@ -104,21 +105,16 @@ class ScaDescent final : public QuasiNewton {
 
   // Solves the Kronecker regression to rounding by conjugate gradients, each of which gains.
   void regress_weights() {
-    Matrix residual = -gradient_;
-    Matrix direction = precondition(residual);
-    double size = inner(residual, direction);
-    const double enough = std::max(1e-24 * size, 1e-29 * variances_.sum());
-    for (Index step = 0; step < 4 * x.size() && size > enough; ++step) {
-      const Matrix b = over_spreads(direction);
-      const Matrix image = sum_over_groups([&](Index i) { return product(b, grams_[i]); });
-      const double curvature = 2 * inner(direction, image);
-      if (!(curvature > 1e-13 * size)) return;
-      add_scaled(x, size / curvature, direction);
-      add_scaled(residual, -2 * size / curvature, image);
-      const Matrix next = precondition(residual);
-      const double before = std::exchange(size, inner(residual, next));
-      direction = next + size / before * direction;
-    }
+    const auto times = [&](const Matrix& direction, Matrix& image) {
+      const Matrix b = 2 * over_spreads(direction);
+      image = sum_over_groups([&](Index i) { return product(b, grams_[i]); });
+    };
+    const auto solve_mean = [&](const Matrix& right, Matrix& out) { out = precondition(right); };
+    const ConjugateLimits to_rounding{.max_steps = 4 * x.size(),
+                                      .accuracy = 1e-12,
+                                      .floor = 1e-29 * variances_.sum(),
+                                      .flat = 1e-13};
+    x += conjugate_gradients(Matrix(-gradient_), times, solve_mean, to_rounding).x;
   }
 
   const ScaProblem& problem_;
