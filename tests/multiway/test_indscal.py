@@ -202,3 +202,38 @@ def test_the_loss_is_true_where_dimensions_cancel():
     assert any(fit.degenerate for fit in fits)
     for fit in fits:
         assert fit.loss == pytest.approx(np.sum((S - fit.reconstruct()) ** 2), rel=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["array", "file", "dask"])
+def test_a_zero_diagonal_needs_a_stated_meaning(kind, tmp_path):
+    def held(array):
+        if kind == "file":
+            return pytest.importorskip("zarr").create_array(tmp_path, data=array, overwrite=True)
+        return pytest.importorskip("dask.array").from_array(array, 3) if kind == "dask" else array
+
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(9, 2)) * rng.uniform(0.2, 1, (6, 1, 2))
+    D = np.linalg.norm(points[:, :, None] - points[:, None], axis=3)
+    with pytest.raises(ValueError, match="pass distances=True, or distances=False"):
+        lsfast.indscal(held(D), 2)
+    as_given = lsfast.indscal(held(D), 1, distances=False)
+    assert_allclose(as_given.transform(held(D)), as_given.saliences, atol=1e-8)
+    of_products = lsfast.indscal(held(points @ points.swapaxes(1, 2)), 2)
+    for score in (of_products.transform, of_products.residual_ss):
+        with pytest.raises(ValueError, match="the fit was to scalar products"):
+            score(held(D))
+    D[-1, 2, 2] = 1
+    assert not lsfast.indscal(held(D), 1).distances
+
+
+@pytest.mark.parametrize("distances", [False, True])
+def test_explained_is_a_share_of_the_scalar_products_and_grows_with_the_rank(distances):
+    points = np.random.default_rng(0).normal(size=(6, 9, 5))
+    points -= points.mean(axis=1, keepdims=True)
+    S = points @ points.swapaxes(1, 2)
+    data = np.linalg.norm(points[:, :, None] - points[:, None], axis=3) if distances else S
+    fits = [lsfast.indscal(data, rank, distances=distances) for rank in range(1, 5)]
+    for fit in fits:
+        left = np.sum((S - fit.reconstruct()) ** 2) / np.sum(S**2)
+        assert fit.explained == pytest.approx(1 - left)
+    assert np.all(np.diff([fit.explained for fit in fits]) > 0)

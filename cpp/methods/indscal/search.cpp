@@ -29,12 +29,6 @@ Matrix start_in_basis(Index width, Index rank, Index number, Random& random) {
   return start;
 }
 
-std::vector<double> losses_of(const Starts<IndscalDescent>& starts) {
-  std::vector<double> losses;
-  for (const auto& start : starts) losses.push_back(start->loss());
-  return losses;
-}
-
 // Races the starts on a projection of the slices, and refines the best few minima on the full
 // data. Starts that agreed share one refinement.
 Finalists search_projection(const Slices& slices, const Matrix& basis, Index rank,
@@ -50,8 +44,9 @@ Finalists search_projection(const Slices& slices, const Matrix& basis, Index ran
   // Rounding cannot tell exact fits apart, but the one that ended soonest is in no flat valley.
   std::ranges::stable_sort(starts, {}, [&](const auto& start) {
     const bool exact = start->is_exact() && start->ending == Ending::converged;
-    if (!exact) return std::pair(start->loss(), Index{0});
-    return std::pair(start->is_flawed() ? -1.0 : -2.0, std::ssize(start->history));
+    if (!exact) return std::tuple(start->loss(), true, Index{0});
+    constexpr double below_any_loss = -1;
+    return std::tuple(below_any_loss, start->is_flawed(), std::ssize(start->history));
   });
   std::vector<double> origins;
   for (const auto& start : starts) {

@@ -8,13 +8,25 @@
 #include "source/array/survey.hpp"
 
 namespace lsfast {
+namespace {
+
+// Symmetry is tested with so many random vectors, and this share of their images is rounding.
+constexpr Index symmetry_probes = 4;
+constexpr double symmetry_rounding = 2e-5;
+// A leading basis takes so many passes over the slices, and so many power steps after each.
+constexpr int basis_passes = 2;
+constexpr int steps_per_pass = 2;
+
+}  // namespace
 
 SourceSlices::SourceSlices(const Source& source, bool distances, const char* name, Team& team)
     : source_(source), distances_(distances), name_(name), team_(team) {
-  n_subjects = source.shape[0], n_stimuli = source.shape[1];
+  n_subjects = source.shape[0];
+  n_stimuli = source.shape[1];
   const Survey data = survey(source, name);
   require_complete(source, data, name);
-  cells_ = data.cells, total = data.sum_squares;
+  cells_ = data.cells;
+  total = data.sum_squares;
   cells_.squared = distances;
   if (!distances) return;
   // |J Q J|^2 = |Q|^2 - 2 |Q 1|^2 / n + (1'Q 1)^2 / n^2
@@ -33,12 +45,14 @@ SourceSlices::SourceSlices(const Source& source, bool distances, const char* nam
 Matrix SourceSlices::contract(const Matrix& a) const {
   team_.check_cancelled();
   const int axis = among(source_.layout, {1, 2})[0];
-  const Index n_probes = std::exchange(checked_, true) ? 0 : 4;
-  Stack weights{{axis}, {n_stimuli}, Matrix(n_stimuli, a.cols() + n_probes)}, out;
+  const Index n_probes = std::exchange(checked_, true) ? 0 : symmetry_probes;
+  Stack weights{{axis}, {n_stimuli}, Matrix(n_stimuli, a.cols() + n_probes)};
+  Stack out;
   weights.values.leftCols(a.cols()) = a;
   weights.values.rightCols(n_probes) = Random(0).centred(n_stimuli, n_probes);
   source_.contract(cells_, weights, out);
-  if (out.axes[0] == 0) out = permute(out, {3 - axis, 0});
+  const int other_axis = axis == 1 ? 2 : 1;
+  if (out.axes[0] == 0) out = permute(out, {other_axis, 0});
   if (n_probes > 0) {
     check_symmetry(weights.values.rightCols(n_probes), out.values.rightCols(n_probes));
     out.values.conservativeResize(Eigen::NoChange, a.cols());
@@ -52,8 +66,8 @@ void SourceSlices::check_symmetry(const MatrixView& probes, const MatrixView& im
   for (Index k = 0; k < n_subjects; ++k) {
     const auto own = images.middleRows(k * n_stimuli, n_stimuli);
     cross_multiply(probes, own, corner);
-    if ((corner - corner.transpose()).norm() <= 2e-5 * std::sqrt(column_dots(own, own).sum()))
-      continue;
+    const double rounding = symmetry_rounding * std::sqrt(column_dots(own, own).sum());
+    if ((corner - corner.transpose()).norm() <= rounding) continue;
     throw std::invalid_argument(std::string(name_) + "[" + std::to_string(k) +
                                 "] is not symmetric; subjects must run along the first axis, and "
                                 "asymmetric judgements can be averaged with their transpose");
@@ -96,7 +110,9 @@ Vector SourceSlices::residual_squares(const Matrix& coordinates, const Matrix& s
 }
 
 ProjectedSlices::ProjectedSlices(const Slices& full, const Matrix& basis) {
-  n_subjects = full.n_subjects, n_stimuli = basis.cols(), total = full.total;
+  n_subjects = full.n_subjects;
+  n_stimuli = basis.cols();
+  total = full.total;
   const Matrix products = full.times(basis);
   stacked_ = cross_product(basis, by_subject(products, full.n_stimuli, 0, n_stimuli));
   stacked_.resize(n_stimuli * n_subjects, n_stimuli);
@@ -105,12 +121,13 @@ ProjectedSlices::ProjectedSlices(const Slices& full, const Matrix& basis) {
 // Each pass gives Y = (X_1 V, X_2 V, ...), whose leading left singular vectors are the next V.
 Matrix leading_basis(const Slices& slices, Index width, std::uint64_t seed) {
   const Index n = slices.n_stimuli;
-  Matrix basis = Random(seed).centred(n, width), scores;
-  for (int pass = 0; pass < (width == n ? 1 : 2); ++pass) {
+  Matrix basis = Random(seed).centred(n, width);
+  Matrix scores;
+  for (int pass = 0; pass < (width == n ? 1 : basis_passes); ++pass) {
     orthonormalize(basis);
     const Matrix products = slices.times(basis);
     const auto y = by_subject(products, n, 0, width);
-    for (int step = 0; step < 2 && width < n; ++step) {
+    for (int step = 0; step < steps_per_pass && width < n; ++step) {
       basis = product(y, cross_product(y, basis));
       orthonormalize(basis);
     }

@@ -1,6 +1,8 @@
 """INDSCAL: one space of stimuli, whose dimensions each subject weighs in their own way."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -22,16 +24,17 @@ from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
 from lsfast._sources import kinds
-from lsfast._sources.multiway import StoredArray
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import FitWarning, warn
-from lsfast.linalg.support import column_signs
+from lsfast.linalg.support import column_signs, sum_of_squares
 from lsfast.multiway.indscal_warnings import degeneracy_warning, redundancy_warning
 
 if TYPE_CHECKING:
     from lsfast._core import Data
 
 MAX_RANK = 500
+# Up to this share of a subject's largest distance, a cell is zero but for rounding.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -91,6 +94,8 @@ class IndscalResult(IterativeResult):
         data, _, n = _slices(new, "new", self.distances, max_memory)
         if n != len(self.coordinates):
             raise ValueError(f"new has {n} stimuli, but the fit has {len(self.coordinates)}")
+        if not self.distances and _looks_like_distances(new, data, max_memory):
+            self._refuse_distances()
         n_threads = check_threads(threads)
         return _core.score_subjects(
             data,
@@ -101,6 +106,20 @@ class IndscalResult(IterativeResult):
             residuals,
             n_threads,
         )
+
+    def _refuse_distances(self) -> None:
+        """Unless the fitted matrices may have been like distances too, as a network's are.
+
+        Such matrices would have left the model's diagonal and its negative cells as residuals.
+        """
+        diagonal = np.eye(len(self.coordinates), dtype=bool)
+        models = (self.coordinates * own @ self.coordinates.T for own in self.saliences)
+        least_loss = sum(sum_of_squares(model[diagonal | (model < 0)]) for model in models)
+        if least_loss > (1 + _ROUNDING) * self.loss:
+            raise ValueError(
+                "new has a zero diagonal and no negative cell, as distances do, but the fit was "
+                "to scalar products; pass those, or fit distances with distances=True"
+            )
 
     def _is_consistent(self) -> bool:
         n = len(self.coordinates)
@@ -130,7 +149,7 @@ def indscal(
     *,
     nonnegative: bool = True,
     ridge: float | Literal["auto"] = "auto",
-    distances: bool = False,
+    distances: bool | None = None,
     init: IndscalResult | ArrayLike | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
@@ -160,7 +179,8 @@ def indscal(
         with non-negative saliences, and otherwise a small one that bounds the model.
     distances
         Whether ``S`` holds distances rather than scalar products. Their squares are then
-        double-centred and multiplied by -1/2.
+        double-centred and multiplied by -1/2. By default they are scalar products, but matrices
+        with a zero diagonal and no negative cell need an explicit True or False.
     init
         A result, or coordinates.
     n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
@@ -175,9 +195,15 @@ def indscal(
     """
     nonnegative = check_flag(nonnegative, "nonnegative")
     penalty = check_ridge(ridge)
-    distances = check_flag(distances, "distances")
+    unstated = distances is None
+    distances = not unstated and check_flag(distances, "distances")
     given = align_square(labelled(S, "S"), "S")
     data, n_subjects, n = _slices(given.values, "S", distances, max_memory)
+    if unstated and _looks_like_distances(given.values, data, max_memory):
+        raise ValueError(
+            "S has a zero diagonal and no negative cell, as distances do; pass distances=True, "
+            "or distances=False to fit it as scalar products"
+        )
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=20)
     workspace = 3 * n_subjects * n * (2 * rank + 24) + starts * (40 * n + n_subjects) * rank
@@ -218,28 +244,49 @@ def _slices(S: object, name: str, distances: bool, max_memory: Memory) -> tuple[
             f"{name} must have shape (subjects, n, n), not {shape}"
             + (f"; if the subject axis is last, pass np.moveaxis({name}, -1, 0)" if last else "")
         )
-    if distances and isinstance(data, tuple):
-        _check_distances(data[0], name)
-    elif distances and isinstance(data, StoredArray):
-        step = max((check_memory(max_memory) or kinds.FILE_MEMORY) // (16 * shape[1] ** 2), 1)
-        for first in range(0, shape[0], step):
-            subjects = kinds.unwrapped(S)[first : min(first + step, shape[0]), :, :]
-            _check_distances(np.asarray(kinds.to_host(subjects)), name, first)
+    if distances:
+        for first, block in _subject_blocks(S, data, max_memory):
+            if fault := _fault_as_distances(block, first):
+                raise ValueError(f"with distances=True, {name} {fault}")
     return data, shape[0], shape[1]
 
 
-def _check_distances(array: Floats, name: str, first: int = 0) -> None:
-    """For the subjects from ``first`` on. Each one's own largest distance sets what is rounding."""
-    own = np.abs(array.diagonal(axis1=1, axis2=2).astype(float))
-    if not (own.any() or array.min() < 0):
-        return
-    rounding = 1e-6 * array.max(axis=(1, 2)).astype(float)
-    if (wrong := own > rounding[:, None]).any():
+def _subject_blocks(S: object, data: "Data", max_memory: Memory) -> Iterator[tuple[int, Floats]]:
+    """Blocks in memory, each after the number of its first subject.
+
+    The first subject comes alone, since it mostly settles what the data are.
+    """
+    array = data[0] if isinstance(data, tuple) else kinds.unwrapped(S)
+    n_subjects, n, _ = array.shape
+    step = max((check_memory(max_memory) or kinds.FILE_MEMORY) // (16 * n * n), 1)
+    for first, end in pairwise([0, *range(1, n_subjects, step), n_subjects]):
+        yield first, np.asarray(kinds.to_host(array[first:end, :, :]))
+
+
+def _fault_as_distances(block: Floats, first: int) -> str | None:
+    """Why the subjects from ``first`` on are not distances, if they are not."""
+    diagonals = np.abs(block.diagonal(axis1=1, axis2=2).astype(float))
+    if not (diagonals.any() or block.min() < 0):
+        return None
+    rounding = _ROUNDING * block.max(axis=(1, 2)).astype(float)
+    if (wrong := diagonals > rounding[:, None]).any():
         k, i = np.argwhere(wrong)[0]
-        raise ValueError(f"with distances=True, {name} must be 0 at index ({first + k}, {i}, {i})")
-    if (wrong := array.min(axis=(1, 2)) < -rounding).any():
-        i, j = divmod(array[k := wrong.argmax()].argmin(), array.shape[2])
-        raise ValueError(f"{name} has a negative distance at index ({first + k}, {i}, {j})")
+        return f"must be 0 at index ({first + k}, {i}, {i})"
+    if (wrong := block.min(axis=(1, 2)) < -rounding).any():
+        k = wrong.argmax()
+        i, j = divmod(block[k].argmin(), block.shape[2])
+        return f"has a negative distance at index ({first + k}, {i}, {j})"
+    return None
+
+
+def _looks_like_distances(S: object, data: "Data", max_memory: Memory) -> bool:
+    """Cells that are all zero, or missing, are evidence of nothing."""
+    largest = 0.0
+    for first, block in _subject_blocks(S, data, max_memory):
+        if _fault_as_distances(block, first):
+            return False
+        largest = np.maximum(largest, block.max())
+    return bool(0 < largest < np.inf)
 
 
 def _stimuli(coords: Coords) -> NDArray[Any] | None:
