@@ -2,7 +2,7 @@
 
 import numpy as np
 import oracles
-from lsfast._inputs.arrays import PassSource
+from lsfast._sources.multiway import PassSource
 
 
 class NumpySource(PassSource):

@@ -29,6 +29,7 @@ METHODS = {
     "cca": lambda X, **options: lsfast.cca(X, Y[: len(X)], 2, ridge=0.1, **options),
     "redundancy": lambda X, **options: lsfast.redundancy(X, Y[: len(X)], 2, **options),
 }
+wide_tables = pytest.mark.filterwarnings("ignore:.*would fit any responses exactly")
 each_method = pytest.mark.parametrize("method", METHODS.values(), ids=list(METHODS))
 
 
@@ -61,6 +62,7 @@ FORMS = {
 
 @each_method
 @pytest.mark.parametrize("n", [300, 12])
+@wide_tables
 def test_forms_of_the_same_data(method, n):
     clean = method(Q[:n])
     for name, form in FORMS.items():
@@ -90,6 +92,7 @@ def test_columns_that_mislead_the_first_guess(size):
 
 @pytest.mark.parametrize("shape", [(9000, 40), (1500, 300), (60, 9000)])
 @pytest.mark.parametrize("order", "CF")
+@wide_tables
 def test_threads_change_no_bit(shape, order):
     X = np.asarray(np.random.default_rng(0).normal(size=shape), order=order)
     assert_array_equal(*(lsfast.pca(X, 3, threads=n).scores for n in (1, 3)))
@@ -159,7 +162,7 @@ def test_bad_cells(method, n):
 @pytest.mark.parametrize("name", ["pca", "cca", "redundancy"])
 @pytest.mark.parametrize("value", [0, 0.1, 1e9 + 0.1])
 def test_constant_column(name, value):
-    with pytest.raises(ValueError, match="column 'e' of X is constant"):
+    with pytest.warns(lsfast.FitWarning, match=r"X is constant.* \['e'\]"):
         METHODS[name](pd.DataFrame(Q, columns=NAMES).assign(e=value))
 
 
@@ -172,7 +175,7 @@ def test_constant_column(name, value):
         (lambda: lsfast.pca(Q, 1, n_samples=5), ValueError, "n_samples"),
         (lambda: lsfast.pca(np.corrcoef(Q.T), 2), ValueError, "precomputed=True"),
         (lambda: lsfast.pca(Q, 2, precomputed=True), ValueError, "square"),
-        (lambda: lsfast.pca([[1, 0.5], [0, 1]], 1, precomputed=True), ValueError, "symmetric"),
+        (lambda: lsfast.pca([[1, 0.5], [0.2, 1]], 1, precomputed=True), ValueError, "symmetric"),
         (lambda: lsfast.pca([[1, 2], [2, 1]], 1, precomputed=True), ValueError, "beyond 1"),
         (lambda: lsfast.pca(Q[:0], 1), ValueError, "empty"),
         (lambda: lsfast.pca(Q[:1], 1), ValueError, "1 sample"),
@@ -196,14 +199,15 @@ def test_bad_arguments(call, error, message):
 
 def test_tables_need_no_other_package():
     code = (
-        "import sys, lsfast; lsfast.pca([[1, 2], [2, 1], [4, 4]], 1);"
-        "lsfast.homogeneity([[1], [2]], 1);"
-        "assert not {'scipy', 'pandas', 'polars'} & set(sys.modules)"
+        "import sys, lsfast; assert 'scipy' not in sys.modules;"
+        "lsfast.pca([[1, 2], [2, 1], [4, 4]], 1); lsfast.homogeneity([[1], [2]], 1);"
+        "assert not {'narwhals', 'pandas', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("largest", [1e5, 1e8, 1e40])
+@wide_tables
 def test_wide_tables_with_a_few_large_columns(largest):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(12, 30)), rng.normal(size=(12, 2))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from lsfast._inputs.checks import check_memory
 from lsfast._sources.blocks import BlockRunner
+from lsfast._sources.files import File
 from lsfast._sources.sums import Operand, Output
 from oracles import planted
 
@@ -67,7 +68,7 @@ def test_a_table_stored_by_columns_stays_within_the_limit():
 
 def test_the_next_block_is_read_during_the_work_on_the_last():
     second_read = threading.Event()
-    file = homes.Recorded(X, before_read=lambda count: count == 1 and second_read.set())
+    file = File(homes.Recorded(X, before_read=lambda count: count == 1 and second_read.set()))
     data = Operand(file, (0, 1, 2))
     runner = BlockRunner(file, [data], X.shape, (), 10**7)
 

@@ -4,7 +4,7 @@ import homes
 import lsfast
 import numpy as np
 import pytest
-from lsfast._sources import kinds
+from lsfast._inputs import readers
 from numpy.testing import assert_allclose
 from oracles import planted
 
@@ -120,8 +120,7 @@ def test_pytorch_as_if_on_a_gpu(monkeypatch):
     expected = pytest.approx(lsfast.parafac(X, 2, **options).loss, rel=1e-9)
     tensor, table = torch.tensor(X, requires_grad=True), np.nan_to_num(X).reshape(-1, 16)
     assert lsfast.parafac(tensor, 2, **options).loss == expected
-    home_of = kinds.home_of
-    monkeypatch.setattr(kinds, "home_of", lambda a: "device" if torch.is_tensor(a) else home_of(a))
+    monkeypatch.setattr(readers, "_is_on_device", torch.is_tensor)
     assert lsfast.parafac(tensor, 2, **options, max_memory=10**5).loss == expected
     narrow = torch.tensor(table).bfloat16()
     clean = narrow.double().numpy()

@@ -1,6 +1,7 @@
 """Tables of categorical answers, with their categories numbered for the compiled passes."""
 
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
@@ -14,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lsfast import _core
-from lsfast._inputs import frames
-from lsfast._inputs.arrays import stored_array
 from lsfast._inputs.checks import check_memory, check_workspace
-from lsfast._inputs.codes import Column, encode
-from lsfast._inputs.tables import Table, as_table, check_shape, refuse_infinite
-from lsfast._sources import kinds
+from lsfast._inputs.codes import EXACT_INTEGERS, Column, encode
+from lsfast._inputs.frames import Frame
+from lsfast._inputs.labels import plain_label
+from lsfast._inputs.readers import read
+from lsfast._inputs.tables import Table, as_table, refuse_infinite, with_columns
+from lsfast._sources.stored import Stored, loaded
 from lsfast._sources.sums import Output
 from lsfast._types import Floats, Label
 
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 # A stored table whose columns span more than this is read whole, and recoded.
 _STORED_RANGE = 2**16
+_DECIMAL = re.compile(r"-?[0-9]{1,40}(\.[0-9]+)?")
 
 Levels: TypeAlias = tuple[tuple[Label, ...], ...]
 # The codes of a column that occur and are answers, each with its level.
@@ -87,10 +90,13 @@ class Answers:
         categories, first = [-1] * len(self._counts), 0
         for j, (own, levels) in enumerate(zip(present, known, strict=True)):
             places = {level: place for place, level in enumerate(levels, first)}
+            by_number = {_as_number(level): place for level, place in places.items()}
             first += len(levels)
             for code, level in own:
-                if level in places:
-                    categories[code] = places[level]
+                # The text "3" and the number 3 are one answer, whichever of them the fit saw.
+                place = places.get(level, places.get(_as_number(level), by_number.get(level)))
+                if place is not None:
+                    categories[code] = place
                 elif not ignore_unknown:
                     raise ValueError(
                         f"{self.table.column(j)} of {self.table.name} has the level {level!r}, "
@@ -108,7 +114,7 @@ def _level(value: Any, table: Table, j: int) -> "Label | None":
         return None
     if isinstance(value, complex | np.complexfloating):
         raise TypeError(f"{table.column(j)} of {table.name} holds complex numbers, not categories")
-    level = frames.plain_label(_by_value(value))
+    level = plain_label(_by_value(value))
     if isinstance(level, float) and abs(level) == np.inf:
         raise ValueError(f"{table.column(j)} of {table.name} has an infinite value")
     return None if level == "" else level
@@ -119,49 +125,54 @@ def _by_value(value: Any) -> Any:
     if isinstance(value, str | np.timedelta64):
         return value
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return value.decode("latin-1")
+        return value.decode(errors="backslashreplace")
     if type(value) is date:
         return datetime(value.year, value.month, value.day)
     if isinstance(value, Decimal | Real) and not isinstance(value, int | float | np.integer):
         number = float(value)
-        return math.floor(value) if 2**53 <= abs(number) < math.inf else number
+        return math.floor(value) if EXACT_INTEGERS <= abs(number) < math.inf else number
     return value
 
 
+def _as_number(level: Label) -> Label:
+    """The number that prints as this text, if there is one. Codes such as "007" stay text."""
+    if isinstance(level, str) and _DECIMAL.fullmatch(level):
+        number = float(level) if "." in level else int(level)
+        return number if str(number) == level else level
+    return level
+
+
 def _in_order(present: _Present, column: Column) -> tuple[Label, ...]:
-    levels = list(dict.fromkeys(level for _, level in present))
+    levels = [level for _, level in present]
+    if any(isinstance(level, int | float) for level in levels):
+        levels = list(map(_as_number, levels))
+    levels = list(dict.fromkeys(levels))
     if not column.ordered:
         levels.sort(key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x)))
     return tuple(levels)
 
 
 def as_answers(
-    X: Any, name: str, threads: int, names: Sequence[Label] | None = None, max_memory: object = None
+    X: object,
+    name: str,
+    threads: int,
+    names: Sequence[Label] | None = None,
+    max_memory: object = None,
+    dim: str | None = None,
 ) -> Answers:
-    """Check an array or a frame of answers. ``names`` picks a frame's columns."""
-    text = getattr(getattr(X, "dtype", None), "kind", "f") not in "biuf"
-    if not text and stored_array(X, name, check_memory(max_memory)) is not None:
-        table = as_table(X, name, names=names, max_memory=max_memory)
+    """Check a table of answers. ``names`` and ``dim`` pick its columns."""
+    data = with_columns(read(X, name), name, names, dim)
+    values, limit = data.values, check_memory(max_memory)
+    if isinstance(values, Stored) and values.dtype.kind in "biuf" and not values.fits(limit):
+        table = as_table(data, name, max_memory=limit)
         if columns := _own_columns(table, threads):
             return Answers(table, columns, threads)
-    frame = frames.as_frame(X, names)
-    if frame is None:
-        array = _as_array(X, name)
-        table = Table([], *check_shape(array.shape, name), name)
-        sources = [array]
-    else:
-        check_shape(X.shape, name)
-        frame, present = frames.select_columns(frame, names, name)
-        n_rows, n_columns = frame.shape
-        table = Table([], n_rows, n_columns, name, present, frames.index_of(frame))
-        sources = [frame.to_numpy()] if _is_integer_block(frame) else frames.series_of(frame)
-    size = (table.n_rows, table.n_columns)
-    check_workspace(table.n_rows * table.n_columns // 8, f"{name} of shape {size}")
-    table.data, columns = encode(sources, table, threads)
-    return Answers(table, columns, threads)
+    table = Table.like(data, name)
+    check_workspace(table.n_rows * table.n_columns // 8, f"{name} of shape {values.shape}")
+    sources = values.answers() if isinstance(values, Frame) else [loaded(values, limit)]
+    parts = encode(sources, name, threads)
+    table.data = [part.codes for part in parts]
+    return Answers(table, [column for part in parts for column in part.columns], threads)
 
 
 def _own_columns(table: Table, threads: int) -> list[Column]:
@@ -173,27 +184,11 @@ def _own_columns(table: Table, threads: int) -> list[Column]:
     )
     if np.isinf([lowest, highest]).any():
         refuse_infinite(table)
-    if fractional or (highest - lowest >= _STORED_RANGE).any() or (np.abs(highest) >= 2**53).any():
+    if (
+        fractional
+        or (highest - lowest >= _STORED_RANGE).any()
+        or (np.abs(highest) >= EXACT_INTEGERS).any()
+    ):
         return []
     ends = zip(*(map(int, np.nan_to_num(end)) for end in (lowest, highest)), strict=True)
     return [Column(range(first, last + 1), first, True) for first, last in ends]
-
-
-def _is_integer_block(frame: Any) -> bool:
-    dtypes = set(frame.dtypes) if frames.is_pandas(frame) else ()
-    plain = len(dtypes) == 1 and all(isinstance(t, np.dtype) and t.kind in "iu" for t in dtypes)
-    return plain and frames.converts_whole(frame)
-
-
-def _as_array(X: Any, name: str) -> NDArray[Any]:
-    if hasattr(X, "toarray"):
-        raise TypeError(f"{name} must be a dense table of answers, not a sparse matrix")
-    if np.ma.is_masked(X := kinds.to_host(kinds.unwrapped(X))):
-        return np.where(X.mask, np.array(None), X.data)
-    if isinstance(X, list | tuple):
-        # As objects, since NumPy would turn the numbers and NaN beside text into text.
-        if len({len(row) for row in X if isinstance(row, list | tuple | np.ndarray)}) > 1:
-            raise ValueError(f"{name} must be a rectangular table, but it is ragged")
-        return np.array([row.tolist() if hasattr(row, "_mask") else row for row in X], dtype=object)
-    array = np.asarray(X)
-    return array.astype(object) if array.dtype.kind == "T" else array

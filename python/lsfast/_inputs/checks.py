@@ -1,14 +1,15 @@
 """Checks of scalar options, and of the size of a request."""
 
 import math
-import os
 import re
 from collections.abc import Collection
 from numbers import Integral, Real
 
 import numpy as np
 
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+from lsfast._limits import memory_limit
+
+_MEMORY = memory_limit()
 
 
 def check_integer(value: object, name: str, *, least: int, most: int) -> int:
@@ -63,11 +64,11 @@ def check_memory(value: object) -> int | None:
 
 
 def check_workspace(n_doubles: int, request: str) -> None:
-    """Refuse a request whose workspace exceeds the machine's memory."""
+    """Refuse a request whose workspace exceeds the memory of the machine or its container."""
     if 8 * n_doubles > _MEMORY:
         raise ValueError(
             f"{request} needs about {8 * n_doubles / 1e9:,.0f} GB of workspace; "
-            f"the limit is this machine's memory, {_MEMORY / 1e9:,.0f} GB"
+            f"the limit is the memory that this process may use, {_MEMORY / 1e9:,.0f} GB"
         )
 
 

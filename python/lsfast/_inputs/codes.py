@@ -1,20 +1,17 @@
-"""Turning columns of text, numbers or categoricals into whole-number codes."""
+"""Turning columns of text or numbers into whole-number codes."""
 
-import sys
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lsfast import _core
-from lsfast._inputs import frames
-from lsfast._inputs.tables import Table
 
-if TYPE_CHECKING:
-    from lsfast._core import Codes
-
+# From here on, float64 no longer tells all whole numbers apart.
+EXACT_INTEGERS = 2**53
 # Integers that span fewer values than this serve as their own codes.
 _DIRECT_RANGE = 256
 
@@ -29,102 +26,70 @@ class Column:
     """Whether the values come in an order that the user chose."""
 
 
-def encode(
-    sources: list[Any], table: Table, threads: int
-) -> tuple[list[NDArray[Any]], list[Column]]:
-    """Codes for arrays and series side by side. Columns that need hashing are hashed together."""
-    coded: list[Any] = []
-    pending: list[tuple[int, Any, Any]] = []
-    for source in sources:
-        if not isinstance(source, np.ndarray):
-            source = _from_series(source)
-        if isinstance(source, np.ndarray):
-            matrix = source.reshape(table.n_rows, -1)
-            if direct := _as_own_codes(matrix):
-                coded.append(direct)
-                continue
-            for vector in matrix.T:
-                if vector.dtype == object:
-                    coded.append(_numbered(_encode_objects(vector, table), vector))
-                else:
-                    pending.append((len(coded), vector, vector))
-                    coded.append(None)
-        elif isinstance(source, tuple):
-            coded.append(source)
-        else:
-            pending.append((len(coded), _arrow_buffers(source), source))
-            coded.append(None)
-    hashed = _core.encode_columns([items for _, items, _ in pending], threads)
-    for (place, _, values), codes in zip(pending, hashed, strict=True):
-        coded[place] = _numbered(codes, values)
-    return [codes for codes, _ in coded], [column for _, columns in coded for column in columns]
+class Coded(NamedTuple):
+    """A vector or matrix of codes, and what those of each column stand for."""
+
+    codes: NDArray[Any]
+    columns: list[Column]
 
 
-def _as_own_codes(matrix: NDArray[Any]) -> tuple[NDArray[Any], list[Column]] | None:
-    if matrix.dtype.kind not in "iu":
-        return None
-    lowest, highest = int(matrix.min()), int(matrix.max())
-    if highest - lowest >= min(_DIRECT_RANGE, len(matrix)) or max(-lowest, highest) > 2**53:
-        return None
-    return matrix, [Column(range(lowest, highest + 1), lowest, True)] * matrix.shape[1]
+class ArrowText(NamedTuple):
+    """An Arrow array of the type ``large_string``, without nulls. It is hashed in place."""
+
+    text: Any
+
+    def buffers(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        _, offsets, data = self.text.buffers()
+        starts = np.frombuffer(offsets, np.int64, len(self.text) + 1, 8 * self.text.offset)
+        return np.frombuffer(data or b"", np.uint8), starts
 
 
-def _encode_objects(vector: NDArray[Any], table: Table) -> "Codes":
+# A vector or a matrix, which may be masked, or text.
+Uncoded: TypeAlias = NDArray[Any] | ArrowText
+
+
+def encode(sources: Sequence[Uncoded | Coded], name: str, threads: int) -> list[Coded]:
+    """Codes for columns side by side. Those that need hashing are hashed together."""
+    parts: list[Any] = [part for source in sources for part in _split(source, name)]
+    pending = {place: part for place, part in enumerate(parts) if not isinstance(part, Coded)}
+    keys = [p.buffers() if isinstance(p, ArrowText) else np.asarray(p) for p in pending.values()]
+    for place, hashed in zip(pending, _core.encode_columns(keys, threads), strict=True):
+        parts[place] = _numbered(parts[place], *hashed)
+    return parts
+
+
+def _split(source: Uncoded | Coded, name: str) -> Sequence[Uncoded | Coded]:
+    """Into what has its codes, and single columns that have yet to be hashed."""
+    if not isinstance(source, np.ndarray):
+        return [source]
+    matrix = source.reshape(len(source), -1)
+    if matrix.dtype.kind in "iu":
+        lowest, highest = int(np.asarray(matrix).min()), int(np.asarray(matrix).max())
+        is_short = highest - lowest < min(_DIRECT_RANGE, len(matrix))
+        if is_short and max(-lowest, highest) <= EXACT_INTEGERS:
+            column = Column(range(lowest, highest + 1), lowest, True)
+            return [_coded(np.asarray(matrix), column, np.ma.getmask(matrix))]
+    if matrix.dtype.kind not in "OT":
+        return list(matrix.T)
     try:
-        return _core.encode_objects(vector)
+        vectors = matrix.astype(object, copy=False).T
+        return [_numbered(vector, *_core.encode_objects(np.asarray(vector))) for vector in vectors]
     except TypeError as error:
-        raise TypeError(f"{table.name} must hold text, numbers or categories: {error}") from error
+        raise TypeError(f"{name} must hold text, numbers or categories: {error}") from error
 
 
-def _numbered(codes: "Codes", values: Any) -> tuple[NDArray[Any], list[Column]]:
-    distinct = values.take(codes[1])
-    if isinstance(distinct, np.ndarray):
-        # Dates would come out of tolist() as integers in their own unit.
-        levels = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
-    else:
-        levels = distinct.to_pylist()
-    return codes[0], [Column(levels)]
+def _numbered(values: Uncoded, codes: NDArray[Any], first_rows: NDArray[np.intp]) -> Coded:
+    if isinstance(values, ArrowText):
+        return Coded(codes, [Column(values.text.take(first_rows).to_pylist())])
+    distinct = np.asarray(values)[first_rows]
+    # Dates would come out of tolist() as integers in their own unit.
+    levels = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
+    return _coded(codes, Column(levels), np.ma.getmask(values))
 
 
-def _from_series(series: Any) -> Any:
-    """Codes with their meaning, a NumPy vector, or an Arrow array of text."""
-    if not frames.is_pandas(series):
-        return _from_polars(series)
-    values = series.array
-    if hasattr(values, "categories"):
-        return values.codes, [Column([None, *values.categories.tolist()], -1, True)]
-    if isinstance(series.dtype, np.dtype) or getattr(series.dtype, "storage", "") == "python":
-        return np.asarray(values)
-    if getattr(series.dtype, "storage", "") == "pyarrow" and str(series.dtype).startswith("str"):
-        chunks = values.__arrow_array__()
-        text = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        return (text.fill_null("") if text.null_count else text).cast("large_string")
-    codes, distinct = series.factorize()
-    return codes, [Column([None, *distinct.tolist()], -1)]
-
-
-def _from_polars(series: Any) -> Any:
-    polars = sys.modules["polars"]
-    ordered = series.dtype == polars.Enum
-    if series.dtype == polars.String:
-        series = series.cast(polars.Enum(series.unique().drop_nulls()))
-    if series.dtype == polars.Enum:
-        levels = [*series.dtype.categories.to_list(), None]
-        codes = series.to_physical().fill_null(len(levels) - 1).to_numpy()
-        return codes, [Column(levels, 0, ordered)]
-    if "Int128" in str(series.dtype) or series.dtype == polars.Decimal:
-        return np.array(series.to_list(), object)
-    zoned = getattr(series.dtype, "time_zone", None)
-    if series.dtype != polars.Categorical and not (zoned or series.null_count()):
-        return series.to_numpy()
-    physical = series.to_physical().to_numpy()
-    if physical.dtype == object:
-        return physical
-    codes, first_rows = _core.encode_columns([physical], 1)[0]
-    return codes, [Column(series.gather(first_rows).to_list())]
-
-
-def _arrow_buffers(text: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    _, offsets, data = text.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-    return np.frombuffer(data or b"", np.uint8), starts
+def _coded(codes: NDArray[Any], column: Column, hidden: Any) -> Coded:
+    """Columns with the same meaning. Hidden cells get the code 0, before all others."""
+    if hidden.any():
+        codes = (codes.astype(np.int64) - column.lowest + 1).astype(np.int32) * ~hidden
+        column = Column([None, *column.values], 0, column.ordered)
+    return Coded(codes, [column] * math.prod(codes.shape[1:]))

@@ -1,242 +1,160 @@
-"""pandas and Polars objects, recognised without importing either package."""
+"""The columns of a data frame, as numbers or as answers. narwhals makes all frames one kind.
+
+It takes 10 to 20 microseconds for each column, and lacks the codes of a categorical. So a frame of
+plain numbers, and the codes, are taken from pandas and Polars themselves.
+"""
 
 import math
-import sys
-from collections.abc import Sequence
-from datetime import date, timedelta
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._inputs.arrays import real_array
-from lsfast._sources import kinds
-from lsfast._types import Label
+from lsfast import _core
+from lsfast._inputs.codes import ArrowText, Coded, Column, Uncoded
+from lsfast._inputs.labels import plain_label
+from lsfast._inputs.numbers import real_numbers
 
 # Below this many cells, one copy of a pandas frame is cheaper than a view of each column.
 _SMALL_FRAME = 200_000
 
 
-def is_frame_or_series(value: object) -> bool:
-    for package in ("pandas", "polars"):
-        module = sys.modules.get(package)
-        if module is not None and isinstance(value, (module.DataFrame, module.Series)):
-            return True
-    return False
+class Frame:
+    """A narwhals frame. With one axis, it stands for a series."""
+
+    def __init__(self, frame: Any, n_axes: int = 2) -> None:
+        self._frame = frame
+        self.shape: tuple[int, ...] = frame.shape[:n_axes]
+
+    def take(self, columns: list[int]) -> "Frame":
+        return Frame(self._frame[:, columns])
+
+    def numbers(self, name: str) -> list[NDArray[Any]]:
+        """Arrays side by side: views where the frame allows, with NaN for missing cells."""
+        return self._plain_numbers() or [
+            _numbers(series, f"column {plain_label(series.name)!r} of {name}")
+            for series in self._series()
+        ]
+
+    def to_array(self, name: str) -> NDArray[Any]:
+        """The numbers as one array."""
+        parts = self.numbers(name) or [np.empty(self.shape)]
+        return (parts[0] if len(parts) == 1 else np.column_stack(parts)).reshape(self.shape)
+
+    def answers(self) -> list[Uncoded | Coded]:
+        parts = self._plain_numbers()
+        # With their nulls, integers have become floats, in which long codes run together.
+        if parts and not any(self._frame.null_count().row(0)):
+            return [*parts]
+        return list(map(_answers, self._series()))
+
+    def _series(self) -> Iterator[Any]:
+        return (series for series in self._frame.iter_columns())
+
+    def _plain_numbers(self) -> list[NDArray[Any]]:
+        """Empty unless all columns have types of NumPy's."""
+        frame = self._frame.to_native()
+        if self._frame.implementation.is_polars() and all(map(_is_plain, set(frame.dtypes))):
+            return [series.to_numpy() for series in frame.get_columns()]
+        return []
 
 
-def from_arrow(value: Any) -> Any:
-    """An Arrow table as a pandas frame, since NumPy would drop its names; else ``value``."""
-    arrow = sys.modules.get("pyarrow")
-    if arrow is not None and isinstance(value, (arrow.Table, arrow.RecordBatch)):
-        return value.to_pandas(split_blocks=True)
-    return value
+class PandasFrame(Frame):
+    """It may be one block of memory, and may repeat a name, which narwhals refuses."""
 
+    def take(self, columns: list[int]) -> Frame:
+        return PandasFrame(self._frame.iloc[:, columns])
 
-def as_frame(value: Any, names: Sequence[Label] | None = None) -> Any:
-    """``value`` if it is a data frame, a frame of one column if it is a series, or else None.
+    def answers(self) -> list[Uncoded | Coded]:
+        if len(set(self._frame.dtypes)) == 1 and (parts := self._plain_numbers()):
+            return [*parts]
+        return [_pandas_answers(series) for _, series in self._frame.items()]
 
-    A DataArray with coordinates on one or two axes becomes a pandas frame over the same memory.
-    """
-    if is_frame_or_series(value := from_arrow(value)):
-        return value.to_frame() if len(value.shape) == 1 else value
-    if (labelled := as_labelled_table(value, names)) is not None:
-        array, rows, columns = labelled
-        values = np.asarray(kinds.to_host(array))
-        return sys.modules["pandas"].DataFrame(values, rows, list(columns), copy=False)
-    return None
+    def _series(self) -> Iterator[Any]:
+        import narwhals.stable.v2 as nw
 
+        return (nw.from_native(series, series_only=True) for _, series in self._frame.items())
 
-def as_labelled_table(
-    value: Any, names: Sequence[Label] | None
-) -> tuple[Any, Any, tuple[Label, ...]] | None:
-    """The array in a DataArray, with its rows first, their index and the names of its columns.
-
-    The columns run along the last axis, unless only the first has the wanted ``names``.
-    """
-    if not (kinds.is_data_array(value) and len(dims := value.dims) in (1, 2) and value.xindexes):
-        return None
-    rows = value.get_index(dims[0])
-    if len(dims) == 1:
-        return kinds.unwrapped(value), rows, (plain_label(value.name or 0),)
-    columns = plain_labels(value.get_index(dims[1]))
-    if names and not set(names) <= set(columns) and set(names) <= set(plain_labels(rows)):
-        return kinds.unwrapped(value.T), value.get_index(dims[1]), plain_labels(rows)
-    return kinds.unwrapped(value), rows, columns
-
-
-def is_pandas(frame: Any) -> bool:
-    return hasattr(type(frame), "iloc")
-
-
-def plain_label(label: Any) -> Label:
-    """A label as data that can be saved: text, a number, a time or a tuple of such."""
-    if isinstance(label, tuple):
-        return tuple(map(plain_label, label))
-    if isinstance(label, np.datetime64 | np.timedelta64):
-        # Python's times end at microseconds. Finer ones become text.
-        coarse = label.astype(f"{label.dtype.kind}8[us]")
-        fits = coarse == label and not isinstance(coarse.item(), int)
-        label = coarse.item() if fits else str(label)
-    elif isinstance(label, np.number | np.bool_ | np.str_):
-        label = label.item()
-    elif isinstance(label, date | timedelta) and hasattr(label, "to_numpy"):
-        label = _plain_pandas_time(label)
-    return label if isinstance(label, str | int | float | date | timedelta) else str(label)
-
-
-def _plain_pandas_time(time: Any) -> Label:
-    if getattr(time, "tzinfo", None) is None:
-        return plain_label(time.to_numpy())
-    return str(time) if time.nanosecond else time.to_pydatetime()
-
-
-def plain_labels(index: Any) -> tuple[Label, ...]:
-    labels = index.tolist()
-    return tuple(labels if set(map(type, labels)) <= {str, int} else map(plain_label, labels))
-
-
-def column_names(frame: Any) -> tuple[Label, ...]:
-    return plain_labels(frame.columns) if is_pandas(frame) else tuple(frame.columns)
-
-
-def index_of(frame: Any) -> Any:
-    return frame.index if is_pandas(frame) else None
-
-
-def row_labels(index: Any) -> NDArray[Any] | None:
-    """A pandas index as an array; None if it only counts the rows."""
-    if index is None:
-        return None
-    counting = sys.modules["pandas"].RangeIndex
-    if type(index) is counting and index.start == 0 and index.step == 1:
-        return None
-    return None if index.equals(counting(len(index))) else label_array(index)
-
-
-def label_array(index: Any) -> NDArray[Any]:
-    """A copy of a pandas index, which holds objects only for tuples, dates and mixed types."""
-    if (zone := getattr(index, "tz", None)) is not None:
-        # NumPy has no time zones: the instants are in UTC, and the type carries the zone's name.
-        instants: NDArray[Any] = index.tz_convert(None).to_numpy()
-        metadata = {"zone": getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"}
-        return instants.copy().view(np.dtype(instants.dtype.str, metadata=metadata))
-    labels = np.array(index)
-    if labels.dtype != object:
-        return labels
-    items = labels.tolist()
-    if set(map(type, items)) != {str}:
-        items = list(map(plain_label, items))
-    return np.array(items) if set(map(type, items)) == {str} else np.fromiter(items, object)
-
-
-def places_of(
-    present: Sequence[Label], wanted: Sequence[Label], name: str, noun: str, owner: str = "the fit"
-) -> list[int]:
-    """Where each wanted label stands among those that ``name`` has."""
-    places: dict[Label, list[int]] = {}
-    for place, label in enumerate(present):
-        places.setdefault(label, []).append(place)
-    for label in wanted:
-        if label not in places:
-            raise ValueError(f"{name} lacks the {noun} {label!r}, which {owner} has")
-    if len(set(wanted)) < len(wanted) or any(len(places[label]) > 1 for label in wanted):
-        raise ValueError(f"{name} cannot be aligned with {owner}, because {noun} names repeat")
-    return [places[label][0] for label in wanted]
-
-
-def select_columns(
-    frame: Any, wanted: Sequence[Label] | None, name: str
-) -> tuple[Any, tuple[Label, ...]]:
-    """The columns named ``wanted`` in that order, or else all; and their names."""
-    present = column_names(frame)
-    if wanted is None or present == tuple(wanted):
-        return frame, present
-    order = places_of(present, wanted, name, "column")
-    chosen = frame.iloc[:, order] if is_pandas(frame) else frame[:, order]
-    return chosen, tuple(present[place] for place in order)
-
-
-def series_of(frame: Any) -> list[Any]:
-    if is_pandas(frame):
-        return [series for _, series in frame.items()]
-    return list(frame.get_columns())
-
-
-def numeric_parts(frame: Any, name: str) -> list[NDArray[Any]]:
-    """The frame as arrays side by side: views where it allows, with NaN for missing cells."""
-    if is_pandas(frame):
-        if converts_whole(frame):
-            return [frame.to_numpy()]
-    elif all(map(_is_polars_number, set(frame.dtypes))):
-        return [series.to_numpy() for series in frame.get_columns()]
-    return [series_numbers(series, name) for series in series_of(frame)]
-
-
-def series_numbers(series: Any, name: str) -> NDArray[Any]:
-    convert = _pandas_numbers if is_pandas(series) else _polars_numbers
-    return convert(series, f"column {series_name(series)!r} of {name}")
-
-
-def series_name(series: Any) -> Label:
-    return 0 if series.name is None else plain_label(series.name)
-
-
-def converts_whole(frame: Any) -> bool:
-    """Whether a pandas frame is best read as one numeric array."""
-    types = set(frame.dtypes.values)
-    for dtype in types:
+    def _plain_numbers(self) -> list[NDArray[Any]]:
+        frame, dtypes = self._frame, set(self._frame.dtypes.values)
+        if not (dtypes and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in dtypes)):
+            return []
         # Beside other types, booleans would become objects, and float32 would hide its precision.
-        plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        if not plain or (len(types) > 1 and dtype.char in "?f"):
-            return False
-    if math.prod(frame.shape) < _SMALL_FRAME:
-        return True
-    # A frame that is one block converts to a view, and so does its head.
-    head = frame.iloc[:1]
-    return bool(np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy()))
+        whole = len(dtypes) == 1 or not any(dtype.char in "?f" for dtype in dtypes)
+        if whole and math.prod(frame.shape) >= _SMALL_FRAME:
+            # A frame that is one block converts to a view, and so does its head.
+            head = frame.iloc[:1]
+            whole = np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy())
+        return [frame.to_numpy()] if whole else [series.to_numpy() for _, series in frame.items()]
 
 
-def _pandas_numbers(series: Any, name: str) -> NDArray[Any]:
-    if isinstance(series.dtype, np.dtype):
-        return real_array(series.to_numpy(), name)
-    if series.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {series.dtype}")
-    narrow = series.dtype.kind == "f" and series.dtype.itemsize == 4
-    return np.asarray(series.to_numpy(dtype=np.float32 if narrow else float, na_value=np.nan))
-
-
-def _is_polars_number(dtype: Any) -> bool:
-    """Of a type that NumPy has too."""
+def _is_plain(dtype: Any) -> bool:
+    """Whether NumPy has this type of number too."""
     return bool(dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)))
 
 
-def _polars_numbers(series: Any, name: str) -> NDArray[Any]:
-    polars = sys.modules["polars"]
-    if _is_polars_number(dtype := series.dtype):
-        return np.asarray(series.to_numpy())
-    if not (dtype.is_numeric() or dtype in (polars.Boolean, polars.Null)):
+def _numbers(series: Any, name: str) -> NDArray[Any]:
+    import narwhals.stable.v2 as nw
+
+    dtype = series.dtype
+    if dtype in (nw.Object, nw.Unknown):
+        return real_numbers(np.asarray(series.to_native()), name)
+    if not (dtype.is_numeric() or dtype == nw.Boolean):
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
-    return np.asarray(series.cast(polars.Float64).to_numpy())
+    is_whole_bool = dtype == nw.Boolean and not series.null_count()
+    if not (_is_plain(dtype) or is_whole_bool):
+        series = series.cast(nw.Float64)
+    return np.asarray(series.to_numpy())
 
 
-def index_names(index: Any) -> tuple[Label, ...] | None:
-    """A pandas index as plain labels; None if it only counts the rows."""
-    return None if row_labels(index) is None else plain_labels(index)
+def _pandas_answers(series: Any) -> Uncoded | Coded:
+    values, storage = series.array, getattr(series.dtype, "storage", "")
+    if hasattr(values, "categories"):
+        return Coded(values.codes, [Column([None, *values.categories.tolist()], -1, True)])
+    if isinstance(series.dtype, np.dtype) or storage == "python":
+        return np.asarray(values)
+    if storage == "pyarrow" and series.dtype.type is str:
+        return _arrow_answers(values.__arrow_array__())
+    codes, distinct = series.factorize()
+    return Coded(codes, [Column([None, *distinct.tolist()], -1)])
 
 
-def in_order(
-    rows: Any, have: Sequence[Label] | None, wanted: Sequence[Label] | None, name: str
-) -> Any:
-    """An array whose rows have the names ``have``, in the order ``wanted`` if both are known."""
-    if have is None or wanted is None or have == wanted:
-        return rows
-    return rows[places_of(have, wanted, name, "variable", "the data")]
+def _answers(series: Any) -> Uncoded | Coded:
+    import narwhals.stable.v2 as nw
+
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        if series.implementation.is_polars():
+            return _polars_answers(series.to_native())
+        return _arrow_answers(series.to_arrow())
+    in_numpy = _is_plain(dtype) or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration)
+    if not in_numpy or getattr(dtype, "time_zone", None):
+        return np.fromiter(series.to_list(), object)
+    if not series.null_count():
+        return np.asarray(series.to_numpy())
+    filled = series.fill_null(0) if dtype.is_integer() else series
+    return np.ma.array(filled.to_numpy(), mask=series.is_null().to_numpy())
 
 
-def rows_by_name(value: Any, wanted: Sequence[Label] | None, name: str) -> Any:
-    """A matrix with one row per variable, in the order ``wanted`` if both sides have names."""
-    frame = as_frame(value)
-    if wanted is None or frame is None or not is_pandas(frame) or row_labels(frame.index) is None:
-        return value
-    return select_columns(frame.T, wanted, name)[0].T
+def _arrow_answers(text: Any) -> Uncoded | Coded:
+    if hasattr(text, "chunks"):
+        text = text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+    if hasattr(text, "dictionary"):
+        codes = np.asarray(text.indices.cast("int32").fill_null(-1))
+        return Coded(codes, [Column([None, *text.dictionary.to_pylist()], -1, True)])
+    text = text.cast("large_string")
+    return ArrowText(text.fill_null("") if text.null_count else text)
+
+
+def _polars_answers(text: Any) -> Coded:
+    import polars as pl
+
+    if text.dtype == pl.Categorical:
+        codes, first_rows = _core.encode_columns([text.to_physical().to_numpy()], 1)[0]
+        return Coded(codes, [Column(text.gather(first_rows).to_list())])
+    if not (ordered := text.dtype == pl.Enum):
+        text = text.cast(pl.Enum(text.unique().drop_nulls()))
+    levels = [*text.dtype.categories.to_list(), None]
+    codes = text.to_physical().fill_null(len(levels) - 1).to_numpy()
+    return Coded(codes, [Column(levels, 0, ordered)])

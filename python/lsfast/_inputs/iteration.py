@@ -38,7 +38,8 @@ def check_starts(n_starts: object, has_init: bool, default: int) -> int:
 
 
 def check_seed(rng: Seed) -> int:
-    if isinstance(rng, int | np.integer):
+    """The solvers take 64 bits. A longer seed is hashed by NumPy, so that all its bits count."""
+    if isinstance(rng, int | np.integer) and rng < 2**64:
         return check_integer(rng, "rng", least=0, most=2**64 - 1)
     try:
         return int(np.random.default_rng(rng).integers(2**63))

@@ -1,5 +1,6 @@
 """Tables of samples by variables, as the compiled passes read them in place."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lsfast import _core
-from lsfast._inputs import frames
-from lsfast._inputs.arrays import MAX_CELLS, real_array, stored_array
+from lsfast._inputs.arrays import check_size
 from lsfast._inputs.checks import check_memory
+from lsfast._inputs.frames import Frame
 from lsfast._inputs.iteration import check_threads
-from lsfast._sources import kinds
+from lsfast._inputs.labelled import Labelled
+from lsfast._inputs.labels import label_array, places_of, plain_labels
+from lsfast._inputs.readers import read
+from lsfast._sources.stored import Stored, nan_where_masked
 from lsfast._sources.sums import Operand, Output, assemble, pieces_of
 from lsfast._sources.tables import PER_ROW, StoredTable, in_memory
 from lsfast._types import Floats, Label
@@ -23,7 +27,6 @@ TableData: TypeAlias = list[NDArray[Any]] | StoredTable
 _BLOCK_CELLS = 250_000
 # Below this many cells no pass is shared between threads, so they need not be counted.
 _FEW_CELLS = 10_000
-_ALWAYS_IN_MEMORY = kinds.FILE_MEMORY // 2
 
 
 @dataclass(slots=True)
@@ -37,19 +40,57 @@ class Table:
     name: str
     """The argument that it was passed as."""
     names: tuple[Label, ...] | None = None
-    """The names of a frame's columns."""
+    """The labels of the columns."""
     index: Any = None
-    """The index of a pandas frame."""
+    """The labels of the rows, as a pandas index."""
     is_vector: bool = False
+    dims: tuple[str, ...] = ()
+    """The dimension names of the rows and of the columns."""
+
+    @classmethod
+    def like(cls, data: Labelled, name: str, vector: bool = False) -> "Table":
+        """The shape and the labels of ``data``, as yet without its values."""
+        shape = data.values.shape
+        if len(shape) != 2 and not (vector and len(shape) == 1):
+            raise ValueError(
+                f"{name} must be a table of samples by variables, but its shape is {shape}; "
+                "one sample is one row, and one variable is one column"
+            )
+        check_size(shape, name)
+        index = data.indexes[0] if data.indexes else None
+        if len(shape) == 1:
+            names = None if data.title is None else (data.title,)
+            return cls([], shape[0], 1, name, names, index, True, data.dims)
+        return cls([], shape[0], shape[1], name, data.names(1), index, False, data.dims)
+
+    @property
+    def dim(self) -> str | None:
+        """The dimension name of the columns, by which new samples are told from variables."""
+        return self.dims[1] if len(self.dims) == 2 else None
+
+    @property
+    def row_labels(self) -> NDArray[Any] | None:
+        """The labels of the rows as an array; None if they only count the rows."""
+        return None if self._only_counts() else label_array(self.index)
+
+    @property
+    def row_names(self) -> tuple[Label, ...] | None:
+        """The same as plain labels, for a matrix with one row per variable."""
+        return None if self._only_counts() else plain_labels(self.index)
+
+    def _only_counts(self) -> bool:
+        return self.index is None or self.index.equals(
+            sys.modules["pandas"].RangeIndex(self.n_rows)
+        )
 
     def column(self, j: int) -> str:
         """Column ``j`` as a message should name it."""
         return f"column {j if self.names is None else self.names[j]!r}"
 
     def single_precision(self) -> NDArray[np.bool_]:
-        """Which columns are stored as float32, by the name that all array libraries give it."""
-        single = ["float32" in str(getattr(part.dtype, "type", part.dtype)) for part in self.data]
-        widths = [part.shape[1] if len(part.shape) == 2 else 1 for part in self.data]
+        """Which columns are stored as float32."""
+        single = [part.dtype.type is np.float32 for part in self.data]
+        widths = [part.shape[1] if part.ndim == 2 else 1 for part in self.data]
         return np.repeat(single, widths)
 
     def to_array(self) -> Floats:
@@ -114,80 +155,56 @@ def as_table(
     *,
     vector: bool = False,
     names: Sequence[Label] | None = None,
+    dim: str | None = None,
     max_memory: object = None,
 ) -> Table:
-    """Check an array or a frame. ``vector`` admits one axis; ``names`` picks a frame's columns."""
-    plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.nbytes <= _ALWAYS_IN_MEMORY
-    if plain and max_memory is None:
-        return _array_table(X, name, vector)
+    """Check a table. ``vector`` admits one axis; ``names`` and ``dim`` pick the columns."""
     limit = check_memory(max_memory)
-    if frames.is_frame_or_series(X := frames.from_arrow(X)):
-        return _frame_table(X, name, vector, names)
-    array, index, columns = _labelled_array(X, name, vector, names)
-    if (stored := stored_array(array, name, limit)) is None:
-        table = _array_table(_with_nan_where_masked(array, name), name, vector)
+    data = with_columns(read(X, name), name, names, dim)
+    table = Table.like(data, name, vector)
+    if isinstance(data.values, Frame):
+        table.data = data.values.numbers(name)
+    elif isinstance(array := data.for_passes(name, limit), Stored):
+        table.data = StoredTable([array], limit)
     else:
-        table = _array_table(stored, name, vector)
-        table.data = StoredTable([stored], limit)
-    table.names, table.index = columns, index
+        table.data = [nan_where_masked(array)]
     return table
 
 
-def _array_table(array: Any, name: str, vector: bool) -> Table:
-    shape = array.shape if type(array) is np.ndarray else tuple(map(int, array.shape))
-    if vector and len(shape) == 1 and shape[0]:
-        return Table([array], shape[0], 1, name, None, None, True)
-    n_rows, n_columns = check_shape(shape, name)
-    return Table([array], n_rows, n_columns, name)
+def with_columns(
+    data: Labelled, name: str, names: Sequence[Label] | None, dim: str | None
+) -> Labelled:
+    """The data with the columns ``names``, which run along ``dim``, as far as both have labels."""
+    if len(data.indexes) != 2:
+        return data
+    axis = _column_axis(data, names, dim)
+    present, moves = data.names(axis) if names else None, {}
+    if names and present and present != tuple(names):
+        moves[axis] = np.array(places_of(present, names, name, "column"))
+    return data.taken([1 - axis, axis], moves, name)
 
 
-def _labelled_array(
-    X: object, name: str, vector: bool, names: Sequence[Label] | None
-) -> tuple[Any, Any, tuple[Label, ...] | None]:
-    """The array with the wanted columns, and for a DataArray its index and their names."""
-    if (labelled := frames.as_labelled_table(X, names)) is None:
-        return X, None, None
-    array, index, columns = labelled
-    if not vector:
-        check_shape(array.shape, name)
-    if names is None or columns == tuple(names):
-        return labelled
-    order = np.array(frames.places_of(columns, names, name, "column"))
-    return kinds.taken(array, order, 1), index, tuple(names)
+def _column_axis(data: Labelled, names: Sequence[Label] | None, dim: str | None) -> int:
+    """The axis named ``dim``. Failing that the last, unless only the first has the ``names``."""
+    if dim in data.dims:
+        return data.dims.index(dim)
+    if not (data.dims and names) or set(names) <= set(data.names(1) or ()):
+        return 1
+    # An axis without labels that has the right length may well be the columns.
+    by_position = data.indexes[1] is None and data.values.shape[1] == len(names)
+    return 0 if not by_position and set(names) <= set(data.names(0) or ()) else 1
 
 
-def _frame_table(X: Any, name: str, vector: bool, names: Sequence[Label] | None) -> Table:
-    if len(shape := X.shape) == 1:
-        table = _array_table(frames.series_numbers(X, name), name, vector)
-        table.names, table.index = (frames.series_name(X),), frames.index_of(X)
-        return table
-    frame, columns = frames.select_columns(X, names, name)
-    n_rows, n_columns = check_shape((shape[0], len(columns)), name)
-    parts = frames.numeric_parts(frame, name)
-    return Table(parts, n_rows, n_columns, name, columns, frames.index_of(frame))
-
-
-def _with_nan_where_masked(X: Any, name: str) -> NDArray[Any]:
-    if type(X) is np.ndarray:
-        return real_array(X, name)
-    X = kinds.to_host(kinds.unwrapped(X))
-    array = real_array(X, name)
-    if isinstance(X, list | tuple) and any(hasattr(row, "_mask") for row in X):
-        X = np.ma.array(X)
-    return np.where(X.mask, np.nan, array) if np.ma.is_masked(X) else array
-
-
-def check_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:
-    if len(shape) != 2:
-        raise ValueError(
-            f"{name} must be a table of samples by variables, but its shape is {shape}; "
-            "one sample is one row, and one variable is one column"
-        )
-    if not 0 < shape[0] * shape[1] <= MAX_CELLS:
-        if 0 in shape:
-            raise ValueError(f"{name} is empty: its shape is {shape}")
-        raise ValueError(f"{name} has shape {shape}; the limit is {MAX_CELLS:.0e} cells")
-    return shape
+def rows_by_name(matrix: object, wanted: Sequence[Label] | None, name: str) -> Any:
+    """A matrix with one row per variable, in the order ``wanted`` if both sides have names."""
+    if matrix is None or wanted is None:
+        return matrix
+    data = read(matrix, name)
+    present = Table.like(data, name, vector=True).row_names if data.indexes else None
+    if present is None or present == tuple(wanted):
+        return data
+    rows = np.array(places_of(present, wanted, name, "variable"))
+    return data.taken(range(len(data.indexes)), {0: rows}, name)
 
 
 def threads_for(n_cells: int, threads: int | None) -> int:
@@ -200,16 +217,25 @@ def check_width(table: Table, n_columns: int) -> None:
 
 
 def new_table(
-    new: object, names: Sequence[Label] | None, n_columns: int, max_memory: object = None
+    new: object,
+    names: Sequence[Label] | None,
+    n_columns: int,
+    max_memory: object = None,
+    dim: str | None = None,
 ) -> Table:
     """New samples with the fit's columns: by name where both have names, else by position."""
-    table = as_table(new, "new", names=names, max_memory=max_memory)
+    table = as_table(new, "new", names=names, dim=dim, max_memory=max_memory)
     check_width(table, n_columns)
     return table
 
 
 def check_paired(x: Table, y: Table) -> None:
     """Refuse two tables that are not about the same samples."""
+    if x.dims[:1] != y.dims[:1] and (x.dim in y.dims[:1] or y.dim in x.dims[:1]):
+        raise ValueError(
+            f"{x.name} has the dimensions {x.dims} and {y.name} has {y.dims}; "
+            "transpose one, so that both have the samples first"
+        )
     if x.n_rows != y.n_rows:
         raise ValueError(f"{x.name} has {x.n_rows} rows, but {y.name} has {y.n_rows}")
     if x.index is not None and y.index is not None and not x.index.equals(y.index):

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from lsfast._inputs.frames import plain_label
+from lsfast._inputs.labels import plain_label
 
 
 def zone_of(labels: object) -> str | None:

@@ -1,26 +1,49 @@
 """Sums over one block after another, for an array in a file or on a device."""
 
 import math
-import mmap
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
-from resource import RUSAGE_SELF, getrusage
 from typing import Any
 
 import numpy as np
 
-from lsfast._sources import kinds
-from lsfast._sources.sums import Block, Operand, Output, Pieces, assemble, pieces_of, substitute
+from lsfast._sources.stored import DEVICE_MEMORY, FILE_MEMORY, InDask, OnDevice, Stored, Viewed
+from lsfast._sources.sums import (
+    Block,
+    Operand,
+    Output,
+    Pieces,
+    Runner,
+    assemble,
+    pieces_of,
+    substitute,
+)
 from lsfast._types import Floats
 
 # Larger blocks are no faster to read, and the first has nothing to overlap with.
 _FILE_BLOCK = 2**26
 # A pass on a device may hold this many float64 arrays of a block's size.
 _DEVICE_COPIES = 5
-# The cells of a mapped block that are tried, to learn whether it is cached.
-_PROBES = 8
+
+
+def runner_for(
+    stored: Sequence[Operand],
+    shape: tuple[int, ...],
+    max_memory: int | None,
+    whole: Collection[int] = (),
+) -> Runner:
+    """For the data, which are ``stored`` as several arrays. The largest decides.
+
+    Blocks span the ``whole`` axes.
+    """
+    main = max((operand.values for operand in stored), key=lambda array: math.prod(array.shape))
+    if isinstance(main, InDask):
+        from lsfast._sources.graph import GraphRunner
+
+        return GraphRunner(main.array, stored, shape, whole, max_memory)
+    return BlockRunner(main, stored, shape, whole, max_memory)
 
 
 class BlockRunner:
@@ -34,21 +57,17 @@ class BlockRunner:
         whole: Collection[int],
         max_memory: int | None,
     ) -> None:
-        chunk = (*kinds.chunk_shape(main), 1)[: len(shape)]
-        if any(kinds.home_of(operand.values) == "device" for operand in stored):
-            most = wanted = (max_memory or kinds.DEVICE_MEMORY) // (8 * _DEVICE_COPIES)
+        main = _as_stored(main)
+        arrays = [_as_stored(operand.values) for operand in stored]
+        # A table's vector lacks the second axis.
+        chunk = (*main.chunks, 1)[: len(shape)]
+        self._order = [*main.slowest_first, 1][: len(shape)]
+        if any(isinstance(array, OnDevice) for array in arrays):
+            most = wanted = (max_memory or DEVICE_MEMORY) // (8 * _DEVICE_COPIES)
         else:
-            n_bytes = sum(math.prod(o.values.shape) * o.values.dtype.itemsize for o in stored)
-            cell_bytes = math.ceil(n_bytes / math.prod(shape))
-            budget = _checked_budget(max_memory, math.prod(chunk) * main.dtype.itemsize)
-            most = budget // 2 // cell_bytes
-            # The blocks of a memory map are not copied.
-            wanted = most if kinds.is_mapped(main) else min(most // 4, _FILE_BLOCK // cell_bytes)
-        order = list(range(len(shape)))
-        if isinstance(main, np.ndarray) and main.ndim == len(shape):
-            order.sort(key=lambda axis: -abs(main.strides[axis]))
-        self._shape, self._order = shape, order
-        self.block_shape = _block_shape(shape, chunk, order, whole, wanted, most)
+            wanted, most = _cells_in_a_block(main, arrays, math.prod(shape), max_memory)
+        self._shape = shape
+        self.block_shape = block_shape(shape, chunk, self._order, whole, wanted, most)
 
     def total(
         self,
@@ -58,14 +77,15 @@ class BlockRunner:
         n_threads: int,
     ) -> list[Floats]:
         # One block is read while the other is worked on.
-        buffers: list[dict[Operand, Any]] = [{}, {}]
+        buffers: list[dict[Stored, Any]] = [{}, {}]
 
         def read(count: int, block: Block) -> tuple[Block, Any]:
-            part = partial(self._read, block, buffers[count % 2])
+            part = partial(_read, block, buffers[count % 2])
             return block, substitute(arguments, Operand, part)
 
         def parts() -> Iterator[Pieces]:
-            reads = (reader.submit(read, *numbered) for numbered in enumerate(self._blocks()))
+            blocks = blocks_of(self._shape, self.block_shape, self._order)
+            reads = (reader.submit(read, *numbered) for numbered in enumerate(blocks))
             coming = next(reads, None)
             while coming is not None:
                 block, given = coming.result()
@@ -75,47 +95,48 @@ class BlockRunner:
         with ThreadPoolExecutor(1, "lsfast-read") as reader:
             return assemble(parts(), outputs, self._shape)
 
-    def _read(self, block: Block, buffers: dict[Operand, Any], operand: Operand) -> Any:
-        array, index = operand.values, operand.index(block)
-        if hasattr(array, "read_direct"):
-            # h5py is several times faster with memory that has been used before.
-            shape = [span.stop - span.start for span in index]
-            if operand not in buffers:
-                most = math.prod(span.stop for span in operand.index(next(self._blocks())))
-                buffers[operand] = np.empty(most, array.dtype)
-            part = buffers[operand][: math.prod(shape)].reshape(shape)
-            array.read_direct(part, index)
-            return part
-        part = array[index]
-        if kinds.is_mapped(part) and part.size:
-            _page_in(np.asarray(part))
-        elif kinds.home_of(array) == "file":
-            part = np.asanyarray(part)
-            check_part(part, index)
-        return part
 
-    def _blocks(self) -> Iterator[Block]:
-        """In the order in which they are stored."""
-        cuts = [
-            [slice(first, min(first + step, length)) for first in range(0, length, step)]
-            for length, step in zip(self._shape, self.block_shape, strict=True)
-        ]
-        places = np.argsort(self._order)
-        for block in product(*(cuts[axis] for axis in self._order)):
-            yield tuple(block[place] for place in places)
+def _as_stored(array: Any) -> Stored:
+    return array if isinstance(array, Stored) else Viewed(array)
 
 
-def _checked_budget(max_memory: int | None, chunk_bytes: int) -> int:
-    if max_memory is None:
-        return max(kinds.FILE_MEMORY, 4 * chunk_bytes)
-    if chunk_bytes > max_memory:
+def _read(block: Block, buffers: dict[Stored, Any], operand: Operand) -> Any:
+    array, index = operand.values, operand.index(block)
+    part = array.read(index, buffers) if isinstance(array, Stored) else array[index]
+    check_part(part, index)
+    return part
+
+
+def _cells_in_a_block(
+    main: Stored, arrays: Sequence[Stored], n_cells: int, max_memory: int | None
+) -> tuple[int, int]:
+    """The best number and the highest. Two blocks are held, and one of them is being decoded."""
+    held = math.ceil(sum(math.prod(a.shape) * a.cell_bytes for a in arrays) / n_cells)
+    peak = 2 * held + math.ceil(max(math.prod(a.shape) * a.work_bytes for a in arrays) / n_cells)
+    chunk_cells = math.prod(main.chunks)
+    if max_memory and (chunk_bytes := chunk_cells * main.dtype.itemsize) > max_memory:
         raise ValueError(
             f"max_memory is {max_memory:,} bytes, but one chunk of the file takes {chunk_bytes:,}"
         )
-    return max_memory
+    budget = max_memory or max(FILE_MEMORY, 2 * chunk_cells * peak)
+    most = budget // peak
+    if isinstance(main, Viewed):
+        return most, most
+    return min(budget // 8, _FILE_BLOCK) // held, most
 
 
-def _block_shape(
+def blocks_of(shape: Sequence[int], steps: Sequence[int], order: Sequence[int]) -> Iterator[Block]:
+    """In the order in which they are stored."""
+    cuts = [
+        [slice(first, min(first + step, length)) for first in range(0, length, step)]
+        for length, step in zip(shape, steps, strict=True)
+    ]
+    places = np.argsort(order)
+    for block in product(*(cuts[axis] for axis in order)):
+        yield tuple(block[place] for place in places)
+
+
+def block_shape(
     shape: Sequence[int],
     chunk: Sequence[int],
     order: Sequence[int],
@@ -128,6 +149,7 @@ def _block_shape(
     ``order`` runs from the slowest axis to the fastest.
     """
     block = [shape[axis] if axis in whole else chunk[axis] for axis in range(len(shape))]
+    wanted = min(wanted, most)
     free = [axis for axis in order if axis not in whole]
     for axis in free:
         block[axis] = min(block[axis], max(most * block[axis] // math.prod(block), 1))
@@ -135,19 +157,6 @@ def _block_shape(
         if block[axis] == chunk[axis]:
             block[axis] = min(block[axis] * max(wanted // math.prod(block), 1), shape[axis])
     return tuple(block)
-
-
-def _page_in(part: Any) -> None:
-    """Have the system read a part of a memory map, by looking at one cell of each page.
-
-    That would slow the passes over a cached file by a third, so a few pages are tried first.
-    """
-    part = part.transpose(np.argsort(np.abs(part.strides))[::-1])
-    n_faults = getrusage(RUSAGE_SELF).ru_majflt
-    part[np.unravel_index(range(0, part.size, part.size // _PROBES + 1), part.shape)].max()
-    if getrusage(RUSAGE_SELF).ru_majflt > n_faults:
-        part = part.reshape(-1) if part.flags.c_contiguous else part
-        part[..., :: max(mmap.PAGESIZE // max(abs(part.strides[-1]), 1), 1)].max()
 
 
 def check_part(part: Any, index: Sequence[slice]) -> None:

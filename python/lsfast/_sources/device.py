@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import array_api_compat
 import numpy as np
 
-from lsfast._sources import kinds
+from lsfast._sources.stored import OnDevice, loaded, nan_where_masked, to_host
 from lsfast._types import Floats
 
 if TYPE_CHECKING:
@@ -18,13 +18,11 @@ if TYPE_CHECKING:
 class Device:
     """The namespace and the device of an array."""
 
-    def __init__(self, array: Any) -> None:
-        self.xp = array_api_compat.array_namespace(array)
-        self._device = array_api_compat.device(array)
+    def __init__(self, array: OnDevice) -> None:
+        self.xp = array_api_compat.array_namespace(array.array)
+        self._device = array_api_compat.device(array.array)
 
-    def check(self, array: Any, name: str) -> None:
-        if not self.xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
-            raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    def check(self, name: str) -> None:
         if "float64" not in self.xp.__array_namespace_info__().dtypes(device=self._device):
             raise TypeError(
                 f"{name} is on the device {self._device}, which lacks the float64 that sums need; "
@@ -37,12 +35,12 @@ class Device:
             return getattr(self, name)(*arguments)
 
     def put(self, array: Any) -> Any:
-        if kinds.home_of(array) != "device":
+        if isinstance(array, OnDevice):
+            array = array.array.detach() if hasattr(array.array, "detach") else array.array
+        else:
             # PyTorch takes no array that is read-only, byte-swapped or reversed.
-            array = np.asarray(kinds.to_host(array))
-            array = np.array(array, array.dtype.newbyteorder("="), order="C")
-        elif hasattr(array, "detach"):
-            array = array.detach()
+            array = np.array(nan_where_masked(loaded(array)), order="C")
+            array = array.astype(array.dtype.newbyteorder("="), copy=False)
         return self.xp.asarray(array, device=self._device)
 
     def floats(self, array: Any) -> Any:
@@ -50,7 +48,7 @@ class Device:
             return self.xp.astype(self.put(array), self.xp.float64, copy=False)
 
     def get(self, array: Any) -> Floats:
-        return np.array(kinds.to_host(array))
+        return np.array(to_host(array))
 
     def _current(self) -> Any:
         """CuPy computes on the thread's current device, wherever the operands are."""
@@ -60,9 +58,9 @@ class Device:
 class DeviceArray(Device):
     """The passes of ``_core.Passes``."""
 
-    def __init__(self, block: Any, masks: Sequence[tuple[Any, bool]]) -> None:
+    def __init__(self, block: OnDevice, masks: Sequence[tuple[Any, bool]]) -> None:
         super().__init__(block)
-        self._block, self._masks, self._n_axes = block, masks, len(block.shape)
+        self._block, self._masks, self._n_axes = block, masks, block.ndim
 
     def scan(self, cells: "Cells") -> tuple[float, float, int]:
         xp, n_missing = self.xp, 0
@@ -166,7 +164,7 @@ class DeviceTable(Device):
     """The numeric passes over a table, under their names in ``_core``."""
 
     def __init__(self, parts: Sequence[Any]) -> None:
-        super().__init__(next(part for part in parts if kinds.home_of(part) == "device"))
+        super().__init__(next(part for part in parts if isinstance(part, OnDevice)))
         matrices = [self.xp.reshape(self.floats(part), (part.shape[0], -1)) for part in parts]
         self._table = self.xp.concat(matrices, axis=1) if len(parts) > 1 else matrices[0]
 

@@ -18,8 +18,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.local import get_async
 from dask.task_spec import DataNode, Task, TaskRef
 
-from lsfast._sources import kinds
 from lsfast._sources.blocks import check_part
+from lsfast._sources.stored import InDask
 from lsfast._sources.sums import (
     Block,
     Operand,
@@ -188,9 +188,10 @@ def _in_chunks(operand: Operand, chunks: Sequence[tuple[int, ...]]) -> Any:
     values, shape = operand.values, operand.values.shape
     own = [chunks[a] if n > 1 else (1,) for a, n in zip(operand.axes, shape, strict=False)]
     own += [(n,) for n in shape[len(own) :]]
-    if kinds.home_of(values) == "dask":
-        return values.rechunk(tuple(own))
-    return da.from_array(values, tuple(own), name=False, asarray=kinds.is_variable(values))
+    if isinstance(values, InDask):
+        return values.array.rechunk(tuple(own))
+    meta = np.empty((0,) * values.ndim, values.dtype)
+    return da.from_array(values, tuple(own), name=False, asarray=False, meta=meta)
 
 
 def _run_block(

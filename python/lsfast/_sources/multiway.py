@@ -1,39 +1,52 @@
 """The passes of a multiway solver, as sums of the same passes over blocks."""
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lsfast import _core
-from lsfast._sources import kinds
-from lsfast._sources.runners import runner_for
+from lsfast._sources.blocks import runner_for
+from lsfast._sources.stored import FILE_MEMORY, OnDevice, Stored, loaded
 from lsfast._sources.sums import Operand, Output
 from lsfast._types import Floats
 
 if TYPE_CHECKING:
-    from lsfast._core import Cells
+    from lsfast._core import Cells, InMemory
 
 # Every block may give a whole result, so a large one would cost more than reading the block.
 _RESULT_LIMIT = 2**18
+
+
+class PassSource:
+    """Base of the sources that do the passes themselves, as ``_core.Passes`` describes."""
+
+    shape: tuple[int, ...]
+    cell_bytes = 8
+    result_limit = sys.maxsize
+
+    @property
+    def block_shape(self) -> tuple[int, ...]:
+        return self.shape
 
 
 class StoredArray:
     """Implements ``_core.Passes``. Each mask has the array's axes, some perhaps of length 1."""
 
     def __init__(
-        self, array: Any, masks: Sequence[tuple[Any, bool]], max_memory: int | None
+        self, array: Stored, masks: Sequence[tuple[Any, bool]], max_memory: int | None
     ) -> None:
-        self.shape: tuple[int, ...] = tuple(map(int, array.shape))
-        self.cell_bytes: int = getattr(array.dtype, "itemsize", 8)
-        self.result_limit = min(_RESULT_LIMIT, (max_memory or kinds.FILE_MEMORY) // 128)
-        self._axes = tuple(range(len(self.shape)))
-        if kinds.home_of(array) == "device":
+        self.shape = array.shape
+        self.cell_bytes = array.dtype.itemsize
+        self.result_limit = min(_RESULT_LIMIT, (max_memory or FILE_MEMORY) // 128)
+        self._axes = tuple(range(array.ndim))
+        if isinstance(array, OnDevice):
             from lsfast._sources.device import Device
 
-            masks = [(Device(array).put(mask), hides) for mask, hides in masks]
+            masks = [(OnDevice(Device(array).put(m), m.dtype), hides) for m, hides in masks]
         else:
-            masks = [(_off_device(mask), hides) for mask, hides in masks]
+            masks = [(m.load() if isinstance(m, OnDevice) else m, hides) for m, hides in masks]
         self._array = Operand(array, self._axes)
         self._masks = [(Operand(mask, self._axes), hides) for mask, hides in masks]
         stored = [self._array, *(mask for mask, _ in self._masks)]
@@ -84,8 +97,12 @@ class StoredArray:
         return self._runner.total(_run_pass, [*given, *arguments], outputs, n_threads)
 
 
-def _off_device(array: Any) -> Any:
-    return kinds.to_host(array) if kinds.home_of(array) == "device" else array
+def with_masks(array: Any, masks: Sequence[tuple[Any, bool]]) -> "InMemory":
+    """An array in memory as the extension takes it: beside these masks, and its own."""
+    flags = [(np.broadcast_to(loaded(mask), array.shape), hides) for mask, hides in masks]
+    if np.ma.is_masked(array):
+        flags.append((array.mask, True))
+    return np.asarray(array), flags
 
 
 def _per_axis(arrays: Sequence[Floats]) -> list[Operand]:
@@ -96,16 +113,12 @@ def _run_pass(
     name: str, block: Any, masks: list[tuple[Any, bool]], cells: "Cells", *arguments: Any
 ) -> Any:
     """One pass over one block, where that lives, with its results in a flat list."""
-    if kinds.home_of(block) == "device":
+    if isinstance(block, OnDevice):
         from lsfast._sources.device import DeviceArray
 
         result = DeviceArray(block, masks).run(name, cells, *arguments[:-1])
     else:
-        masks = [(kinds.to_host(mask), hides) for mask, hides in masks]
-        if np.ma.is_masked(block):
-            masks.append((block.mask, True))
-        flags = [(np.broadcast_to(mask, block.shape), hides) for mask, hides in masks]
-        result = getattr(_core, name)((np.asarray(block), flags), cells, *arguments)
+        result = getattr(_core, name)(with_masks(block, masks), cells, *arguments)
     if name == "project" and cells["single_precision"]:
         return [each.astype(np.float32) for each in result]  # The largest results that travel.
     if name == "axis_products":

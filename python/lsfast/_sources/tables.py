@@ -1,14 +1,14 @@
 """The passes over a table, as sums of the same passes over blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lsfast import _core
-from lsfast._sources import kinds
-from lsfast._sources.runners import runner_for
+from lsfast._sources.blocks import runner_for
+from lsfast._sources.stored import OnDevice, loaded, nan_where_masked
 from lsfast._sources.sums import Operand, Output, Runner
 from lsfast._types import Floats
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SUM = Output()
 PER_ROW = Output((0,))
 _PER_COLUMN = Output((1,))
+_ON_DEVICE = ("column_sums", "cross_products", "table_times", "table_image")
 
 
 class StoredTable:
@@ -25,8 +26,8 @@ class StoredTable:
 
     def __init__(self, parts: Sequence[Any], max_memory: int | None) -> None:
         self._parts, self._max_memory = list(parts), max_memory
-        self._widths = [int(part.shape[1]) if len(part.shape) == 2 else 1 for part in parts]
-        self.shape = int(parts[0].shape[0]), sum(self._widths)
+        self._widths = [part.shape[1] if part.ndim == 2 else 1 for part in parts]
+        self.shape = parts[0].shape[0], sum(self._widths)
         self._runners: dict[tuple[int, bool], tuple[Operand, Runner]] = {}
 
     def __add__(self, other: "StoredTable | list[Any]") -> "StoredTable":
@@ -41,7 +42,7 @@ class StoredTable:
 
     def rows(self, first: int, step: int, count: int) -> Floats:
         chosen = slice(first, first + step * (count - 1) + 1, step)
-        parts = [part[(chosen, slice(None))[: len(part.shape)]] for part in self._parts]
+        parts = [part[(chosen, slice(None))[: part.ndim]] for part in self._parts]
         return _core.table_rows(in_memory(parts), 0, 1, count)
 
     def column_sums(
@@ -49,12 +50,12 @@ class StoredTable:
     ) -> tuple[Floats, Floats, Floats]:
         if with_products:
             sums, squares, products = self.over_rows(
-                _Pass("column_sums"), [scaling, True], [SUM] * 3, n_threads
+                _pass("column_sums"), [scaling, True], [SUM] * 3, n_threads
             )
             return sums, squares, products
         outputs = [_PER_COLUMN, _PER_COLUMN, SUM]
         parts = [
-            runner.total(_Pass("column_sums"), [[part], own, False], outputs, n_threads)
+            runner.total(_pass("column_sums"), [[part], own, False], outputs, n_threads)
             for runner, part, own, _ in self._each_part(scaling, whole_columns=False)
         ]
         sums, squares = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
@@ -64,7 +65,7 @@ class StoredTable:
         if not transposed:
             return self.column_sums(scaling, True, n_threads)[2]
         parts = [
-            runner.total(_Pass("cross_products"), [[part], own, True], [SUM], n_threads)[0]
+            runner.total(_pass("cross_products"), [[part], own, True], [SUM], n_threads)[0]
             for runner, part, own, _ in self._each_part(scaling, whole_columns=True)
         ]
         return sum(parts[1:], parts[0])
@@ -74,13 +75,13 @@ class StoredTable:
         for runner, part, own, columns in self._each_part(scaling, whole_columns=False):
             weights = Operand(v, (0,)) if transposed else Operand(v[columns], (1,))
             arguments = [[part], own, transposed, weights]
-            parts += runner.total(_Pass("table_times"), arguments, [output], n_threads)
+            parts += runner.total(_pass("table_times"), arguments, [output], n_threads)
         return np.concatenate(parts) if transposed else sum(parts[1:], parts[0])
 
     def image(
         self, scaling: Floats, transposed: bool, v: Floats, n_threads: int
     ) -> tuple[Floats, Floats]:
-        run, outputs = _Pass("table_image"), [SUM, SUM]
+        run, outputs = _pass("table_image"), [SUM, SUM]
         if not transposed:
             back, products = self.over_rows(run, [scaling, False, v], outputs, n_threads)
             return back, products
@@ -95,7 +96,7 @@ class StoredTable:
         self, scaling: Floats, scores: Floats, loadings: Floats, n_threads: int
     ) -> Floats:
         arguments = [scaling, Operand(scores, (0,)), loadings]
-        return self.over_rows(_Pass("row_residuals"), arguments, [PER_ROW], n_threads)[0]
+        return self.over_rows(_pass("row_residuals"), arguments, [PER_ROW], n_threads)[0]
 
     def category_sums(self, coding: "Coding", x: Floats, n_threads: int) -> Floats:
         return self._coded("category_sums", [coding, Operand(x, (0,))], SUM, n_threads)
@@ -125,7 +126,7 @@ class StoredTable:
         return runner.total(function, [parts, *arguments], outputs, n_threads)
 
     def _coded(self, name: str, arguments: list[Any], output: Output, n_threads: int) -> Floats:
-        return self.over_rows(_Pass(name), arguments, [output], n_threads)[0]
+        return self.over_rows(_pass(name), arguments, [output], n_threads)[0]
 
     @cached_property
     def _by_rows(self) -> tuple[list[Operand], Runner]:
@@ -150,24 +151,20 @@ class StoredTable:
 
 def in_memory(parts: Sequence[Any]) -> list[Any]:
     """As the compiled passes take them: NumPy arrays, with NaN for masked cells."""
-    arrays = map(kinds.to_host, parts)
-    return [np.where(a.mask, np.nan, a) if np.ma.is_masked(a) else np.asarray(a) for a in arrays]
+    return [nan_where_masked(loaded(part)) for part in parts]
 
 
-class _Pass:
+def _pass(name: str) -> Callable[..., Sequence[Any]]:
+    return partial(_run_pass, name)
+
+
+def _run_pass(name: str, parts: list[Any], *arguments: Any) -> Any:
     """One pass over one block, where that lives, with its results in a sequence."""
+    # The array API cannot count categories, so the blocks of some passes come to the host.
+    if name in _ON_DEVICE and any(isinstance(part, OnDevice) for part in parts):
+        from lsfast._sources.device import DeviceTable
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __call__(self, parts: list[Any], *arguments: Any) -> Any:
-        result = None
-        if any(kinds.home_of(part) == "device" for part in parts):
-            from lsfast._sources.device import DeviceTable
-
-            # The array API cannot count categories, so their blocks come to the host.
-            if hasattr(DeviceTable, self._name):
-                result = DeviceTable(parts).run(self._name, *arguments[:-1])
-        if result is None:
-            result = getattr(_core, self._name)(in_memory(parts), *arguments)
-        return [result] if isinstance(result, np.ndarray) else result
+        result = DeviceTable(parts).run(name, *arguments[:-1])
+    else:
+        result = getattr(_core, name)(in_memory(parts), *arguments)
+    return [result] if isinstance(result, np.ndarray) else result

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from lsfast._inputs.checks import check_workspace
-from lsfast._inputs.frames import index_names, places_of
+from lsfast._inputs.labels import places_of
 from lsfast._inputs.tables import Table, as_table, check_paired, find_bad_cell
 from lsfast._moments.rounding import stored_precision
 from lsfast._types import Floats, Label
@@ -81,7 +81,7 @@ class Problem:
                 raise ValueError(
                     f"right has {side.n_rows} rows, but {name} has {y.n_columns} columns"
                 )
-            problem.right = viewed(side)[order_for(y, index_names(side.index), "right")]
+            problem.right = viewed(side)[order_for(y, side.row_names, "right")]
             problem.right_noise = partial(stored_precision, side)
         return problem
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.checks import check_flag, check_integer
-from lsfast._inputs.frames import in_order, rows_by_name
 from lsfast._inputs.iteration import IterationOptions, check_threads
-from lsfast._inputs.tables import Table, as_table
+from lsfast._inputs.labels import in_order
+from lsfast._inputs.tables import Table, as_table, rows_by_name
 from lsfast._moments.complete import summed_moments
 from lsfast._moments.given import check_n_samples, check_raw_data, given_moments
 from lsfast._moments.moments import warn_if_constant

@@ -11,7 +11,6 @@ from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.categories import as_answers
 from lsfast._inputs.checks import check_choice, check_integer, check_workspace
-from lsfast._inputs.frames import row_labels
 from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
 from lsfast._inputs.tables import Table, check_width
 from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
@@ -232,7 +231,7 @@ def homogeneity(
         n_missing=n * len(levels) - int(all_counts.sum()),
         constant=tuple(np.flatnonzero(constant).tolist()),
         names=table.names,
-        row_labels=row_labels(table.index),
+        row_labels=table.row_labels,
         **iterative_fields(report, tol),
     )
 

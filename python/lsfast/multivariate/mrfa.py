@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._inputs.frames import in_order
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._inputs.labels import in_order
 from lsfast._moments.given import ROUNDING, refuse_gaps
 from lsfast._results.base import closed_form_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
-from lsfast._inputs.frames import row_labels
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.tables import as_table
 from lsfast._moments.complete import find_moments
@@ -216,7 +215,7 @@ def pca(
         data_rank=best.data_rank,
         n_samples=n_samples,
         variables=variables,
-        row_labels=None if precomputed else row_labels(table.index),
+        row_labels=None if precomputed else table.row_labels,
         _scores=scores,
         loss=best.rest * (n_samples or 1) * unit * unit,
         explained=1 - best.rest / total if total else 1.0,

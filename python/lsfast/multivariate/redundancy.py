@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
-from lsfast._inputs.frames import row_labels
 from lsfast._inputs.tables import as_table, check_paired, threads_for
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.base import Result
@@ -160,7 +159,7 @@ def redundancy(
         x_rank=space.rank,
         x_variables=x_variables,
         y_variables=Variables.of(y, pair.y, standardize=standardize),
-        row_labels=row_labels(y.index if x.index is None else x.index),
+        row_labels=(y if x.index is None else x).row_labels,
         loss=rest * x.n_rows * unit * unit,
         explained=1 - rest / total if total else 1.0,
     )

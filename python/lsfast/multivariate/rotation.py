@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.checks import check_choice, check_flag
-from lsfast._inputs.frames import index_names, rows_by_name
 from lsfast._inputs.iteration import check_starts, iteration_options
-from lsfast._inputs.tables import as_table
+from lsfast._inputs.tables import as_table, rows_by_name
 from lsfast._results.base import Model, iterative_fields
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
@@ -129,7 +128,7 @@ def rotate(
     normalize = check_flag(normalize, "normalize")
     size = largest_entry(given) or 1.0
     scaled = given / size
-    names = index_names(table.index)
+    names = table.row_names
     transformation = np.eye(table.n_columns)
     converged, criterion = True, 0.0
     # A column of zeros is no factor, and takes no part.

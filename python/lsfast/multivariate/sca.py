@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix, real_array
 from lsfast._inputs.checks import check_choice, check_flag, check_integer, check_workspace
-from lsfast._inputs.frames import in_order, row_labels, rows_by_name
 from lsfast._inputs.iteration import check_starts, iteration_options
-from lsfast._inputs.labels import labelled
-from lsfast._inputs.tables import Table, as_table
+from lsfast._inputs.labels import in_order
+from lsfast._inputs.readers import read
+from lsfast._inputs.tables import Table, as_table, rows_by_name, with_columns
 from lsfast._moments.given import check_n_samples
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
@@ -158,7 +158,7 @@ def sca(
         n_samples=sizes,
         standardize=standardize,
         variables=tuple(replace(g.variables, names=tables[0].names) for g in parts),
-        row_labels=tuple(None if precomputed else row_labels(table.index) for table in tables),
+        row_labels=tuple(None if precomputed else table.row_labels for table in tables),
         _scores=None if precomputed else tuple(g.scores(weights, n_threads) for g in parts),
         **iterative_fields(report, tol),
     )
@@ -212,7 +212,9 @@ def _check_groups(groups: object, precomputed: bool, max_memory: Memory) -> list
     tables: list[Table] = []
     names = None
     for i, group in enumerate(groups):  # type: ignore[arg-type, var-annotated]
-        table = as_table(group, f"groups[{i}]", max_memory=max_memory)
+        dim = tables[0].dim if tables else None
+        data = with_columns(read(group, f"groups[{i}]"), f"groups[{i}]", None, dim)
+        table = as_table(data, f"groups[{i}]", max_memory=max_memory)
         if tables and table.n_columns != tables[0].n_columns:
             raise ValueError(
                 f"{table.name} has {table.n_columns} columns, but groups[0] has "
@@ -220,7 +222,7 @@ def _check_groups(groups: object, precomputed: bool, max_memory: Memory) -> list
             )
         names = names or table.names
         if table.names != names:
-            table = group_table(group, table.name, names, precomputed, max_memory)
+            table = group_table(data, table.name, names, precomputed, max_memory)
         tables.append(table)
     if not tables:
         raise ValueError("groups is empty")
@@ -232,10 +234,10 @@ def _in_group_order(values: Any, name: str) -> Any:
     if isinstance(values, Mapping):
         labels, values = list(values), list(values.values())
     else:
-        given = labelled(values, name)
+        given = read(values, name)
         if not given.coords or given.coords[0] is None:
             return values
-        labels, values = given.coords[0].tolist(), np.asarray(given.values)
+        labels, values = given.coords[0].tolist(), given.in_memory(name)
     if set(labels) != set(range(len(labels))):
         raise ValueError(
             f"{name} has the labels {labels}, but the groups are known only by their positions, "

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer
-from lsfast._inputs.frames import rows_by_name
 from lsfast._inputs.iteration import check_threads
-from lsfast._inputs.tables import Table, as_table, check_width
+from lsfast._inputs.tables import Table, as_table, check_width, rows_by_name
 from lsfast._results.base import Frozen, IterativeResult
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of

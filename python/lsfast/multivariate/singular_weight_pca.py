@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_integer, check_nonnegative, check_workspace
-from lsfast._inputs.frames import row_labels
 from lsfast._inputs.tables import as_table, threads_for
 from lsfast._moments.complete import find_moments
 from lsfast._moments.rounding import relative_noise, stored_precision
@@ -190,7 +189,7 @@ def singular_weight_pca(
         data_rank=data_rank,
         min_rank=t,
         variables=variables,
-        row_labels=row_labels(table.index),
+        row_labels=table.row_labels,
         loss=rest * unit * unit,
         explained=1 - rest / total if total else 1.0,
     )

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._inputs.frames import as_frame, column_names, index_names, index_of
 from lsfast._inputs.tables import Table, as_table
 from lsfast._moments.rounding import stored_precision
 from lsfast._types import Floats
@@ -50,10 +49,8 @@ def weight_matrix(weight: object, table: Table, rtol: float | None) -> Floats:
     if len(A) != m:
         raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
     narrow = rtol is None and stored_precision(given).any()
-    if (frame := as_frame(weight)) is not None:
-        names = column_names(frame)
-        rows = order_for(table, index_names(index_of(frame)) or names, "weight")
-        A = A[rows][:, order_for(table, names, "weight")]
+    rows = order_for(table, given.row_names or given.names, "weight")
+    A = A[rows][:, order_for(table, given.names, "weight")]
     return _singular_again(A) if narrow else A
 
 

@@ -14,6 +14,17 @@ from lsfast._types import Floats
 ConstraintLike: TypeAlias = str | ArrayLike | None
 Constraint: TypeAlias = str | Floats | None
 
+# What a result calls the constraint of a factor that was given. The extension names the others.
+FIXED = "fixed"
+
+
+def is_nonnegative(constraint: str | None) -> bool:
+    return constraint in ("nonnegative", "unimodal")
+
+
+def allows_rank(constraint: str | None, length: int, rank: int) -> bool:
+    return constraint != "orthogonal" or rank <= length
+
 
 def split_model(init: Any, lead: str) -> tuple[Any, Any]:
     """The weights or the core, if ``init`` has any, and its factors.
@@ -63,13 +74,12 @@ def _check_constraint(value: object, name: str, length: int, rank: int) -> Const
         return None
     if isinstance(value, str | bool | int | float | dict):
         choice = check_choice(value, f"{name}, unless None or a matrix,", _core.constraint_names)
-        if choice == "orthogonal" and rank > length:
+        if not allows_rank(choice, length, rank):
             raise ValueError(
-                f"{name}='orthogonal' needs rank at most the axis's length, {length}, not {rank}"
+                f"{name}={choice!r} needs rank at most the axis's length, {length}, not {rank}"
             )
         return choice
-    hidden = value.mask if isinstance(value, np.ma.MaskedArray) else False
-    given = np.where(hidden, np.nan, real_array(value, name))
+    given = real_array(value, name)
     # A fit has such rows for slices that it never saw.
     unknown = np.isnan(given).all(axis=-1) if given.ndim == 2 else False
     matrix = finite_matrix(np.where(np.expand_dims(unknown, -1), 0, given), name, (length, rank))

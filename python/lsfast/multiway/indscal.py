@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
+from lsfast._inputs.alignment import align_matrix, align_samples, align_square
 from lsfast._inputs.arrays import finite_matrix, multiway_source
 from lsfast._inputs.checks import (
     check_flag,
@@ -18,12 +19,14 @@ from lsfast._inputs.checks import (
     check_workspace,
 )
 from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
-from lsfast._inputs.labels import Coords, Labelled, align_samples, align_square, labelled, places
+from lsfast._inputs.labelled import Labelled
+from lsfast._inputs.labels import Coords
+from lsfast._inputs.readers import read
 from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
-from lsfast._sources import kinds
+from lsfast._sources.stored import FILE_MEMORY, loaded
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import FitWarning, warn
 from lsfast.linalg.support import column_signs, sum_of_squares
@@ -88,13 +91,15 @@ class IndscalResult(IterativeResult):
     def _score(
         self, new: object, residuals: bool, threads: int | None, max_memory: Memory
     ) -> tuple[Floats, Floats]:
-        if getattr(new, "shape", None) == (len(self.coordinates),) * 2:
+        given = read(new, "new")
+        if given.values.shape == (len(self.coordinates),) * 2:
             raise ValueError("new needs a subject axis, also for one subject: pass new[None]")
-        new, _ = align_samples(new, None, self.labels.dims, self.labels.coords)
-        data, _, n = _slices(new, "new", self.distances, max_memory)
+        coords = (None, *self.labels.coords[1:])
+        given, _ = align_samples(given, "new", None, self.labels.dims, coords)
+        data, _, n = _slices(given, "new", self.distances, max_memory)
         if n != len(self.coordinates):
             raise ValueError(f"new has {n} stimuli, but the fit has {len(self.coordinates)}")
-        if not self.distances and _looks_like_distances(new, data, max_memory):
+        if not self.distances and _looks_like_distances(given, data, max_memory):
             self._refuse_distances()
         n_threads = check_threads(threads)
         return _core.score_subjects(
@@ -197,9 +202,9 @@ def indscal(
     penalty = check_ridge(ridge)
     unstated = distances is None
     distances = not unstated and check_flag(distances, "distances")
-    given = align_square(labelled(S, "S"), "S")
-    data, n_subjects, n = _slices(given.values, "S", distances, max_memory)
-    if unstated and _looks_like_distances(given.values, data, max_memory):
+    given = align_square(read(S, "S"), "S")
+    data, n_subjects, n = _slices(given, "S", distances, max_memory)
+    if unstated and _looks_like_distances(given, data, max_memory):
         raise ValueError(
             "S has a zero diagonal and no negative cell, as distances do; pass distances=True, "
             "or distances=False to fit it as scalar products"
@@ -230,12 +235,12 @@ def indscal(
         ridge=fit["ridge"],
         nonnegative=nonnegative,
         distances=distances,
-        labels=Labels(**given.axes(3)),
+        labels=Labels(**given.axes()),
         **iterative_fields(fit["report"], tol),
     )
 
 
-def _slices(S: object, name: str, distances: bool, max_memory: Memory) -> tuple["Data", int, int]:
+def _slices(S: Labelled, name: str, distances: bool, max_memory: Memory) -> tuple["Data", int, int]:
     """The data as the extension takes them, and the numbers of subjects and of stimuli."""
     data, shape = multiway_source(S, name, None, max_memory)
     if len(shape) != 3 or shape[1] != shape[2]:
@@ -251,16 +256,16 @@ def _slices(S: object, name: str, distances: bool, max_memory: Memory) -> tuple[
     return data, shape[0], shape[1]
 
 
-def _subject_blocks(S: object, data: "Data", max_memory: Memory) -> Iterator[tuple[int, Floats]]:
+def _subject_blocks(S: Labelled, data: "Data", max_memory: Memory) -> Iterator[tuple[int, Floats]]:
     """Blocks in memory, each after the number of its first subject.
 
     The first subject comes alone, since it mostly settles what the data are.
     """
-    array = data[0] if isinstance(data, tuple) else kinds.unwrapped(S)
+    array = data[0] if isinstance(data, tuple) else S.array("S")
     n_subjects, n, _ = array.shape
-    step = max((check_memory(max_memory) or kinds.FILE_MEMORY) // (16 * n * n), 1)
+    step = max((check_memory(max_memory) or FILE_MEMORY) // (16 * n * n), 1)
     for first, end in pairwise([0, *range(1, n_subjects, step), n_subjects]):
-        yield first, np.asarray(kinds.to_host(array[first:end, :, :]))
+        yield first, np.asarray(loaded(array[first:end, :, :]))
 
 
 def _fault_as_distances(block: Floats, first: int) -> str | None:
@@ -279,7 +284,7 @@ def _fault_as_distances(block: Floats, first: int) -> str | None:
     return None
 
 
-def _looks_like_distances(S: object, data: "Data", max_memory: Memory) -> bool:
+def _looks_like_distances(S: Labelled, data: "Data", max_memory: Memory) -> bool:
     """Cells that are all zero, or missing, are evidence of nothing."""
     largest = 0.0
     for first, block in _subject_blocks(S, data, max_memory):
@@ -297,15 +302,9 @@ def _stimuli(coords: Coords) -> NDArray[Any] | None:
 def _check_init(init: object, data: Labelled, n: int, rank: int) -> Floats:
     """The coordinates, with the stimuli in the order of the data if both have labels."""
     if isinstance(init, IndscalResult):
-        given = Labelled(init.coordinates, (), (_stimuli(init.labels.coords), None))
-    else:
-        given = labelled(init, "init")
-    if given.dims[1:] and given.dims[1] in data.dims[1:] and given.dims[0] not in data.dims[1:]:
-        given = labelled(given.values.T, "init")
-    start = finite_matrix(given.values, "init", (n, rank))
-    own = given.coords[0] if given.coords else None
-    if (order := places(own, _stimuli(data.coords), "init", "S")) is not None:
-        start = start[order]
+        init = Labelled(init.coordinates, (), (_stimuli(init.labels.coords), None))
+    given = align_matrix(init, "init", data.dims[1:], _stimuli(data.coords))
+    start = finite_matrix(given, "init", (n, rank))
     largest = np.abs(start).max(axis=0)
     if not largest.all():
         raise ValueError(f"column {largest.argmin()} of init is zero")

@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
+from lsfast._inputs.alignment import align_rows
 from lsfast._inputs.arrays import finite_matrix, multiway_source
 from lsfast._inputs.checks import check_choice, check_integer, check_ridge, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
-from lsfast._inputs.labels import Coords, align_mask, align_rows, labelled
+from lsfast._inputs.labelled import Labelled
+from lsfast._inputs.readers import read
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import warn
 from lsfast.multiway.factors import (
+    FIXED,
     Constraint,
     ConstraintLike,
     check_constraints,
@@ -107,13 +110,13 @@ def parafac(
     >>> parafac(X, 1).weights.round(6)
     array([5.])
     """
-    given = labelled(X, "X")
-    data, shape = multiway_source(given.values, "X", align_mask(observed, given, "X"), max_memory)
+    given = read(X, "X")
+    data, shape = multiway_source(given, "X", observed, max_memory)
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=0)
     per_start = (sum(shape) + len(shape) ** 2 * rank) * rank
     check_workspace((starts + 20) * per_start, f"rank={rank} on shape {shape}")
-    per_axis = check_constraints(align_rows(constraints, given.coords, "constraints"), shape, rank)
+    per_axis = check_constraints(align_rows(constraints, given, "constraints"), shape, rank)
     centred = check_axes(center, "center", len(shape), given.dims)
     scaled = check_axes(scale, "scale", len(shape), given.dims)
     textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
@@ -128,11 +131,11 @@ def parafac(
             ridge=check_ridge(ridge),
             textbook=textbook,
             spares_noise=tol is None and not textbook,
-            init=_check_init(init, shape, given.coords, rank),
+            init=_check_init(init, given, rank),
             **options,
         )
 
-    names = tuple("fixed" if isinstance(each, np.ndarray) else each for each in per_axis)
+    names = tuple(FIXED if isinstance(each, np.ndarray) else each for each in per_axis)
     for axis, constraint in enumerate(per_axis):
         _mark_unknown_rows(fit["factors"][axis], fit["empty_slices"][axis], constraint, axis)
     diagnosis = fit["diagnosis"]
@@ -151,7 +154,7 @@ def parafac(
             scale=scaled,
             scales=tuple(along(fit["scales"][axis], axis, len(shape)) for axis in scaled),
         ),
-        labels=Labels(**given.axes(len(shape))),
+        labels=Labels(**given.axes()),
         _observed_share=fit["observed_share"],
         _unit=fit["unit"],
         _scale_origin=fit["scale_origin"][0] if fit["scale_origin"] else None,
@@ -176,13 +179,14 @@ def _mark_unknown_rows(factor: Floats, empty: list[int], constraint: Constraint,
     factor[unknown] = np.nan
 
 
-def _check_init(init: object, shape: tuple[int, ...], coords: Coords, rank: int) -> list[Floats]:
+def _check_init(init: object, data: Labelled, rank: int) -> list[Floats]:
     if init is None:
         return []
     weights, factors = split_model(init, "weights")
     if isinstance(init, ParafacResult):
         factors = list(map(np.nan_to_num, factors))
-    start = check_factors(align_rows(factors, coords, "init"), shape, [rank] * len(shape))
+    shape = data.values.shape
+    start = check_factors(align_rows(factors, data, "init"), shape, [rank] * len(shape))
     if weights is not None:
         start[0] *= finite_matrix([weights], "the weights of init", (1, rank))
     return start

@@ -15,6 +15,7 @@ from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Floats, Memory
+from lsfast.multiway.factors import is_nonnegative
 from lsfast.multiway.preprocessing import Preprocessing
 from lsfast.multiway.samples import new_samples
 
@@ -141,7 +142,7 @@ class ParafacResult(IterativeResult):
                 scales[axis] = np.where(unknown, np.nan, scales[axis] if scales[axis].size else 1.0)
         return _core.make_scorer(
             [np.ones((1, self.rank)), *map(np.nan_to_num, self.factors[1:])],
-            nonnegative=self.constraints[0] in ("nonnegative", "unimodal"),
+            nonnegative=is_nonnegative(self.constraints[0]),
             ridge=self.ridge * self._observed_share,
             unit=self._unit,
             center=steps.center,

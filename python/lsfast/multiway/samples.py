@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from lsfast._inputs.alignment import align_samples
 from lsfast._inputs.arrays import multiway_source
-from lsfast._inputs.labels import align_samples
 from lsfast._results.labels import Labels
 
 if TYPE_CHECKING:
@@ -20,11 +18,9 @@ def new_samples(
     max_memory: object = None,
 ) -> tuple["Data", tuple[int, ...]]:
     """The samples in the layout of the fit, as the extension takes them, and their shape."""
-    if observed is not None or type(new) is not np.ndarray:
-        new, observed = align_samples(new, observed, labels.dims, labels.coords)
-    if getattr(new, "shape", None) == fitted[1:]:
-        raise ValueError("new needs a sample axis, also for one sample: pass new[None]")
-    data, shape = multiway_source(new, "new", observed, max_memory)
+    coords = (None, *labels.coords[1:])
+    samples, mask = align_samples(new, "new", observed, labels.dims, coords)
+    data, shape = multiway_source(samples, "new", mask, max_memory)
     if shape[1:] != fitted[1:]:
         expected = ", ".join(map(str, fitted[1:]))
         raise ValueError(f"new must have shape (n_samples, {expected}), not {shape}")

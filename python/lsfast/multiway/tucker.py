@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
+from lsfast._inputs.alignment import align_rows
 from lsfast._inputs.arrays import multiway_source
 from lsfast._inputs.checks import check_integer, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
-from lsfast._inputs.labels import align_rows, labelled
+from lsfast._inputs.readers import read
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Memory, Seed
@@ -61,13 +62,13 @@ def tucker(
     >>> tucker(np.arange(24).reshape(2, 3, 4), (2, 2, 2)).explained > 0.999999
     True
     """
-    given = labelled(X, "X")
-    data, shape = multiway_source(given.values, "X", None, max_memory)
+    given = read(X, "X")
+    data, shape = multiway_source(given, "X", None, max_memory)
     lengths = _check_ranks(ranks, shape)
     starts = check_starts(n_starts, init is not None, default=0)
     per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
     check_workspace(((starts or 10) + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
-    init = align_rows(split_model(init, "core")[1], given.coords, "init")
+    init = align_rows(split_model(init, "core")[1], given, "init")
     tight = _CLEAR_TOL if tol is None else tol
     with iteration_options(starts, max_iter, tight, rng, threads, progress, callback) as options:
         start = [] if init is None else check_factors(init, shape, lengths)
@@ -77,7 +78,7 @@ def tucker(
     return TuckerResult(
         core=fit["core"],
         factors=tuple(fit["factors"]),
-        labels=Labels(**given.axes(len(shape))),
+        labels=Labels(**given.axes()),
         **iterative_fields(fit["report"], tight),
     )
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lsfast._inputs.alignment import sample_places
 from lsfast._inputs.checks import check_integer
-from lsfast._inputs.labels import sample_places
+from lsfast._inputs.readers import read
 from lsfast._results.base import IterativeResult, Result
 from lsfast._types import Floats
 from lsfast.linalg import TraceMinimum
@@ -122,17 +123,18 @@ def outliers(
 
 def _sample_measures(fit: Any, X: object, options: dict[str, Any]) -> tuple[Floats, Floats, Any]:
     """The leverages, the residual sums of squares in their order, and the samples' labels."""
-    leverage, squares = fit.leverage, fit.residual_ss(X, **options)
+    data = read(X, "X")
+    leverage, squares = fit.leverage, fit.residual_ss(data, **options)
     if hasattr(fit, "labels"):
         labels = fit.labels.coords[0]
-        rows = sample_places(X, fit.labels.dims, labels)
+        rows = sample_places(data, fit.labels.dims, labels)
         return leverage, squares if rows is None else squares[rows], labels
     labels, variables = fit.row_labels, fit.variables
     if isinstance(fit, ScaResult):
         group = options.get("group") or 0
         leverage, labels, variables = leverage[group], labels[group], variables[group]
     labels = fitted_labels(labels, variables, len(leverage))
-    return leverage, paired(squares, index_labels(X, variables), labels, "X"), labels
+    return leverage, paired(squares, index_labels(data, "X", variables), labels, "X"), labels
 
 
 def scree(fit: ParallelAnalysis | Result, *, ax: Axes | None = None) -> Axes:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast._inputs.checks import check_integer
-from lsfast._inputs.frames import plain_label
+from lsfast._inputs.labels import plain_label
 from lsfast._types import Floats, Label
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.homogeneity import HomogeneityResult
@@ -51,7 +51,7 @@ def biplot(
     check_result(fit, "fit", PcaResult | FactorResult, "pca, minres, uls or mrfa")
     pair = _pair(components, fit.rank)
     if X is not None:
-        scores, samples = fit.transform(X)[:, pair], index_labels(X, fit.variables)
+        scores, samples = fit.transform(X)[:, pair], index_labels(X, "X", fit.variables)
     elif isinstance(fit, PcaResult):
         scores = fit.scores[:, pair]
         samples = fitted_labels(fit.row_labels, fit.variables, len(scores))
@@ -89,7 +89,7 @@ def _members(groups: object, samples: Any, count: int) -> dict[Label, list[int]]
         )
     members: dict[Any, list[int]] = {}
     for row, label in enumerate(
-        map(plain_label, paired(labels, index_labels(groups), samples, "groups"))
+        map(plain_label, paired(labels, index_labels(groups, "groups"), samples, "groups"))
     ):
         members.setdefault(label if label == label else "nan", []).append(row)
     numbers = sorted(label for label in members if isinstance(label, int | float))

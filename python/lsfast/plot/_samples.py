@@ -5,15 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._inputs import frames
-from lsfast._inputs.labels import places
+from lsfast._inputs.labels import label_array, places
+from lsfast._inputs.readers import read
+from lsfast._inputs.tables import with_columns
 from lsfast._results.variables import Variables
 
 
-def index_labels(table: object, variables: Variables | None = None) -> NDArray[Any] | None:
-    """The index of a frame or a series, also if it only counts the rows."""
-    index = frames.index_of(frames.as_frame(table, variables.names if variables else None))
-    return None if index is None else frames.label_array(index)
+def index_labels(
+    table: object, name: str, variables: Variables | None = None
+) -> NDArray[Any] | None:
+    """The labels of the rows of a table or a series, also if they only count the rows."""
+    names = variables.names if variables else None
+    indexes = with_columns(read(table, name), name, names, None).indexes
+    return None if not indexes or indexes[0] is None else label_array(indexes[0])
 
 
 def fitted_labels(

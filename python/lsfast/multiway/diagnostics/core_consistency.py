@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._inputs.arrays import multiway_data, multiway_source
+from lsfast._inputs.alignment import align_samples
+from lsfast._inputs.arrays import multiway_source
 from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.iteration import check_threads
-from lsfast._inputs.labels import align_samples, sample_places
 from lsfast._types import Floats
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.passes import multiply, plain_cells, project, residual_cells
@@ -54,14 +54,8 @@ def core_consistency(
     """
     if not isinstance(fit, ParafacResult):
         raise TypeError(f"fit must be the result of parafac, not {type(fit).__name__}")
-    rows = sample_places(X, fit.labels.dims, fit.labels.coords[0])
-    X, observed = align_samples(X, observed, fit.labels.dims, fit.labels.coords)
-    if rows is None:
-        data, shape = multiway_source(X, "X", observed, None)
-    else:
-        (array, masks), _ = multiway_data(X, "X", observed)
-        data = array[rows], [(mask[rows], hides) for mask, hides in masks]
-        shape = data[0].shape
+    samples, mask = align_samples(X, "X", observed, fit.labels.dims, fit.labels.coords)
+    data, shape = multiway_source(samples, "X", mask, None)
     if shape != fit.shape:
         raise ValueError(f"X must be the fitted array, of shape {fit.shape}, not one of {shape}")
     n_threads, cells, rank = check_threads(threads), residual_cells(fit), fit.rank

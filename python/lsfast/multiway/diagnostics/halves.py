@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._inputs.labels import Labelled
+from lsfast._inputs.labelled import Labelled
 from lsfast._results.label_text import label_texts
+from lsfast._sources.stored import Viewed
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning, held_warnings
 from lsfast.multiway.diagnostics.match import Match, match
@@ -89,7 +90,7 @@ def _fit_rows(
         "constraints": [first[rows] if isinstance(first, np.ndarray) else first, *others],
     }
     in_blocks = values.nbytes > LARGEST_COPY and not isinstance(index, slice)
-    part = _ChosenRows(values, rows) if in_blocks else values[index]
+    part = Viewed(values).rearranged(range(values.ndim), {0: rows}) if in_blocks else values[index]
     # Without labels of their own, a half's samples go by their positions in the whole array.
     names = rows if labels.coords[0] is None else labels.coords[0][rows]
     fit = parafac(
@@ -114,18 +115,3 @@ def _rows_of_mask(mask: Any, index: Rows | slice) -> Any:
         return None
     is_shared_by_samples = mask.strides[0] == 0
     return mask[:1] if is_shared_by_samples else mask[index]
-
-
-class _ChosenRows:
-    """Some samples of an array, which ``parafac`` reads block by block, as it would a file."""
-
-    def __init__(self, values: "np.ma.MaskedArray[Any, Any]", rows: Rows) -> None:
-        self._values = values
-        self._rows = rows
-        self.shape = (len(rows), *values.shape[1:])
-        self.dtype = values.dtype if values.dtype.kind == "f" else np.dtype(float)
-
-    def __getitem__(self, index: tuple[slice, ...]) -> Any:
-        chosen: tuple[Any, ...] = (self._rows[index[0]], *index[1:])
-        block: Any = self._values[chosen]
-        return block.astype(self.dtype, copy=False).filled(np.nan)

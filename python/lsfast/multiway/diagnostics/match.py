@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.arrays import finite_matrix, real_array
-from lsfast._inputs.labels import Coords, labelled, places
+from lsfast._inputs.labels import Coords, places
+from lsfast._inputs.readers import read
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
 from lsfast.multiway.factors import split_model
@@ -116,7 +117,8 @@ def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
             f"{name} must be the result of parafac or a list of one matrix per axis, "
             f"not {type(model).__name__}"
         )
-    factors = [real_array(each, f"{name}[{axis}]").astype(float) for axis, each in enumerate(model)]
+    given = {f"{name}[{axis}]": read(each, f"{name}[{axis}]") for axis, each in enumerate(model)}
+    factors = [real_array(each, own).astype(float) for own, each in given.items()]
     shapes = [factor.shape for factor in factors]
     if len(shapes) < 2 or any(len(s) != 2 or 0 in s or s[1:] != shapes[0][1:] for s in shapes):
         raise ValueError(
@@ -133,7 +135,7 @@ def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
         factors[0] *= np.where(
             finite_matrix([weights], f"the weights of {name}", (1, shapes[0][1])) < 0, -1, 1
         )
-    return factors, tuple((labelled(each, name).coords or [None])[0] for each in model)
+    return factors, tuple(each.coords[0] for each in given.values())
 
 
 def _joint_gram(ours: Floats, theirs: Floats, axis: int) -> Floats:

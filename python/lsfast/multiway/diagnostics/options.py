@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lsfast._inputs.alignment import align_rows
 from lsfast._inputs.arrays import multiway_data
 from lsfast._inputs.iteration import check_seed, check_threads
-from lsfast._inputs.labels import Labelled, align_mask, align_rows, labelled
+from lsfast._inputs.labelled import Labelled
+from lsfast._inputs.readers import read
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import FitWarning, held_warnings
@@ -66,27 +68,27 @@ class Request:
         for name in options:
             if name not in known:
                 raise TypeError(f"{function} has no option {name!r}; of parafac's it takes {known}")
-        given = labelled(X, "X")
-        data, shape = multiway_data(
-            given.values, "X", align_mask(options.get("observed"), given, "X")
-        )
-        masks = {hides: mask for mask, hides in data[1]}
+        given = read(X, "X")
+        array, flags = multiway_data(given, "X", options.get("observed"))
+        masks, shape = {hides: mask for mask, hides in flags}, array.shape
         seed, threads = check_seed(options.get("rng", 0)), check_threads(options.get("threads"))
         resolved: ParafacOptions = {
             "observed": masks.get(False),
-            "constraints": align_rows(options.get("constraints"), given.coords, "constraints"),
+            "constraints": align_rows(options.get("constraints"), given, "constraints"),
             "center": check_axes(options.get("center"), "center", len(shape), given.dims),
             "scale": check_axes(options.get("scale"), "scale", len(shape), given.dims),
             "rng": seed,
         }
-        values = np.ma.MaskedArray(data[0], masks.get(True, np.ma.nomask))
-        return cls(values, options | resolved, Labels(**given.axes(len(shape))), seed, threads)
+        values = np.ma.MaskedArray(array, masks.get(True, np.ma.nomask))
+        return cls(values, options | resolved, Labels(**given.axes()), seed, threads)
+
+    def labelled(self) -> Labelled:
+        return Labelled(self.values, self.labels.dims, self.labels.coords)
 
     def fit(self, rank: int, options: ParafacOptions, init: list[Floats] | None = None) -> Fitted:
         """``parafac`` on these values, with its warnings held back."""
-        X = Labelled(self.values, self.labels.dims, self.labels.coords)
         with held_warnings() as held:
-            model = parafac(X, rank, init=init, **options)  # type: ignore[arg-type]
+            model = parafac(self.labelled(), rank, init=init, **options)  # type: ignore[arg-type]
         return Fitted(model, tuple(held))
 
     def without(self, cells: NDArray[np.bool_]) -> "Request":
@@ -97,7 +99,7 @@ class Request:
 
     def data(self) -> "InMemory":
         """For the passes: the observed cells."""
-        return multiway_data(self.values, "X", self.options["observed"])[0]
+        return multiway_data(Labelled(self.values), "X", self.options["observed"])
 
     def within(self, cells: NDArray[np.bool_]) -> "InMemory":
         """For the passes: the observed ones among these cells."""

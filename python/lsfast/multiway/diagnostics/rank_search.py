@@ -20,6 +20,7 @@ from lsfast.multiway.diagnostics.core_consistency import core_consistency
 from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
 from lsfast.multiway.diagnostics.options import Fitted, ParafacOptions, Request
 from lsfast.multiway.diagnostics.spikes import Cell, find_spike, mask_of
+from lsfast.multiway.factors import FIXED, allows_rank
 from lsfast.multiway.parafac import MAX_RANK
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.passes import plain_cells, residual_cells
@@ -122,11 +123,10 @@ class RankSearch:
     def can_fit(self, rank: int) -> bool:
         """Whether the constraints allow this rank, which need not be among the user's."""
         any_fit = next(iter(self._fits.values())).model
-        if "fixed" in any_fit.constraints:
+        if FIXED in any_fit.constraints:
             return rank == any_fit.rank
         axes = zip(any_fit.constraints, any_fit.shape, strict=True)
-        limits = [length for constraint, length in axes if constraint == "orthogonal"]
-        return 1 <= rank <= min([MAX_RANK, *limits])
+        return 1 <= rank <= MAX_RANK and all(allows_rank(*axis, rank) for axis in axes)
 
     def fit(self, rank: int) -> ParafacResult:
         """The model of all cells."""

@@ -87,7 +87,7 @@ def split_half(
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     n_splits = check_integer(n_splits, "n_splits", least=1, most=10_000)
     check_constraints(request.options["constraints"], shape, rank)
-    start = _check_init(init, shape, request.labels.coords, rank)
+    start = _check_init(init, request.labelled(), rank)
 
     deals = list(islice(dealt_samples(request), n_splits))
     splits = []
