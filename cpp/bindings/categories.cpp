@@ -30,15 +30,24 @@ Items to_items(const py::handle& column) {
     require_shape(array.ndim() == 1 && array.size() > 0);
     const auto* data = static_cast<const char*>(array.data());
     const Index last = std::max<Index>((array.size() - 1) * array.strides(0), 0);
-    return {array.size(),     data,   data + last + array.itemsize(), array.itemsize(),
-            array.strides(0), nullptr};
+    return {.count = array.size(),
+            .data = data,
+            .end = data + last + array.itemsize(),
+            .size = array.itemsize(),
+            .stride = array.strides(0),
+            .offsets = nullptr};
   }
   const auto [bytes, offsets] = column.cast<std::pair<py::array, py::array>>();
   const auto* data = static_cast<const char*>(bytes.data());
   const auto* starts = static_cast<const std::int64_t*>(offsets.data());
   require_shape(offsets.itemsize() == 8 && offsets.size() > 1 && starts[0] >= 0 &&
                 starts[offsets.size() - 1] <= bytes.nbytes());
-  return {offsets.size() - 1, data, data + bytes.nbytes(), 0, 0, starts};
+  return {.count = offsets.size() - 1,
+          .data = data,
+          .end = data + bytes.nbytes(),
+          .size = 0,
+          .stride = 0,
+          .offsets = starts};
 }
 
 py::list encode_columns(const py::list& columns, int n_threads) {
@@ -109,21 +118,26 @@ void bind_pass(py::module_& module, const char* name, bool per_row,
 py::tuple homals(py::handle data, py::handle tuple, const Vector& counts, Index rank,
                  const Matrix& init, double total, const py::kwargs& options) {
   IterativeRun run(options);
-  const auto source = open_table(data, *run.team);
+  const auto source = in_memory(data) ? std::optional(open_table(data, *run.team)) : std::nullopt;
   const Coding coding = to_coding(tuple);
+  const auto image = [&](const Matrix& y) -> Matrix {
+    if (source) return source->category_image(coding, y);
+    const py::gil_scoped_acquire gil;
+    const auto result = data.attr("category_image")(tuple, y, run.team->size()).cast<Matrix>();
+    require_shape(result.rows() == y.rows() && result.cols() == y.cols());
+    return result;
+  };
   require_shape(counts.size() == coding.n_categories && init.rows() == counts.size() &&
                 init.cols() <= rank && counts.size() > 3 * (rank + spare_dimensions));
   EigenFit fit = without_gil(
-      [&] { return fit_homals(*source, coding, counts, rank, init, total, run.search, run.race); });
+      [&] { return fit_homals(image, counts, rank, init, total, run.search, run.race); });
   return py::make_tuple(std::move(fit.spectrum.values), std::move(fit.spectrum.vectors),
                         lsfast::to_python(fit.report));
 }
 
 }  // namespace
 
-void bind_categories(py::module_& module) {
-  module.def("encode_columns", &encode_columns);
-  module.def("encode_objects", &encode_objects);
+void bind_category_passes(py::module_& module) {
   module.def("pair_counts", [](py::handle data, py::handle coding, int n_threads) {
     return on_categories(data, coding, n_threads, std::mem_fn(&TableSource::pair_counts));
   });
@@ -131,6 +145,11 @@ void bind_categories(py::module_& module) {
   bind_pass(module, "category_means", false, &TableSource::category_means);
   bind_pass(module, "category_image", false, &TableSource::category_image);
   bind_pass(module, "shared_answers", false, &TableSource::shared_answers);
+}
+
+void bind_categories(py::module_& module) {
+  module.def("encode_columns", &encode_columns);
+  module.def("encode_objects", &encode_objects);
   module.def("fit_homals", &homals);
 }
 

@@ -14,7 +14,13 @@ py::dict indscal(py::handle data, Index rank, bool nonnegative, std::optional<do
   IndscalFit fit = without_gil([&] {
     const SourceSlices slices(*source, distances, "S", *run.team);
     run.race.unit = slices.unit();
-    return fit_indscal(slices, {rank, nonnegative, ridge, init, run.search}, run.race);
+    return fit_indscal(slices,
+                       {.rank = rank,
+                        .nonnegative = nonnegative,
+                        .ridge = ridge,
+                        .init = init,
+                        .search = run.search},
+                       run.race);
   });
   fit.saliences /= run.race.unit;
   return py::dict("coordinates"_a = std::move(fit.coordinates),
@@ -31,7 +37,8 @@ std::pair<Matrix, Vector> score_subjects(py::handle data, const Matrix& coordina
   return without_gil([&] {
     const SourceSlices slices(*source, distances, "new", *team);
     const double unit = slices.unit();
-    const Matrix saliences = best_saliences(slices, coordinates, {nonnegative, ridge});
+    const Matrix saliences =
+        best_saliences(slices, coordinates, {.nonnegative = nonnegative, .ridge = ridge});
     const Vector squares =
         with_residuals ? slices.residual_squares(coordinates, saliences) : Vector();
     return std::pair<Matrix, Vector>(saliences / unit, squares / unit / unit);

@@ -56,6 +56,9 @@ void report_lack_of_memory(std::exception_ptr failure) {
   } catch (const std::bad_alloc& error) {
     if (typeid(error) != typeid(std::bad_alloc)) throw;  // It has a message of its own.
     py::set_error(PyExc_MemoryError, "lsfast could not allocate the workspace for this call");
+  } catch (const std::runtime_error&) {
+    // pybind11 reports an array that NumPy could not allocate as a RuntimeError.
+    if (!PyErr_ExceptionMatches(PyExc_MemoryError)) throw;
   }
 }
 
@@ -69,10 +72,10 @@ PYBIND11_MODULE(_core, module) {
   module.def("supported_levels", &supported_levels);
   module.def("use_kernels",
              [](const py::capsule& table) { kernels = table.get_pointer<Kernels>(); });
-  bind_passes(module);
+  bind_array_passes(module);
   bind_parafac(module);
   bind_tucker(module);
-  bind_tables(module);
+  bind_table_passes(module);
   bind_categories(module);
   bind_trace(module);
   bind_factors(module);

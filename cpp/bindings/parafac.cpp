@@ -74,10 +74,10 @@ py::capsule make_scorer(Factors factors, bool nonnegative, double ridge, double 
 }
 
 auto score_samples(py::handle data, const py::capsule& scorer, bool with_residuals, int n_threads) {
-  const auto team = make_team(n_threads);
-  const auto source = open_source(data, *team);
   const Scorer& model = *scorer.get_pointer<Scorer>();
-  Scores result = without_gil([&] { return score(*source, model, with_residuals, *team); });
+  Scores result = on_array(data, n_threads, [&](const Source& source, Team& team) {
+    return score(source, model, with_residuals, team);
+  });
   return std::pair(std::move(result.scores), std::move(result.residual_ss));
 }
 

@@ -1,6 +1,6 @@
 // A source whose passes are the methods of a Python object, and the compiled passes as Python
 // functions of the same form, from which such an object can sum its own over blocks.
-#include "bindings/arrays.hpp"
+#include "bindings/run.hpp"
 #include "source/array/survey.hpp"
 
 namespace lsfast {
@@ -128,11 +128,9 @@ class PythonSource final : public Source {
 // Runs pass(source, cells) without the GIL.
 template <class Pass>
 auto run_pass(const py::handle& data, const py::dict& cells, int n_threads, Pass pass) {
-  const auto team = make_team(n_threads);
-  const auto source = open_source(data, *team);
   const OwnedCells owned(cells);
-  const py::gil_scoped_release release;
-  return pass(*source, owned.cells);
+  return on_array(data, n_threads,
+                  [&](const Source& source, Team&) { return pass(source, owned.cells); });
 }
 
 }  // namespace
@@ -141,7 +139,7 @@ std::unique_ptr<Source> python_source(const py::handle& object, int n_threads) {
   return std::make_unique<PythonSource>(object, object.attr("shape").cast<Shape>(), n_threads);
 }
 
-void bind_passes(py::module_& module) {
+void bind_array_passes(py::module_& module) {
   module.def("scan", [](py::handle data, py::dict cells, int n_threads) {
     const Scan scan = run_pass(data, cells, n_threads, [](const Source& source, const Cells& as) {
       return source.scan(as);
@@ -185,10 +183,9 @@ void bind_passes(py::module_& module) {
                return arrays;
              });
   module.def("require_complete", [](py::handle data, const std::string& name, int n_threads) {
-    const auto team = make_team(n_threads);
-    const auto source = open_source(data, *team);
-    const py::gil_scoped_release release;
-    require_complete(*source, survey(*source, name.c_str()), name.c_str());
+    on_array(data, n_threads, [&](const Source& source, Team&) {
+      require_complete(source, survey(source, name.c_str()), name.c_str());
+    });
   });
 }
 

@@ -14,6 +14,15 @@ auto on_team(int n_threads, const Work& work) {
   return work(*team);
 }
 
+// Runs work(source, team) on an array without the GIL.
+template <class Work>
+auto on_array(const py::handle& data, int n_threads, const Work& work) {
+  const auto team = make_team(n_threads);
+  const auto source = open_source(data, *team);
+  const py::gil_scoped_release release;
+  return work(*source, *team);
+}
+
 // An iterative fit, from the keywords of Python's IterationOptions.
 struct IterativeRun {
   explicit IterativeRun(const py::kwargs& options)

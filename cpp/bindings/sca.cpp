@@ -18,9 +18,12 @@ py::tuple sca(const std::vector<Symmetric>& covariances, const Vector& weights,
               bool alternating, const py::kwargs& options) {
   IterativeRun run(options);
   run.race.unit = unit;
-  Groups groups{{}, weights, rounding_variances};
+  Groups groups{.covariances = {}, .weights = weights, .rounding_variances = rounding_variances};
   for (const Symmetric& matrix : covariances) groups.covariances.push_back(mapped(matrix));
-  const ScaProblem problem{groups, spreads, mapped(inverse_correlations), alternating};
+  const ScaProblem problem{.groups = groups,
+                           .spreads = spreads,
+                           .inverse_correlations = mapped(inverse_correlations),
+                           .alternating = alternating};
   auto [best, report] = without_gil([&] { return fit_sca(problem, start, run.search, run.race); });
   return py::make_tuple(std::move(best), to_python(report));
 }

@@ -6,9 +6,12 @@
 
 namespace lsfast {
 
-// `data` is a list of vectors and matrices side by side, or an object that does the passes. It
-// must outlive the source.
-std::unique_ptr<TableSource> open_table(const py::handle& data, Team& team);
+// A table in memory is a list of vectors and matrices side by side. Any other table is an object
+// whose methods are the passes.
+inline bool in_memory(const py::handle& table) { return py::isinstance<py::list>(table); }
+
+// Of a table in memory, which must outlive the source.
+TableSource open_table(const py::handle& data, Team& team);
 
 // From a tuple (lowest, starts, categories, n_categories).
 Coding to_coding(const py::handle& coding);
@@ -17,9 +20,9 @@ Coding to_coding(const py::handle& coding);
 template <class Pass>
 auto on_table(const py::handle& data, int n_threads, Pass pass) {
   const auto team = make_team(n_threads);
-  const auto source = open_table(data, *team);
+  const TableSource source = open_table(data, *team);
   const py::gil_scoped_release release;
-  return pass(*source);
+  return pass(source);
 }
 
 }  // namespace lsfast

@@ -2,7 +2,6 @@
 #include "methods/trace/trace.hpp"
 
 #include "bindings/run.hpp"
-#include "bindings/table_source.hpp"
 #include "dense/large.hpp"
 #include "dense/unit_regression.hpp"
 #include "optimize/leading_eigen.hpp"

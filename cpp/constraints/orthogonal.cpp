@@ -2,6 +2,7 @@
 
 #include "constraints/constraint.hpp"
 #include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
 
 namespace lsfast {
 namespace {

@@ -5,14 +5,17 @@
 #include <array>
 #include <cmath>
 
+#include "dense/orthonormal.hpp"
 #include "dense/signs.hpp"
 
 namespace lsfast {
 namespace {
 
-// A triangle is worked through in panels of this many columns. What the earlier panels contribute
-// is one matrix product, so the kernels do nearly all the work on a large matrix.
-constexpr Index panel = 24;
+// A triangle is worked through in panels of columns. What the earlier panels contribute is one
+// matrix product, so the kernels do nearly all the work on a large matrix. A small one is one
+// panel.
+constexpr Index widest_panel = 24;
+constexpr Index panel_width(Index n) { return n <= widest_panel ? n : 8; }
 
 }  // namespace
 
@@ -26,7 +29,8 @@ Spectrum symmetric_eigen(const Matrix& symmetric) {
 // Eigen's LLT spends most of its time on set-up where this runs for each row, on matrices of order
 // 3 to 30. On large ones it lacks the kernels' instructions.
 bool cholesky(Matrix& gramian, Index n, double tolerance) {
-  std::array<double, panel> floors;
+  const Index panel = panel_width(n);
+  std::array<double, widest_panel> floors;
   for (Index first = 0; first < n; first += panel) {
     const Index width = std::min(panel, n - first);
     for (Index j = 0; j < width; ++j) floors[j] = tolerance * gramian(first + j, first + j);
@@ -67,6 +71,7 @@ void cholesky_solve(const Matrix& lower, Index n, double* x) {
 // Solves X L' = I, column by column.
 Matrix transposed_inverse(const Matrix& lower) {
   const Index n = lower.rows();
+  const Index panel = panel_width(n);
   Matrix x = Matrix::Identity(n, n);
   for (Index first = 0; first < n; first += panel) {
     const Index width = std::min(panel, n - first);

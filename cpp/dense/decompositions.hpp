@@ -30,9 +30,6 @@ Matrix gramian_inverse(const Matrix& gramian);
 // The minimum-norm X with X gramian = right, to the accuracy of a backward stable solve.
 Matrix solve_gramian(const Matrix& gramian, Matrix right);
 
-// As in orthonormal.hpp, on one thread.
-void orthonormalize(Matrix& columns);
-
 // The matrix with orthonormal columns that maximises tr X'M.
 Matrix polar(const Matrix& m);
 

@@ -26,16 +26,9 @@ void multiply_any(const Operand& a, const Operand& b, MatrixSpan c, bool accumul
   if (!b.by_rows || a.cols == 0) return multiply(a.stored(), b.stored(), c, accumulate);
   constexpr Index depth = 64;
   for (Index l = 0; l < a.cols; l += depth) {
-    kernels->f64.a_bt({.m = c.rows(),
-                       .n = c.cols(),
-                       .k = std::min(depth, a.cols - l),
-                       .a = a.data + l * a.stride,
-                       .lda = a.stride,
-                       .b = b.data + l * b.stride,
-                       .ldb = b.stride,
-                       .c = c.data(),
-                       .ldc = c.outerStride(),
-                       .accumulate = accumulate || l > 0});
+    const Index k = std::min(depth, a.cols - l);
+    kernels->f64.a_bt(operands(k, a.stored().middleCols(l, k), b.stored().middleCols(l, k), c,
+                               accumulate || l > 0));
   }
 }
 
@@ -50,8 +43,7 @@ Matrix sum_in_parts(Index n, double work, Team& team, const Term& term) {
   Factors parts(ceil_div(n, length));
   in_parts(n, length, work, team,
            [&](Index first, Index count) { parts[first / length] = term(first, count); });
-  for (std::size_t i = 1; i < parts.size(); ++i) add_scaled(parts[0], 1, parts[i]);
-  return std::move(parts[0]);
+  return sum_in_order(parts);
 }
 
 // The lower triangle of a'a, in the columns from `first` on.
@@ -98,36 +90,13 @@ Matrix gram(const Operand& a, Team& team) {
       return part;
     });
   }
-  for (Index j = 1; j < n; ++j) c.col(j).head(j) = c.row(j).head(j);
-  return c;
-}
-
-double residual_squares(const Operand& y, const Operand& a, const Operand& x, Team& team) {
-  const Matrix negated = -x.copy(), transposed = negated.transpose();
-  Vector squares(ceil_div(y.rows, band));
-  in_parts(y.rows, band, work_of(a, x.cols), team, [&](Index first, Index count) {
-    // Wide residuals that are stored by rows are found as their transpose.
-    const bool turned = y.by_rows && a.by_rows && y.cols >= 8;
-    const Operand own = y.some_rows(first, count), side = a.some_rows(first, count);
-    Matrix residuals = turned ? Matrix(own.stored()) : own.copy();
-    if (turned) {
-      multiply(transposed, side.stored(), residuals, true);
-    } else {
-      multiply_any(side, negated, residuals, true);
-    }
-    squares(first / band) = inner(residuals, residuals);
-  });
-  return squares.sum();
-}
-
-double largest_entry(const MatrixView& a) {
-  Scan scan;
-  kernels->scan(a.rows(), a.cols(), a.data(), a.outerStride(), scan);
-  return scan.n_missing > 0 ? std::nan("") : scan.max_abs;
+  return mirror_lower(std::move(c));
 }
 
 double size_of(const MatrixView& a) {
-  const double largest = largest_entry(a);
+  Scan scan;
+  kernels->scan(a.rows(), a.cols(), a.data(), a.outerStride(), scan);
+  const double largest = scan.max_abs;
   return largest > 0 ? std::ldexp(1.0, std::clamp(std::ilogb(largest), -1022, 1023)) : 1;
 }
 

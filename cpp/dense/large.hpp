@@ -39,12 +39,8 @@ Matrix cross_product(const Operand& a, const Operand& b, Team& team);
 // Exactly symmetric.
 Matrix gram(const Operand& a, Team& team);
 
-// |y - a x|^2, from the residuals themselves.
-double residual_squares(const Operand& y, const Operand& a, const Operand& x, Team& team);
-
-// The largest absolute entry; not finite unless they all are.
-double largest_entry(const MatrixView& a);
-// A power of two at least half of it, or 1. Dividing by that is exact, and makes squares safe.
+// A power of two within a factor of 2 of the largest absolute entry, or 1. Dividing by it is exact,
+// and makes squares safe.
 double size_of(const MatrixView& a);
 
 }  // namespace lsfast

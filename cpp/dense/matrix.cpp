@@ -11,16 +11,8 @@ void multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accum
   constexpr Index depth = 64;
   if (a.cols() == 0 && !accumulate) c.setZero();
   for (Index l = 0; l < a.cols(); l += depth) {
-    kernels->f64.a_b({.m = c.rows(),
-                      .n = c.cols(),
-                      .k = std::min(depth, a.cols() - l),
-                      .a = a.data() + l * a.outerStride(),
-                      .lda = a.outerStride(),
-                      .b = b.data() + l,
-                      .ldb = b.outerStride(),
-                      .c = c.data(),
-                      .ldc = c.outerStride(),
-                      .accumulate = accumulate || l > 0});
+    const Index k = std::min(depth, a.cols() - l);
+    kernels->f64.a_b(operands(k, a.middleCols(l, k), b.middleRows(l, k), c, accumulate || l > 0));
   }
 }
 
@@ -29,16 +21,8 @@ void cross_multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool
   if (c.size() == 0) return;
   if (a.rows() == 0 && !accumulate) c.setZero();
   for (Index l = 0; l < a.rows(); l += depth) {
-    kernels->f64.at_b({.m = c.rows(),
-                       .n = c.cols(),
-                       .k = std::min(depth, a.rows() - l),
-                       .a = a.data() + l,
-                       .lda = a.outerStride(),
-                       .b = b.data() + l,
-                       .ldb = b.outerStride(),
-                       .c = c.data(),
-                       .ldc = c.outerStride(),
-                       .accumulate = accumulate || l > 0});
+    const Index k = std::min(depth, a.rows() - l);
+    kernels->f64.at_b(operands(k, a.middleRows(l, k), b.middleRows(l, k), c, accumulate || l > 0));
   }
 }
 
@@ -87,6 +71,16 @@ Factors zeros_like(const Factors& a) {
   zeros.reserve(a.size());
   for (const Matrix& part : a) zeros.push_back(zeros_like(part));
   return zeros;
+}
+
+Matrix sum_in_order(Factors& parts) {
+  for (std::size_t i = 1; i < parts.size(); ++i) add_scaled(parts[0], 1, parts[i]);
+  return std::move(parts[0]);
+}
+
+Matrix mirror_lower(Matrix a) {
+  for (Index j = 1; j < a.cols(); ++j) a.col(j).head(j) = a.row(j).head(j);
+  return a;
 }
 
 void scale_columns(Matrix& a, const Vector& scales) {

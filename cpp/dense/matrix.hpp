@@ -19,6 +19,22 @@ inline constexpr double epsilon = 0x1p-52;
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
+// The kernels' arguments for a product into c with inner dimension k, from views by columns.
+Product<double> operands(Index k, const auto& a, const auto& b, auto&& c, bool accumulate,
+                         Ahead ahead = {}) {
+  return {.m = c.rows(),
+          .n = c.cols(),
+          .k = k,
+          .a = a.data(),
+          .lda = a.outerStride(),
+          .b = b.data(),
+          .ldb = b.outerStride(),
+          .c = c.data(),
+          .ldc = c.outerStride(),
+          .accumulate = accumulate,
+          .ahead = ahead};
+}
+
 // c = a b, or c += a b
 void multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c, bool accumulate = false);
 // c = a' b, or c += a' b
@@ -38,6 +54,11 @@ double inner(const Factors& a, const Factors& b);
 
 inline Matrix zeros_like(const Matrix& a) { return Matrix::Zero(a.rows(), a.cols()); }
 Factors zeros_like(const Factors& a);
+
+// The sum of the tasks' parts, in an order that does not depend on the threads. It uses them up.
+Matrix sum_in_order(Factors& parts);
+// The symmetric matrix that has the lower triangle of a.
+Matrix mirror_lower(Matrix a);
 
 // a = a diag(scales)
 void scale_columns(Matrix& a, const Vector& scales);

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "dense/decompositions.hpp"
 #include "dense/large.hpp"
 #include "runtime/random.hpp"
 

@@ -8,5 +8,7 @@ namespace lsfast {
 
 // Gram-Schmidt, for at most as many columns as rows. Dependent columns get new directions.
 void orthonormalize(Matrix& columns, Team& team);
+// The same on one thread.
+void orthonormalize(Matrix& columns);
 
 }  // namespace lsfast

@@ -2,8 +2,7 @@
 // fixes the bands, and so the order of each sum.
 #pragma once
 
-#include "dense/matrix.hpp"
-#include "runtime/team.hpp"
+#include "dense/large.hpp"
 
 namespace lsfast {
 
@@ -29,6 +28,13 @@ inline void multiply_rows(const Matrix& a, const Matrix& b, Matrix& c, bool accu
 }
 
 // c = a' b
-void sum_over_rows(const Matrix& a, const Matrix& b, Matrix& c, Team& team);
+inline void sum_over_rows(const Matrix& a, const Matrix& b, Matrix& c, Team& team) {
+  if (a.rows() > band_rows) {
+    c = cross_product(Operand(a), Operand(b), team);
+    return;
+  }
+  c.resize(a.cols(), b.cols());
+  cross_multiply(a, b, c);
+}
 
 }  // namespace lsfast

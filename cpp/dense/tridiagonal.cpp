@@ -12,6 +12,11 @@
 namespace lsfast {
 namespace {
 
+// Above this order, each stage takes long enough to look for an interrupt.
+constexpr Index watched_order = 200;
+// The multiply-adds, per row, that finding one eigenvalue or eigenvector of T is worth.
+constexpr double row_work = 300;
+
 double* on_cache_line(double* start) {
   return start + -reinterpret_cast<std::uintptr_t>(start) % 64 / sizeof(double);
 }
@@ -82,7 +87,7 @@ void reflect_back(const MatrixView& reflections, Matrix& vectors, Team& team) {
     const Index n_own = std::min(group, width - task * group);
     Matrix storage(n, block), overlaps(block, block), y(n_own, block), negated(block, n_own);
     for (Index first = 1; first < n; first += block) {
-      if (first > 200) team.check_cancelled();
+      if (first > watched_order) team.check_cancelled();
       const Index count = std::min(block, n - first), n_rows = first + count - 1;
       auto v = storage.topLeftCorner(n_rows, count);
       v = reflections.block(0, first, n_rows, count);
@@ -99,7 +104,30 @@ void reflect_back(const MatrixView& reflections, Matrix& vectors, Team& team) {
   });
 }
 
-}  // namespace
+// The form Q T Q', with a tridiagonal T and Q a product of Householder reflections.
+class Tridiagonal {
+ public:
+  Tridiagonal(const MatrixView& symmetric, Team& team);
+
+  double smallest_value() const { return size_ * (radius_ * bisect(n_ - 1, 1)(0)); }
+  Spectrum leading(Index count) const;
+
+ private:
+  // The eigenvalues of T in descending order, from number `first` on.
+  Vector bisect(Index first, Index count) const;
+  // The eigenvectors of T for descending eigenvalues.
+  Matrix inverse_iteration(const Vector& values) const;
+  double typical_residual(const Vector& values, const Matrix& vectors) const;
+
+  const Index n_, ld_;
+  Team& team_;
+  Vector storage_;
+  // Column m holds, above its diagonal, the v of a reflection I - v v'.
+  Eigen::Map<Matrix> reflections_;
+  // T over size_ * radius_, whose eigenvalues lie within 1. beside_(i) joins rows i - 1 and i.
+  Vector diagonal_, beside_;
+  double size_, radius_;
+};
 
 // The block that remains is the leading one, which stays aligned. With H = I - v v',
 // H A H = A - v w' - w v', and each such update shares its pass with the next product A v.
@@ -118,7 +146,7 @@ Tridiagonal::Tridiagonal(const MatrixView& symmetric, Team& team)
   }
   double *v = &a(0, ld_), *w = v + ld_, *next = w + ld_, *image = next + ld_;
   for (Index m = n_ - 1; m >= 0; --m) {
-    if (m > 200) team.check_cancelled();
+    if (m > watched_order) team.check_cancelled();
     double* column = &a(0, m);
     scaled(m + 1, -w[m], v, column, true);
     scaled(m + 1, -v[m], w, column, true);
@@ -140,7 +168,7 @@ Tridiagonal::Tridiagonal(const MatrixView& symmetric, Team& team)
     std::swap(v, next);
     std::swap(w, image);
   }
-  const double bound = largest_entry(diagonal_) + 2 * largest_entry(beside_);
+  const double bound = diagonal_.cwiseAbs().maxCoeff() + 2 * beside_.cwiseAbs().maxCoeff();
   radius_ = bound > 0 ? std::ldexp(2.0, std::ilogb(bound)) : 0;
   if (bound > 0) {
     diagonal_ /= radius_;
@@ -149,31 +177,26 @@ Tridiagonal::Tridiagonal(const MatrixView& symmetric, Team& team)
 }
 
 // Lanes that would idle cut each interval in more places.
-Vector Tridiagonal::bisect(const std::vector<Index>& places) const {
-  const Index count = std::ssize(places), cuts = count <= 4 ? 7 : count <= 10 ? 3 : 1;
+Vector Tridiagonal::bisect(Index first, Index count) const {
+  const Index cuts = count <= 4 ? 7 : count <= 10 ? 3 : 1;
   const Vector squares = beside_.cwiseAbs2();
   Vector low = Vector::Constant(count, -1), shifts = Vector::Zero(padded(count * cuts));
   Vector counts(shifts.size());
   for (double step = 2.0 / (cuts + 1); step * (cuts + 1) > epsilon / 8; step /= cuts + 1) {
-    if (n_ > 200) team_.check_cancelled();
+    if (n_ > watched_order) team_.check_cancelled();
     for (Index j = 0; j < count; ++j) {
       for (Index c = 0; c < cuts; ++c) shifts(j * cuts + c) = low(j) + (c + 1) * step;
     }
     kernels->solvers->count_below(n_, diagonal_.data(), squares.data(), shifts.size(),
                                   shifts.data(), counts.data());
     for (Index j = 0; j < count; ++j) {
+      const Index n_below = n_ - 1 - (first + j);
       for (Index c = j * cuts; c < (j + 1) * cuts; ++c) {
-        low(j) = counts(c) <= places[j] ? shifts(c) : low(j);
+        low(j) = counts(c) <= n_below ? shifts(c) : low(j);
       }
     }
   }
   return low;
-}
-
-Vector Tridiagonal::extreme_values(Index count) const {
-  std::vector<Index> places(count + 1);
-  for (Index j = 0; j < count; ++j) places[j] = n_ - 1 - j;
-  return size_ * (radius_ * bisect(places));
 }
 
 // A vector errs towards another by epsilon over the distance of their eigenvalues. Only those of
@@ -188,11 +211,11 @@ Matrix Tridiagonal::inverse_iteration(const Vector& values) const {
   }
   bounds.push_back(count);
   Matrix vectors = Random(0).centred(n_, count);
-  team_.run(std::ssize(bounds) - 1, 300.0 * n_ * count, [&](Index task) {
+  team_.run(std::ssize(bounds) - 1, row_work * n_ * count, [&](Index task) {
     Vector overlap(count);
     double shift = 2;
     for (Index j = bounds[task], first_close = j; j < bounds[task + 1]; ++j) {
-      if (n_ > 200) team_.check_cancelled();
+      if (n_ > watched_order) team_.check_cancelled();
       // Equal shifts would favour one direction of a repeated eigenvalue.
       shift = std::min(values(j), shift - 4 * epsilon);
       while (values(first_close) > values(j) + cluster_width) ++first_close;
@@ -223,14 +246,11 @@ double Tridiagonal::typical_residual(const Vector& values, const Matrix& vectors
 }
 
 Spectrum Tridiagonal::leading(Index count) const {
-  std::vector<Index> places(count);
-  for (Index j = 0; j < count; ++j) places[j] = n_ - 1 - j;
-  // Each eigenvalue takes some 50 counts of n divisions.
   constexpr Index group = 32;
   Vector values(count);
-  team_.run(ceil_div(count, group), 300.0 * n_ * count, [&](Index task) {
-    const Index first = task * group, end = std::min(first + group, count);
-    values.segment(first, end - first) = bisect({places.begin() + first, places.begin() + end});
+  team_.run(ceil_div(count, group), row_work * n_ * count, [&](Index task) {
+    const Index first = task * group, n_own = std::min(group, count - first);
+    values.segment(first, n_own) = bisect(first, n_own);
   });
   // Groups bisect to different last digits, which must not upset the order.
   std::sort(values.begin(), values.end(), std::greater{});
@@ -246,6 +266,13 @@ Spectrum Tridiagonal::leading(Index count) const {
   return {size_ * (radius_ * values), std::move(vectors)};
 }
 
+}  // namespace
+
+double smallest_eigenvalue(const MatrixView& symmetric, Team& team) {
+  return Tridiagonal(symmetric, team).smallest_value();
+}
+
+// The whole spectrum of a small matrix comes sooner.
 Spectrum leading_spectrum(const MatrixView& symmetric, Index count, Team& team) {
   if (symmetric.rows() > 12 + 2 * count || symmetric.rows() > 40) {
     return Tridiagonal(symmetric, team).leading(count);

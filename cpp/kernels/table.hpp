@@ -16,10 +16,14 @@ struct Ahead {
   Index runs = 0;
   Index stride = 0;
 
-  // The first (0) or second (1) half, for two products to share the work.
-  Ahead half(int which) const {
-    if (runs > 1) return {start + which * (runs / 2) * stride, bytes, (runs + which) / 2, stride};
-    return {start + which * (bytes / 2), bytes / 2, runs, stride};
+  // From begin / whole to end / whole of it, for several products to share the work.
+  Ahead part(Index begin, Index end, Index whole) const {
+    Ahead piece = *this;
+    Index& count = runs > 1 ? piece.runs : piece.bytes;
+    const Index first = count * begin / whole;
+    piece.start += first * (runs > 1 ? stride : 1);
+    count = count * end / whole - first;
+    return piece;
   }
 };
 

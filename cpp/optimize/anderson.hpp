@@ -14,15 +14,19 @@ class Anderson {
   explicit Anderson(Index depth) : depth_(depth), overlaps_(Matrix::Zero(depth, depth)) {}
 
   bool can_extrapolate() const { return recent_.size() > 1; }
-  void forget() { recent_.clear(); }
+
+  // Forgets all but the latest `n_kept` iterations.
+  void forget(Index n_kept = 0) {
+    const Index n_dropped = std::ssize(recent_) - n_kept;
+    if (n_dropped <= 0) return;
+    recent_.erase(recent_.begin(), recent_.begin() + n_dropped);
+    overlaps_.topLeftCorner(n_kept, n_kept) =
+        overlaps_.block(n_dropped, n_dropped, n_kept, n_kept).eval();
+  }
 
   // Notes that an iteration led from one point to another.
   void remember(const Point& from, Point to) {
-    if (std::ssize(recent_) == depth_) {
-      recent_.pop_front();
-      const Index kept = depth_ - 1;
-      overlaps_.topLeftCorner(kept, kept) = overlaps_.bottomRightCorner(kept, kept).eval();
-    }
+    forget(depth_ - 1);
     Point change = to;
     add_scaled(change, -1, from);
     recent_.push_back({.result = std::move(to), .change = std::move(change)});

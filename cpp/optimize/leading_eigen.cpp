@@ -1,5 +1,6 @@
 #include "optimize/leading_eigen.hpp"
 
+#include "dense/orthonormal.hpp"
 #include "runtime/random.hpp"
 
 namespace lsfast {

@@ -16,4 +16,11 @@ void iterate_subspace(Matrix& basis, const Times& times, int n_steps, Team& team
   }
 }
 
+// The same on one thread.
+template <class Times>
+void iterate_subspace(Matrix& basis, const Times& times, int n_steps) {
+  Team alone(1, [] {});
+  iterate_subspace(basis, times, n_steps, alone);
+}
+
 }  // namespace lsfast

@@ -57,7 +57,7 @@ def test_the_errors_name_their_cause():
         X = np.random.default_rng(0).random((100, 100, 100))
         lsfast.parafac(X, 1, threads=1)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        for room, rank, threads in (2**20, 1, 2), (2**20, 2000, 1), (2**27, 9000, 2):
+        for room, rank, threads in (2**20, 1, 2), (2**20, 2000, 1), (2**25, 2000, 2):
             resource.setrlimit(resource.RLIMIT_AS, (used + room, resource.RLIM_INFINITY))
             try:
                 lsfast.parafac(X, rank, threads=threads)

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def make_data(cube_shape, table_shape, rank):
-    """Fresh arrays, so that a reference which the core keeps to one shows as growth."""
+    """Fresh arrays, so that a reference which compiled code keeps to one shows as growth."""
     rng = np.random.default_rng(0)
     factors = [rng.random((length, rank)) for length in cube_shape]
     cube = np.einsum("ir,jr,kr->ijk", *factors) + 0.1 * rng.random(cube_shape)
@@ -81,9 +81,6 @@ ITERATIVE = {
     "mrfa": lambda d, o: lsfast.mrfa(d.table[:, :40], d.rank, **o),
     "sca": lambda d, o: lsfast.sca(np.split(d.table, 2), d.rank, **o),
     "sca_als": lambda d, o: lsfast.sca(np.split(d.table, 2), d.rank, solver="als", **o),
-    "sca_uneven": lambda d, o: lsfast.sca(
-        np.split(d.table * 1e3 ** (np.arange(len(d.square)) < 1), 2), 2, standardize=False, **o
-    ).cross_validate(d.table),
     "minres_precomputed": lambda d, o: lsfast.minres(d.square, d.rank, precomputed=True, **o),
     "rotate": lambda d, o: lsfast.rotate(d.table[:, : d.rank], "oblimin", **o),
     "homals": lambda d, o: homogeneity(d.answers, o | {"solver": "homals"}),
@@ -109,8 +106,6 @@ DIRECT = {
     "leading_eigen": lambda d, n: lsfast.linalg.max_quadratic_form(
         d.table[:600] @ d.table[:600].T, 2
     ),
-    "reduced_rank": lambda d, n: lsfast.linalg.reduced_rank(d.table[:, :3], 2, left=d.table[:, 3:]),
-    "superimpose": lambda d, n: lsfast.linalg.superimpose(d.table[:, :3], d.table[:, 3:6]),
     "unit_regression": lambda d, n: lsfast.linalg.unit_regression(
         d.table[:, 0], left=d.table[:, 1:7]
     ),

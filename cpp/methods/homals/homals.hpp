@@ -7,20 +7,20 @@
 
 #include "optimize/leading_eigen.hpp"
 #include "optimize/starts.hpp"
-#include "source/table/table_source.hpp"
 
 namespace lsfast {
 
-// No category may be empty. `init` holds quantifications, or no columns. The loss is `total` times
+// category_image(Y) is the pass that gives G'A^-1 G Y. No category may be empty.
+// `init` holds quantifications, or no columns. The loss is `total` times
 // what the eigenvalues lack of 1.
-inline EigenFit fit_homals(const TableSource& source, const Coding& coding, const Vector& counts,
-                           Index rank, const Matrix& init, double total, const Search& search,
-                           Race& race) {
+inline EigenFit fit_homals(const std::function<Matrix(const Matrix&)>& category_image,
+                           const Vector& counts, Index rank, const Matrix& init, double total,
+                           const Search& search, Race& race) {
   const Vector roots = counts.cwiseSqrt();
   const Vector inverse_roots = roots.cwiseInverse();
   const auto step = [&](const Matrix& v) -> Matrix {
     const Matrix quantifications = inverse_roots.asDiagonal() * v;
-    return inverse_roots.asDiagonal() * source.category_image(coding, quantifications);
+    return inverse_roots.asDiagonal() * category_image(quantifications);
   };
   const EigenProblem problem{.times = step,
                              .excluded = roots,

@@ -38,7 +38,8 @@ constexpr double runaway_size = 30;
 
 // The regression of each Vec(X_k) on the columns a_h (x) a_h, from products = slices.times(a).
 NormalEquations salience_equations(const Matrix& a, const Matrix& products, double ridge) {
-  NormalEquations equations{Matrix(products.rows() / a.rows(), a.cols()), gram(a).cwiseAbs2()};
+  NormalEquations equations{.right = Matrix(products.rows() / a.rows(), a.cols()),
+                            .gram = gram(a).cwiseAbs2()};
   equations.gram.diagonal() *= 1 + ridge;
   for (Index h = 0; h < a.cols(); ++h) {
     cross_multiply(by_subject(products, a.rows(), h), a.col(h), equations.right.col(h));

@@ -40,7 +40,8 @@ class Solver {
   Finalists descend(const Matrix& start, double ridge) {
     Finalists only;
     only.starts.push_back(std::make_unique<IndscalDescent>(
-        slices_, start, SalienceRule{options_.nonnegative, ridge}, search_.stopping));
+        slices_, start, SalienceRule{.nonnegative = options_.nonnegative, .ridge = ridge},
+        search_.stopping));
     race_.run(only.starts, 0);
     only.losses = {only.starts[0]->loss()};
     return only;
@@ -48,7 +49,8 @@ class Solver {
 
   Finalists search(double ridge) {
     if (options_.init.size() > 0) return descend(options_.init, ridge);
-    return search_slices(slices_, options_.rank, {options_.nonnegative, ridge}, search_, race_);
+    return search_slices(slices_, options_.rank,
+                         {.nonnegative = options_.nonnegative, .ridge = ridge}, search_, race_);
   }
 
   // Takes the best finalist on to the end.

@@ -40,7 +40,7 @@ Finalists search_projection(const Slices& slices, const Matrix& basis, Index ran
     return std::make_unique<IndscalDescent>(core, start_in_basis(width, rank, i, random), rule,
                                             search.stopping);
   });
-  Finalists chosen{{}, losses_of(starts)};
+  Finalists chosen{.starts = {}, .losses = losses_of(starts)};
   // Rounding cannot tell exact fits apart, but the one that ended soonest is in no flat valley.
   std::ranges::stable_sort(starts, {}, [&](const auto& start) {
     const bool exact = start->is_exact() && start->ending == Ending::converged;

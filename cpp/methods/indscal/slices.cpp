@@ -4,6 +4,8 @@
 #include <string>
 
 #include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
+#include "optimize/subspace_iteration.hpp"
 #include "runtime/random.hpp"
 #include "source/array/survey.hpp"
 
@@ -127,10 +129,8 @@ Matrix leading_basis(const Slices& slices, Index width, std::uint64_t seed) {
     orthonormalize(basis);
     const Matrix products = slices.times(basis);
     const auto y = by_subject(products, n, 0, width);
-    for (int step = 0; step < steps_per_pass && width < n; ++step) {
-      basis = product(y, cross_product(y, basis));
-      orthonormalize(basis);
-    }
+    const auto times = [&](const Matrix& v) { return product(y, cross_product(y, v)); };
+    if (width < n) iterate_subspace(basis, times, steps_per_pass);
     scores = cross_product(y, basis);
   }
   return product(basis, symmetric_eigen(gram(scores)).vectors);

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "dense/cholesky.hpp"
 #include "dense/large.hpp"
 #include "dense/tridiagonal.hpp"
 
@@ -78,7 +77,7 @@ class BarrierPath final : public Descent {
     problem_.team.check_cancelled();
     const Matrix reduced = problem_.reduced(psi);
     lower_ = reduced;
-    if (!(psi.minCoeff() > 0 && cholesky_by_panels(lower_, problem_.team))) return Race::no_rival;
+    if (!(psi.minCoeff() > 0 && cholesky(lower_, lower_.rows(), 0))) return Race::no_rival;
     barrier_ = -2 * lower_.diagonal().array().log().sum() - psi.array().log().sum();
     if (w_.size() == 0) spectrum_ = problem_.spectrum(reduced);
     value_ =
@@ -90,7 +89,7 @@ class BarrierPath final : public Descent {
   // Of R - Psi, for the free variables.
   const Matrix& inverse() {
     if (inverse_.size() > 0) return inverse_;
-    const Matrix root = transposed_inverse(lower_, problem_.team);
+    const Matrix root = transposed_inverse(lower_);
     inverse_ = gram(root.topRows(problem_.n_free).transpose(), problem_.team);
     return inverse_;
   }
@@ -142,7 +141,7 @@ class BarrierPath final : public Descent {
       bool definite = false;
       for (double share : {1.0, 0.8, 0.5, 0.0}) {
         hessian = convex - share * concave;
-        definite = cholesky_by_panels(hessian, problem_.team);
+        definite = cholesky(hessian, n, 0);
         if (definite) break;
       }
       if (!definite) return;
@@ -182,7 +181,11 @@ MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, const Ve
                                 const Vector& interior, const Vector& init, const Search& search,
                                 Race& race) {
   const Index n_free = limits.size();
-  const Problem problem{correlations, rank, n_free, limits, race.team};
+  const Problem problem{.correlations = correlations,
+                        .rank = rank,
+                        .n_free = n_free,
+                        .limits = limits,
+                        .team = race.team};
   const double work = 20 * std::pow(correlations.rows(), 3) + 3e5;
   const auto make = [&](Index i, Random& random) {
     Vector w, guess = init;

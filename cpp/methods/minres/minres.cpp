@@ -1,13 +1,14 @@
 #include "methods/minres/minres.hpp"
 
 #include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
+#include "optimize/anderson.hpp"
+#include "optimize/subspace_iteration.hpp"
 
 namespace lsfast {
 namespace {
 
-Eigen::Map<const Vector> as_vector(const Matrix& m) { return {m.data(), m.size()}; }
-
-// Sweeps from extrapolated points (Anderson, 1965), each kept only if it lowers the loss.
+// Sweeps from extrapolated points, each kept only if it lowers the loss.
 class MinresDescent final : public Descent {
  public:
   MinresDescent(const OffDiagonal& problem, Matrix start, bool textbook, Stopping stopping)
@@ -18,17 +19,17 @@ class MinresDescent final : public Descent {
   Matrix loadings;
 
  private:
-  static constexpr Index memory = 8;
+  static constexpr Index most_sweeps = 9;  // in one extrapolation
   static constexpr double first_momentum = 0.6, momentum_growth = 1.5, most_momentum = 2;
 
   double iterate() override {
     const double before = loss(), noise = 4 * epsilon * problem_.total;
     bool moved = false;
     if (!textbook_ && history.size() > 2) {
-      moved = n_kept_ > 0 && try_from(extrapolated(), before - noise);
+      moved = anderson_.can_extrapolate() && try_from(anderson_.extrapolate(), before - noise);
       // Mixing seeks a stationary point, so it fails on the way down from a saddle. Momentum helps.
       if (!moved) {
-        n_kept_ = 0;
+        anderson_.forget(1);
         moved = try_from(loadings + momentum_ * (loadings - previous_), before - noise);
         momentum_ = moved ? std::min(momentum_growth * momentum_, most_momentum) : first_momentum;
       }
@@ -42,10 +43,7 @@ class MinresDescent final : public Descent {
   }
 
   void rest() override {
-    if (ending == Ending::running) return;
-    n_kept_ = 0;
-    steps_.resize(0, 0);
-    changes_.resize(0, 0);
+    if (ending != Ending::running) anderson_.forget(1);
   }
 
   // The models A A' differ by less than a quarter of what the weakest factor contributes.
@@ -64,54 +62,26 @@ class MinresDescent final : public Descent {
     Matrix to = from;
     const double value = problem_.sweep(to);
     if (!(value < to_beat)) return false;
-    if (!textbook_) remember(to, to - from);
+    if (!textbook_ && !history.empty()) anderson_.remember(from, to);
     previous_ = std::exchange(loadings, std::move(to));
     value_ = value;
     return true;
   }
 
-  void remember(const Matrix& to, Matrix move) {
-    if (history.size() > 1) {
-      steps_.resize(to.size(), memory);
-      changes_.resize(to.size(), memory);
-      const Index slot = n_kept_++ % memory;
-      const Index n = std::min(n_kept_, memory);
-      steps_.col(slot) = as_vector(to) - as_vector(loadings);
-      changes_.col(slot) = as_vector(move) - as_vector(move_);
-      const Vector overlaps = cross_product(changes_.leftCols(n), changes_.col(slot));
-      overlaps_.col(slot).head(n) = overlaps;
-      overlaps_.row(slot).head(n) = overlaps;
-    }
-    move_ = std::move(move);
-  }
-
-  // The mixture of recent sweeps whose moves come closest to cancelling.
-  Matrix extrapolated() const {
-    const Index n = std::min(n_kept_, memory);
-    const Matrix shares = solve_gramian(overlaps_.topLeftCorner(n, n),
-                                        cross_product(as_vector(move_), changes_.leftCols(n)));
-    Matrix from = product(steps_.leftCols(n), shares.transpose());
-    from.resize(loadings.rows(), loadings.cols());
-    return loadings - from;
-  }
-
   const OffDiagonal& problem_;
   const bool textbook_;
-  Matrix previous_, move_, steps_, changes_, overlaps_{memory, memory};
-  Index n_kept_ = 0;
+  Anderson<Matrix> anderson_{most_sweeps};
+  Matrix previous_;
   double value_ = 0, momentum_ = first_momentum;
 };
 
 // The loadings R W (W'RW)^-1/2 of the components with weights W, after power steps on W.
 // They respect the bound on communalities if R is Gramian.
 Matrix component_loadings(const OffDiagonal& problem, Matrix weights, int n_steps, Team& team) {
-  Matrix image;
-  for (int step = 0; step <= n_steps; ++step) {
-    team.check_cancelled();
-    if (step > 0) weights = std::move(image);
-    orthonormalize(weights);
-    image = weights + problem.times(weights);
-  }
+  const auto times = [&](const Matrix& v) -> Matrix { return v + problem.times(v); };
+  orthonormalize(weights, team);
+  iterate_subspace(weights, times, n_steps, team);
+  const Matrix image = times(weights);
   Spectrum axes = symmetric_eigen(cross_product(weights, image));
   scale_columns(axes.vectors, axes.values.cwiseAbs().cwiseMax(1e-3).cwiseSqrt().cwiseInverse());
   Matrix loadings = product(image, axes.vectors);
@@ -143,7 +113,7 @@ FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init,
                   [&](const MinresDescent& start) { return problem.loss(start.loadings); });
   // Uncorrelated variables are fitted as well by any factor with one loading. None is simpler.
   if (problem.total == 0) best->loadings.setZero();
-  return {best->loadings.transpose(), std::move(report)};
+  return {.loadings = best->loadings.transpose(), .report = std::move(report)};
 }
 
 }  // namespace lsfast

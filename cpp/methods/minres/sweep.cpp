@@ -48,10 +48,15 @@ class RowBlock {
   Index regress(const MatrixView& within, Index first) {
     if (!has_inverse) return first;
     const auto column = [&](Index j) { return &columns_(0, j); };
-    return kernels->solvers->regress_rows(
-        {k_, within.rows(), column(0), column(2 * block), column(2 * block + k_), column(block),
-         within.data(), within.outerStride()},
-        first, within.rows());
+    return kernels->solvers->regress_rows({.k = k_,
+                                           .n = within.rows(),
+                                           .own = column(0),
+                                           .inverse = column(2 * block),
+                                           .scratch = column(2 * block + k_),
+                                           .cross = column(block),
+                                           .within = within.data(),
+                                           .ld_within = within.outerStride()},
+                                          first, within.rows());
   }
 
   bool has_inverse = false;

@@ -52,8 +52,10 @@ void Arena::compete(std::vector<Entrant> entrants, Stopping stopping) {
   for (std::size_t i = 0; i < fits.size(); ++i) {
     outcomes << ' ' << fits[i]->loss() << " (" << fits[i]->history.size() << ')';
     work_spent += fits[i]->history.size() * iteration_work(penalised);
-    merge({std::move(fits[i]), std::move(entrants[i].starts), entrants[i].n_arrivals,
-           entrants[i].ambiguous});
+    merge({.fit = std::move(fits[i]),
+           .starts = std::move(entrants[i].starts),
+           .n_arrivals = entrants[i].n_arrivals,
+           .ambiguous = entrants[i].ambiguous});
   }
   std::ranges::stable_sort(minima, {}, [](const Minimum& minimum) { return minimum.fit->loss(); });
   credit_best();

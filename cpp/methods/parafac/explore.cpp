@@ -31,14 +31,20 @@ class Exploration {
       flaw = release_on_core(model);
       model = core->expand(std::move(model));
     }
-    return {std::move(model), loss, flaw, std::move(gaps_), ambiguous};
+    return {.model = std::move(model),
+            .loss = loss,
+            .flaw = flaw,
+            .gaps = std::move(gaps_),
+            .ambiguous = ambiguous};
   }
 
  private:
   bool in_doubt() const { return arena_->in_doubt() && !race_.stopped(); }
 
   Stopping until(double tol, Index max_iter) const {
-    return stopping_.tol > 0 ? Stopping{tol, std::min(max_iter, stopping_.max_iter)} : stopping_;
+    return stopping_.tol > 0
+               ? Stopping{.tol = tol, .max_iter = std::min(max_iter, stopping_.max_iter)}
+               : stopping_;
   }
   Stopping exploring() const { return until(tuning.exploring_tol, tuning.exploring_iterations); }
 

@@ -35,7 +35,8 @@ class Solver {
     } else {
       winner = finish(std::move(found.model), true);
     }
-    return {std::move(winner), std::move(found.gaps), found.ambiguous};
+    return {
+        .winner = std::move(winner), .gaps = std::move(found.gaps), .ambiguous = found.ambiguous};
   }
 
  private:
@@ -50,7 +51,7 @@ class Solver {
     constexpr Index default_starts = 10;
     const Index n_starts = options_.n_starts > 0 ? options_.n_starts : default_starts;
     const Index group = std::max<Index>(2 * problem_.memory_depth(n_starts), 1);
-    SearchResult result{nullptr, {}};
+    SearchResult result{.winner = nullptr, .gaps = {}};
     for (Index first = 0; first < n_starts; first += group) {
       Fits fits;
       for (Index i = first; i < std::min(first + group, n_starts); ++i) {
@@ -113,7 +114,7 @@ class Solver {
     const bool stopped_short = options_.textbook || fit.stopping.tol > tuning.verdict_tol;
     if (!stopped_short || fit.ending == Ending::diverging) return nullptr;
     if (!is_suspect(problem_.criterion, fit.model)) return nullptr;
-    const Stopping tight{tuning.verdict_tol, fit.stopping.max_iter};
+    const Stopping tight{.tol = tuning.verdict_tol, .max_iter = fit.stopping.max_iter};
     auto probe = fastest_fit(problem_, fit.model, tight, random_.fork(), true);
     probe->stall = tuning.flaw_stall;
     probe->spares_noise = true;

@@ -1,6 +1,7 @@
 #include "methods/parafac/uniqueness.hpp"
 
 #include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
 #include "methods/parafac/noise.hpp"
 #include "methods/parafac/search.hpp"
 #include "source/array/array_source.hpp"
@@ -11,7 +12,7 @@ namespace {
 // The model as an array, in an orthonormal basis for each factor.
 Stack own_core(const Model& model) {
   Factors small;
-  Stack core{c_layout(static_cast<int>(model.factors.size())), {}, {}};
+  Stack core{.axes = c_layout(static_cast<int>(model.factors.size())), .lengths = {}, .values = {}};
   for (const Matrix& factor : model.factors) {
     Matrix basis = factor.leftCols(std::min(factor.rows(), factor.cols()));
     orthonormalize(basis);

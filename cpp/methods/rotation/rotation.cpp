@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
 #include "kernels/solver_table.hpp"
 #include "optimize/quasi_newton.hpp"
 
@@ -212,7 +213,9 @@ Matrix remixed(Matrix turn, Random& random) {
 template <class Make>
 Starts<Oblimin> race_in_rounds(const Problem& problem, const Search& search, double work,
                                Race& race, const Make& make_fresh) {
-  Search round{round_size, search.stopping.loosened(remixing_tol, racing_iterations), search.seed};
+  Search round{.n_starts = round_size,
+               .stopping = search.stopping.loosened(remixing_tol, racing_iterations),
+               .seed = search.seed};
   Starts<Oblimin> held = race_starts(round, work, race, make_fresh);
   round.stopping = round.stopping.loosened(remixing_tol, remixing_iterations);
   for (Index done = round_size; done < search.n_starts && !race.stopped(); done += round_size) {
@@ -249,13 +252,15 @@ RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Sea
   if (criterion != Simplicity::oblimin) {
     const auto starts = race_starts(search, work, race, planar, true);
     const auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
-    return {best->transformation(), std::max(problem.bound - report.loss, 0.0), report};
+    return {.transformation = best->transformation(),
+            .criterion = std::max(problem.bound - report.loss, 0.0),
+            .report = report};
   }
   const bool in_rounds = k > many_factors && search.n_starts > round_size;
   const auto starts = in_rounds ? race_in_rounds(problem, search, work, race, oblique)
                                 : race_starts(search, work, race, oblique, true);
   const auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
-  return {best->transformation(), report.loss, report};
+  return {.transformation = best->transformation(), .criterion = report.loss, .report = report};
 }
 
 }  // namespace lsfast

@@ -1,8 +1,10 @@
 #include "methods/sca/sca.hpp"
 
 #include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
 #include "optimize/conjugate_gradients.hpp"
 #include "optimize/quasi_newton.hpp"
+#include "optimize/subspace_iteration.hpp"
 
 namespace lsfast {
 namespace {
@@ -131,12 +133,12 @@ Matrix random_start(const Groups& groups, Index rank, bool one_group, Random& ra
   const Index p = groups.covariances[0].rows();
   Index favoured = random.below(groups.size());
   Matrix weights = random.centred(p, rank);
-  for (int step = 0; step < power_steps; ++step) {
+  const auto times = [&](const Matrix& v) -> Matrix {
     if (!one_group) favoured = random.below(groups.size());
-    orthonormalize(weights);
     const double shift = power_shift * groups.covariances[favoured].trace() / p;
-    weights = groups.times(favoured, weights) + shift * weights;
-  }
+    return groups.times(favoured, v) + shift * v;
+  };
+  iterate_subspace(weights, times, power_steps);
   return weights;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
 #include "optimize/conjugate_gradients.hpp"
 
 namespace lsfast {

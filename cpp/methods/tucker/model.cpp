@@ -50,7 +50,7 @@ double weakest_direction(const TuckerModel& model, Team& team) {
   for (int axis : model.core.axes) {
     if (model.bases[axis].cols() == model.bases[axis].rows()) continue;
     const Matrix products = unfolding_product(model.core, model.core, axis, team);
-    weakest = std::min(weakest, Tridiagonal(products, team).extreme_values(0)(0));
+    weakest = std::min(weakest, smallest_eigenvalue(products, team));
   }
   return weakest;
 }

@@ -180,7 +180,7 @@ AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& facto
                                        .c = outer_sums.data,
                                        .ldc = outer_sums.ld,
                                        .accumulate = part.begin > 0,
-                                       .ahead = ahead.half(0)};
+                                       .ahead = ahead.part(0, 1, 2)};
         const Product<double> to_inner{.m = part.size(),
                                        .n = rank,
                                        .k = band.size(),
@@ -191,7 +191,7 @@ AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& facto
                                        .c = inner_sums.data + part.begin,
                                        .ldc = inner_sums.ld,
                                        .accumulate = true,
-                                       .ahead = ahead.half(1)};
+                                       .ahead = ahead.part(1, 2, 2)};
         kernels->f64.at_b(tiling.by_columns ? to_outer : to_inner);
         kernels->f64.a_b(tiling.by_columns ? to_inner : to_outer);
       });

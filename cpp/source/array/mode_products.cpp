@@ -91,10 +91,7 @@ Matrix ArraySource::axis_gram(const Cells& cells, int axis) const {
       });
     }
   });
-  Matrix& sum = sums[0];
-  for (Index task = 1; task < n_tasks; ++task) add_scaled(sum, 1, sums[task]);
-  for (Index j = 1; j < n; ++j) sum.col(j).head(j) = sum.row(j).head(j);
-  return std::move(sum);
+  return mirror_lower(sum_in_order(sums));
 }
 
 }  // namespace lsfast

@@ -217,10 +217,7 @@ Matrix unfolding_product(const Stack& a, const Stack& b, int axis, Team& team) {
       }
     }
   });
-  Matrix& sum = sums[0];
-  for (std::size_t task = 1; task < sums.size(); ++task) add_scaled(sum, 1, sums[task]);
-  for (Index j = 1; symmetric && j < sum.cols(); ++j) sum.col(j).head(j) = sum.row(j).head(j);
-  return std::move(sum);
+  return symmetric ? mirror_lower(sum_in_order(sums)) : sum_in_order(sums);
 }
 
 Matrix contract_to_axis(const Stack& stack, const Factors& factors, int axis, Team& team) {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "source/table/column_source.hpp"
+#include "source/table/table_source.hpp"
 
 namespace lsfast {
 namespace {
@@ -51,8 +51,8 @@ Piece mean_of(const Matrix& points, Index first, const int* columns, Index count
 }  // namespace
 
 template <class Body>
-void ColumnSource::for_each_answer(const Coding& coding, Index n_tasks, double row_work,
-                                   Body body) const {
+void TableSource::for_each_answer(const Coding& coding, Index n_tasks, double row_work,
+                                  Body body) const {
   const Partition blocks(n_rows, std::max<Index>(block_cells / n_columns, 16), 8);
   team_.run(n_tasks, 8 * row_work * n_rows, [&](Index task) {
     std::vector<int> categories(blocks.step * n_columns), n_answers(blocks.step);
@@ -79,8 +79,8 @@ void ColumnSource::for_each_answer(const Coding& coding, Index n_tasks, double r
 // Calls body(sums, row, categories, n_answers) for each row, where `sums` has a column per
 // category.
 template <class Body>
-Matrix ColumnSource::sum_over_answers(const Coding& coding, Index height, double row_work,
-                                      Body body) const {
+Matrix TableSource::sum_over_answers(const Coding& coding, Index height, double row_work,
+                                     Body body) const {
   // A task must do far more work than it takes to clear its sums and add them in.
   const double worthwhile = row_work * n_rows / (16.0 * height * coding.n_categories + 1e5);
   std::vector<Matrix> parts(static_cast<Index>(std::clamp<double>(worthwhile, 1, most_tasks / 4)));
@@ -92,7 +92,7 @@ Matrix ColumnSource::sum_over_answers(const Coding& coding, Index height, double
   return sum_in_order(parts);
 }
 
-Matrix ColumnSource::category_sums(const Coding& coding, const Matrix& x) const {
+Matrix TableSource::category_sums(const Coding& coding, const Matrix& x) const {
   const auto add = [&](Matrix& sums, Index row, const int* categories, Index count) {
     for (Index j = 0; j < count; ++j) ++sums(0, categories[j]);
     for (Index l = 0; l < x.cols(); ++l) {
@@ -102,7 +102,7 @@ Matrix ColumnSource::category_sums(const Coding& coding, const Matrix& x) const 
   return sum_over_answers(coding, 1 + x.cols(), n_columns * (2.0 + x.cols()), add).transpose();
 }
 
-Matrix ColumnSource::shared_answers(const Coding& coding, const Matrix& weights) const {
+Matrix TableSource::shared_answers(const Coding& coding, const Matrix& weights) const {
   Scaling as_stored = Scaling::Zero(n_columns, 3);
   as_stored.col(unit_column).setOnes();
   const Partition blocks(n_columns, std::max<Index>(block_cells / n_rows, 8), 8);
@@ -132,7 +132,7 @@ Matrix ColumnSource::shared_answers(const Coding& coding, const Matrix& weights)
   return half + half.transpose();
 }
 
-Matrix ColumnSource::pair_counts(const Coding& coding) const {
+Matrix TableSource::pair_counts(const Coding& coding) const {
   // Each pair is counted once, and each category with itself by half, before the mirror is added.
   const auto add = [](Matrix& counts, Index, const int* categories, Index count) {
     const double weight = 1.0 / static_cast<double>(count);
@@ -147,7 +147,7 @@ Matrix ColumnSource::pair_counts(const Coding& coding) const {
   return half + half.transpose();
 }
 
-Matrix ColumnSource::category_means(const Coding& coding, const Matrix& y) const {
+Matrix TableSource::category_means(const Coding& coding, const Matrix& y) const {
   const Matrix points = as_points(y);
   Matrix means(n_rows, y.cols());
   const auto write = [&](Index, Index row, const int* categories, Index count) {
@@ -161,7 +161,7 @@ Matrix ColumnSource::category_means(const Coding& coding, const Matrix& y) const
   return means;
 }
 
-Matrix ColumnSource::category_image(const Coding& coding, const Matrix& y) const {
+Matrix TableSource::category_image(const Coding& coding, const Matrix& y) const {
   const Matrix points = as_points(y);
   const Index height = points.rows();
   const auto add = [&](Matrix& sums, Index, const int* categories, Index count) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "source/table/column_source.hpp"
+#include "source/table/table_source.hpp"
 
 namespace lsfast {
 namespace {
@@ -17,35 +17,19 @@ constexpr Index most_tasks = 64;
 
 // c += a'b. For a block on the diagonal, only the strips that reach the lower triangle.
 void add_products(const Slab& a, const Slab& b, bool diagonal, MatrixSpan c, const Ahead& ahead) {
-  const Index lda = a.cells.outerStride(), depth = a.transposed ? a.cells.cols() : a.cells.rows();
+  const Index depth = a.transposed ? a.cells.cols() : a.cells.rows();
   const Index n_strips = ceil_div(c.rows(), strip);
   // Each strip prefetches in proportion to its work.
   const auto work_before = [&](Index s) { return diagonal ? s * (s + 1) : s; };
   for (Index s = 0; s < n_strips; ++s) {
     const Index i = s * strip, m = std::min(strip, c.rows() - i);
-    const Index whole = ahead.runs > 1 ? ahead.runs : ahead.bytes;
-    const Range part{whole * work_before(s) / work_before(n_strips),
-                     whole * work_before(s + 1) / work_before(n_strips)};
-    const Ahead share =
-        ahead.runs > 1
-            ? Ahead{.start = ahead.start + part.begin * ahead.stride,
-                    .bytes = ahead.bytes,
-                    .runs = part.size(),
-                    .stride = ahead.stride}
-            : Ahead{
-                  .start = ahead.start + part.begin, .bytes = part.size(), .runs = 1, .stride = 0};
-    (a.transposed ? kernels->f64.a_bt
-                  : kernels->f64.at_b)({.m = m,
-                                        .n = diagonal ? i + m : c.cols(),
-                                        .k = depth,
-                                        .a = a.cells.data() + i * (a.transposed ? 1 : lda),
-                                        .lda = lda,
-                                        .b = b.cells.data(),
-                                        .ldb = b.cells.outerStride(),
-                                        .c = c.data() + i,
-                                        .ldc = c.outerStride(),
-                                        .accumulate = true,
-                                        .ahead = share});
+    auto out = c.block(i, 0, m, diagonal ? i + m : c.cols());
+    const Ahead share = ahead.part(work_before(s), work_before(s + 1), work_before(n_strips));
+    if (a.transposed) {
+      kernels->f64.a_bt(operands(depth, a.cells.middleRows(i, m), b.cells, out, true, share));
+    } else {
+      kernels->f64.at_b(operands(depth, a.cells.middleCols(i, m), b.cells, out, true, share));
+    }
   }
 }
 
@@ -91,7 +75,7 @@ Vector row_squares(const Slab& block) {
 
 }  // namespace
 
-struct ColumnSource::Blocking {
+struct TableSource::Blocking {
   Partition along, across;
 
   double cells() const { return static_cast<double>(along.length) * across.length; }
@@ -104,7 +88,7 @@ struct ColumnSource::Blocking {
   }
 };
 
-ColumnSource::Blocking ColumnSource::blocking(const TableView& view) const {
+TableSource::Blocking TableSource::blocking(const TableView& view) const {
   const Partition across(view.transposed ? n_rows : n_columns, widest_block, strip);
   // Dot products need longer blocks than outer products, to pay for their sums across lanes.
   const Index shortest = by_rows_ == view.transposed ? 256 : 96;
@@ -114,7 +98,7 @@ ColumnSource::Blocking ColumnSource::blocking(const TableView& view) const {
 }
 
 // A task sums one block of the lower triangle over one group of rows.
-Matrix ColumnSource::sum_products(const TableView& view, Matrix* totals) const {
+Matrix TableSource::sum_products(const TableView& view, Matrix* totals) const {
   const Blocking blocks = blocking(view);
   const auto& [along, across] = blocks;
   const Index width = across.length, n_pairs = across.count() * (across.count() + 1) / 2;
@@ -139,16 +123,14 @@ Matrix ColumnSource::sum_products(const TableView& view, Matrix* totals) const {
   });
 
   if (totals) *totals = sum_in_order(sums);
-  Matrix total = sum_in_order(products);
-  total.triangularView<Eigen::StrictlyUpper>() = total.transpose();
-  return total;
+  return mirror_lower(sum_in_order(products));
 }
 
-Matrix ColumnSource::cross_products(const TableView& view) const {
+Matrix TableSource::cross_products(const TableView& view) const {
   return sum_products(view, nullptr);
 }
 
-ColumnSums ColumnSource::column_sums(const Scaling& scaling, bool with_products) const {
+ColumnSums TableSource::column_sums(const Scaling& scaling, bool with_products) const {
   Matrix totals, products;
   if (with_products) {
     products = sum_products({scaling}, &totals);
@@ -166,7 +148,7 @@ ColumnSums ColumnSource::column_sums(const Scaling& scaling, bool with_products)
 }
 
 template <class Body>
-void ColumnSource::for_each_band(const Blocking& blocks, Index work, Body body) const {
+void TableSource::for_each_band(const Blocking& blocks, Index work, Body body) const {
   const Partition& along = blocks.along;
   const Index n_tasks = std::min(along.count(), std::max(most_tasks, along.count() / 64));
   team_.run(n_tasks, blocks.cells() * work, [&](Index task) {
@@ -176,7 +158,7 @@ void ColumnSource::for_each_band(const Blocking& blocks, Index work, Body body) 
 }
 
 template <class T>
-Matrix ColumnSource::times_in_place(const Scaling& scaling, const Matrix& v) const {
+Matrix TableSource::times_in_place(const Scaling& scaling, const Matrix& v) const {
   const Columns& part = parts_[0];
   const Matrix weights = scaling.col(unit_column).asDiagonal() * v;
   const Matrix constants = cross_product(
@@ -218,7 +200,7 @@ Matrix ColumnSource::times_in_place(const Scaling& scaling, const Matrix& v) con
   return out;
 }
 
-Matrix ColumnSource::times(const TableView& view, const Matrix& v) const {
+Matrix TableSource::times(const TableView& view, const Matrix& v) const {
   if (parts_.size() == 1 && !view.transposed && goes_into_weights(view.scaling)) {
     if (is_dense(parts_[0], Scalar::f8, 8, by_rows_))
       return times_in_place<double>(view.scaling, v);
@@ -237,8 +219,8 @@ Matrix ColumnSource::times(const TableView& view, const Matrix& v) const {
   return out;
 }
 
-Vector ColumnSource::row_residuals(const Scaling& scaling, const MatrixView& scores,
-                                   const Matrix& loadings) const {
+Vector TableSource::row_residuals(const Scaling& scaling, const MatrixView& scores,
+                                  const Matrix& loadings) const {
   const Blocking blocks = blocking({scaling});
   const Matrix negated = -loadings;
   Vector squares = Vector::Zero(n_rows);
@@ -250,17 +232,8 @@ Vector ColumnSource::row_residuals(const Scaling& scaling, const MatrixView& sco
       const MatrixView pattern = negated.middleRows(columns.begin, columns.size());
       const MatrixView &a = block.transposed ? pattern : own, &b = block.transposed ? own : pattern;
       if (a.cols() > 0) {
-        kernels->f64.a_bt({.m = a.rows(),
-                           .n = b.rows(),
-                           .k = a.cols(),
-                           .a = a.data(),
-                           .lda = a.outerStride(),
-                           .b = b.data(),
-                           .ldb = b.outerStride(),
-                           .c = block.cells.data(),
-                           .ldc = block.cells.outerStride(),
-                           .accumulate = true,
-                           .ahead = ahead({scaling}, next, columns)});
+        const Ahead upcoming = ahead({scaling}, next, columns);
+        kernels->f64.a_bt(operands(a.cols(), a, b, block.cells, true, upcoming));
       }
       squares.segment(rows.begin, rows.size()) += row_squares(block);
     }
@@ -268,7 +241,7 @@ Vector ColumnSource::row_residuals(const Scaling& scaling, const MatrixView& sco
   return squares;
 }
 
-Image ColumnSource::image(const TableView& view, const Matrix& v) const {
+Image TableSource::image(const TableView& view, const Matrix& v) const {
   const Blocking blocks = blocking(view);
   const auto& [along, across] = blocks;
   const Index width = across.length, k = v.cols(), last = across.count() - 1;

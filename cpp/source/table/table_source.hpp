@@ -1,8 +1,9 @@
-// All that a method may ask of a table of samples by variables. Like the passes over an array,
-// each is a sum over blocks, and a Python object may do them instead.
+// All that a method may ask of a table of samples by variables: passes, each a sum over blocks.
+// Shape and layout alone fix the order of every sum, so the number of threads changes no bit.
 #pragma once
 
-#include "dense/matrix.hpp"
+#include "source/array/block_reader.hpp"
+#include "source/array/contraction.hpp"
 
 namespace lsfast {
 
@@ -36,36 +37,86 @@ struct Coding {
   Index n_categories;
 };
 
+// Adjacent columns of a table that lie in one array. Strides are in bytes.
+struct Columns {
+  const char* data;
+  Index row_stride, column_stride;
+  Range range;  // their place in the table
+  Scalar type;
+  bool byte_swapped;
+};
+
+// A block of a view's matrix M, or the transpose of that block.
+struct Slab {
+  Eigen::Map<Matrix, 0, Eigen::OuterStride<>> cells;
+  bool transposed;
+};
+
+// A table in memory, whose columns may lie in several arrays of different types.
 class TableSource {
  public:
-  TableSource(Index n_rows, Index n_columns) : n_rows(n_rows), n_columns(n_columns) {}
-  virtual ~TableSource() = default;
+  // The arrays must outlive the source.
+  TableSource(Index n_rows, std::vector<Columns> parts, Team& team);
 
   // The stored values in rows first, first + step, ...
-  virtual Matrix rows(Index first, Index step, Index count) const = 0;
+  Matrix rows(Index first, Index step, Index count) const;
 
-  virtual ColumnSums column_sums(const Scaling& scaling, bool with_products) const = 0;
+  ColumnSums column_sums(const Scaling& scaling, bool with_products) const;
   // M'M
-  virtual Matrix cross_products(const TableView& view) const = 0;
+  Matrix cross_products(const TableView& view) const;
   // M V
-  virtual Matrix times(const TableView& view, const Matrix& v) const = 0;
-  virtual Image image(const TableView& view, const Matrix& v) const = 0;
+  Matrix times(const TableView& view, const Matrix& v) const;
+  Image image(const TableView& view, const Matrix& v) const;
   // Each row's sum of squares in Z - scores loadings', over the cells where that is not NaN.
-  virtual Vector row_residuals(const Scaling& scaling, const MatrixView& scores,
-                               const Matrix& loadings) const = 0;
+  Vector row_residuals(const Scaling& scaling, const MatrixView& scores,
+                       const Matrix& loadings) const;
 
   // G'(1 | X), where X may have no columns
-  virtual Matrix category_sums(const Coding& coding, const Matrix& x) const = 0;
+  Matrix category_sums(const Coding& coding, const Matrix& x) const;
   // G diag(weights) G', for a table with few rows
-  virtual Matrix shared_answers(const Coding& coding, const Matrix& weights) const = 0;
+  Matrix shared_answers(const Coding& coding, const Matrix& weights) const;
   // G'A^-1 G, with A the diagonal matrix of each row's number of answers.
-  virtual Matrix pair_counts(const Coding& coding) const = 0;
+  Matrix pair_counts(const Coding& coding) const;
   // A^-1 G Y: each row's mean over its categories, or NaN if it has none.
-  virtual Matrix category_means(const Coding& coding, const Matrix& y) const = 0;
+  Matrix category_means(const Coding& coding, const Matrix& y) const;
   // G'A^-1 G Y
-  virtual Matrix category_image(const Coding& coding, const Matrix& y) const = 0;
+  Matrix category_image(const Coding& coding, const Matrix& y) const;
 
   const Index n_rows, n_columns;
+
+ private:
+  struct Blocking;
+  Blocking blocking(const TableView& view) const;
+
+  // Rows `along` and columns `across` of M, valid until `slot` is used again. Adds the sums and
+  // sums of squares of the table's columns to the two columns of `totals`, unless that is null.
+  Slab read(const TableView& view, Range along, Range across, Slot slot,
+            Matrix* totals = nullptr) const;
+  Ahead ahead(const TableView& view, Range along, Range across) const;
+  std::vector<Columns>::const_iterator part_of(Index column) const;
+  Matrix sum_products(const TableView& view, Matrix* totals) const;
+  // Calls body(rows, next rows) for each block of the rows of M. `work` is per cell.
+  template <class Body>
+  void for_each_band(const Blocking& blocks, Index work, Body body) const;
+  // Z V from the stored numbers, which are of type T in one array.
+  template <class T>
+  Matrix times_in_place(const Scaling& scaling, const Matrix& v) const;
+
+  // Calls body(task, row, categories, n_answers) for each row.
+  template <class Body>
+  void for_each_answer(const Coding& coding, Index n_tasks, double row_work, Body body) const;
+  template <class Body>
+  Matrix sum_over_answers(const Coding& coding, Index height, double row_work, Body body) const;
+
+  const std::vector<Columns> parts_;
+  // Whether a block holds each row of the table contiguously, as most of the arrays do.
+  bool by_rows_;
+  Team& team_;
 };
+
+// The share of `count` blocks that falls to one of `n_tasks`.
+inline Range share_of(Index count, Index task, Index n_tasks) {
+  return {count * task / n_tasks, count * (task + 1) / n_tasks};
+}
 
 }  // namespace lsfast

@@ -1,5 +1,5 @@
 // Reading blocks of a table.
-#include "source/table/column_source.hpp"
+#include "source/table/table_source.hpp"
 
 #include <cstdint>
 #include <cstdlib>
@@ -34,13 +34,8 @@ const char* address(const Columns& part, Index row, Index column) {
 
 }  // namespace
 
-Matrix sum_in_order(std::vector<Matrix>& parts) {
-  for (std::size_t i = 1; i < parts.size(); ++i) add_scaled(parts[0], 1, parts[i]);
-  return std::move(parts[0]);
-}
-
-ColumnSource::ColumnSource(Index n_rows, std::vector<Columns> parts, Team& team)
-    : TableSource(n_rows, parts.back().range.end), parts_(std::move(parts)), team_(team) {
+TableSource::TableSource(Index n_rows, std::vector<Columns> parts, Team& team)
+    : n_rows(n_rows), n_columns(parts.back().range.end), parts_(std::move(parts)), team_(team) {
   Index in_rows = 0;
   for (const Columns& part : parts_) {
     const bool row_major = n_rows == 1 || std::abs(part.column_stride) < std::abs(part.row_stride);
@@ -49,12 +44,12 @@ ColumnSource::ColumnSource(Index n_rows, std::vector<Columns> parts, Team& team)
   by_rows_ = 2 * in_rows > n_columns;
 }
 
-std::vector<Columns>::const_iterator ColumnSource::part_of(Index column) const {
+std::vector<Columns>::const_iterator TableSource::part_of(Index column) const {
   return std::ranges::partition_point(
       parts_, [column](const Columns& part) { return part.range.end <= column; });
 }
 
-Matrix ColumnSource::rows(Index first, Index step, Index count) const {
+Matrix TableSource::rows(Index first, Index step, Index count) const {
   Matrix values(count, n_columns);
   for (const Columns& part : parts_) {
     load_lines(part, address(part, first, part.range.begin), count, step * part.row_stride,
@@ -64,8 +59,8 @@ Matrix ColumnSource::rows(Index first, Index step, Index count) const {
   return values;
 }
 
-Slab ColumnSource::read(const TableView& view, Range along, Range across, Slot slot,
-                        Matrix* totals) const {
+Slab TableSource::read(const TableView& view, Range along, Range across, Slot slot,
+                       Matrix* totals) const {
   const Range rows = view.transposed ? across : along, columns = view.transposed ? along : across;
   const Range inner = by_rows_ ? columns : rows, outer = by_rows_ ? rows : columns;
   const Panel<double> block(slot, inner.size(), outer.size());
@@ -102,7 +97,7 @@ Slab ColumnSource::read(const TableView& view, Range along, Range across, Slot s
 }
 
 // Covers the array in which the block begins, which is usually all or most of it.
-Ahead ColumnSource::ahead(const TableView& view, Range along, Range across) const {
+Ahead TableSource::ahead(const TableView& view, Range along, Range across) const {
   if (along.size() <= 0) return {};
   const Range rows = view.transposed ? across : along, columns = view.transposed ? along : across;
   const Columns& part = *part_of(columns.begin);
