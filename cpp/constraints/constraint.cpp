@@ -6,6 +6,11 @@
 #include "dense/decompositions.hpp"
 
 namespace lsfast {
+
+// Each is defined in the file of its name.
+std::shared_ptr<const Constraint> orthogonal();
+std::shared_ptr<const Constraint> unimodal();
+
 namespace {
 
 const std::map<std::string, std::function<std::shared_ptr<const Constraint>()>> by_name{

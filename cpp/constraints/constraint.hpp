@@ -68,8 +68,6 @@ using Constraints = std::vector<std::shared_ptr<const Constraint>>;
 
 std::shared_ptr<const ConeConstraint> unconstrained();
 std::shared_ptr<const ConeConstraint> nonnegative();
-std::shared_ptr<const Constraint> orthogonal();
-std::shared_ptr<const Constraint> unimodal();
 std::shared_ptr<const Constraint> fixed(Matrix factor);
 
 std::vector<std::string> constraint_names();
