@@ -198,3 +198,24 @@ def test_groups_go_by_dimension_name():
     groups = [xr.DataArray(part, dims=("sample", "item")) for part in (TABLE[:30], TABLE[30:36])]
     fit = lsfast.sca([groups[0], groups[1].T], 2)
     assert fit.loss == pytest.approx(lsfast.sca([TABLE[:30], TABLE[30:36]], 2).loss)
+
+
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+@pytest.mark.parametrize("labels", [{}, {"sample": range(6), "item": range(6)}])
+@pytest.mark.parametrize(
+    ("fit", "method"),
+    [
+        (lambda X: lsfast.pca(X, 2), "transform"),
+        (lambda X: lsfast.minres(X, 1), "transform"),
+        (lambda X: lsfast.sca([X], 2), "transform"),
+        (lambda X: lsfast.redundancy(X, TABLE[:6], 1), "predict"),
+        (lambda X: lsfast.regression(X, TABLE[:6]), "predict"),
+        (lambda X: lsfast.homogeneity(X, 1), "transform"),
+        (lambda X: lsfast.linalg.superimpose(X, TABLE[:6]), "transform"),
+    ],
+)
+def test_a_square_table_goes_by_dimension_name(fit, method, labels, tmp_path):
+    X = xr.DataArray(CODES[:6], labels, ("sample", "item"))
+    fit(X).save(tmp_path / "fit.npz")
+    apply = getattr(lsfast.load(tmp_path / "fit.npz"), method)
+    assert_allclose(apply(X.T), apply(CODES[:6]), atol=1e-12)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -66,12 +67,16 @@ def _homogeneity_from_1(fields: Fields) -> Fields:
     n_rows = int(np.sum(~np.isnan(fields["scores"])[:, 0]))
     inertia = len(fields["counts"]) * n_rows / float(np.sum(fields["counts"])) - 1
     held = float(np.sum(fields["eigenvalues"]))
-    return _extended(fields | {"explained": held / max(inertia, held)}, constant=())
+    return _extended(fields | {"explained": held / max(inertia, held)}, constant=(), dim=None)
 
 
 # For each version and record, what turns its decoded fields into those of the next version.
 # The fields are not yet checked: `load` reports what a step raises on damaged ones as ValueError.
 _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
+    # Version 1 did not keep the dimension name of a table's columns.
+    (1, "Variables"): partial(_extended, dim=None),
+    (1, "RegressionResult"): partial(_extended, x_dim=None),
+    (1, "Superimposition"): partial(_extended, dim=None),
     (1, "ParafacResult"): _parafac_from_1,
     (1, "CcaResult"): _cca_from_1,
     (1, "FactorResult"): _factors_from_1,

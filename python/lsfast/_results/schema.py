@@ -27,7 +27,13 @@ RECORDS: dict[str, dict[str, str]] = {
         "scale": "s*int",
         "scales": "s*array",
     },
-    "Variables": {"names": "?n*label", "mean": "?[n]", "scale": "[n]", "remainder": "[n]"},
+    "Variables": {
+        "names": "?n*label",
+        "dim": "?str",
+        "mean": "?[n]",
+        "scale": "[n]",
+        "remainder": "[n]",
+    },
     "ParafacResult": {
         **_ITERATED,
         "factors": "d*[_ r]",
@@ -109,6 +115,7 @@ RECORDS: dict[str, dict[str, str]] = {
         "multiple_r": "float|[q]",
         "rank": "int",
         "x_names": "?p*label",
+        "x_dim": "?str",
         "y_names": "?q*label",
     },
     "CcaResult": {
@@ -142,6 +149,7 @@ RECORDS: dict[str, dict[str, str]] = {
         "n_missing": "int",
         "constant": "_*int",
         "names": "?p*label",
+        "dim": "?str",
         "row_labels": "?labels[n]",
     },
     "Rotation": {
@@ -157,6 +165,7 @@ RECORDS: dict[str, dict[str, str]] = {
         "rotation": "[p q]",
         "scale": "float",
         "translation": "[q]",
+        "dim": "?str",
         "names": "?p*label",
     },
 }

@@ -28,6 +28,8 @@ class Variables(Frozen):
 
     names: tuple[Label, ...] | None
     """The names of a frame's columns."""
+    dim: str | None = None
+    """The dimension name of the columns, if they came in a ``DataArray``."""
     mean: Floats | None
     """None after a fit to a precomputed matrix."""
     scale: Floats
@@ -42,6 +44,7 @@ class Variables(Frozen):
         """Those of a fitted table."""
         return cls(
             names=table.names,
+            dim=table.dim,
             mean=None if precomputed else moments.mean,
             scale=np.where(standardize & (moments.spread > 0), moments.spread, 1.0),
             _remainder=moments.remainder,
@@ -56,7 +59,7 @@ class Variables(Frozen):
     def align(self, new: object, max_memory: object = None) -> Table:
         """New samples with the fit's columns, in the fit's order."""
         self.require_raw_data("scoring new samples")
-        return new_table(new, self.names, len(self.scale), max_memory)
+        return new_table(new, self.names, len(self.scale), max_memory, self.dim)
 
     @cached_property
     def _scaling(self) -> Floats:

@@ -31,10 +31,12 @@ class Superimposition(Result):
     """Added to each point after it is turned and scaled."""
     names: tuple[Label, ...] | None
     """The names of the columns of X, if it was a frame."""
+    dim: str | None = None
+    """The dimension name of the columns, if they came in a ``DataArray``."""
 
     def transform(self, new: ArrayLike) -> Floats:
         """Move new points in the same way."""
-        points = viewed(new_table(new, self.names, len(self.rotation)))
+        points = viewed(new_table(new, self.names, len(self.rotation), dim=self.dim))
         moved: Floats = points.dot(self.scale * self.rotation)
         moved += self.translation
         return moved
@@ -87,6 +89,7 @@ def superimpose(
         scale=factor,
         translation=y.mean - factor * x.mean @ rotation,
         names=tables[0].names,
+        dim=tables[0].dim,
         loss=sum_of_squares(residuals * y.size),
         explained=1 - sum_of_squares(residuals) / total if total else float(not residuals.any()),
     )

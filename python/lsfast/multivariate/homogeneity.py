@@ -58,6 +58,8 @@ class HomogeneityResult(IterativeResult):
     """The variables, counted from 0, that were left out for having fewer than two levels."""
     names: tuple[Label, ...] | None
     """The names of a frame's columns."""
+    dim: str | None = None
+    """The dimension name of the columns, if they came in a ``DataArray``."""
     row_labels: NDArray[Any] | None
     """The index of a pandas frame, unless it only counts the rows."""
 
@@ -94,7 +96,7 @@ class HomogeneityResult(IterativeResult):
         """The scores of new samples. ``unknown`` says how to treat a level not seen in the fit."""
         ignore = check_choice(unknown, "unknown", ("error", "missing")) == "missing"
         threads = check_threads(threads)
-        answers = as_answers(new, "new", threads, self.names, max_memory)
+        answers = as_answers(new, "new", threads, self.names, max_memory, self.dim)
         check_width(answers.table, len(self.levels))
         coding, points = answers.coding_for(self.levels, ignore), self.quantifications
         if self.constant:
@@ -231,6 +233,7 @@ def homogeneity(
         n_missing=n * len(levels) - int(all_counts.sum()),
         constant=tuple(np.flatnonzero(constant).tolist()),
         names=table.names,
+        dim=table.dim,
         row_labels=table.row_labels,
         **iterative_fields(report, tol),
     )

@@ -44,6 +44,8 @@ class RegressionResult(Result):
     """The rank of the predictors, after centring if there is an intercept."""
     x_names: tuple[Label, ...] | None
     """The names of the predictors, if they came in a frame."""
+    x_dim: str | None = None
+    """The dimension name of the predictors, if they came in a ``DataArray``."""
     y_names: tuple[Label, ...] | None
     """The same for the responses."""
 
@@ -51,7 +53,7 @@ class RegressionResult(Result):
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The predicted responses of new samples."""
-        table = new_table(new, self.x_names, len(self.coef), max_memory)
+        table = new_table(new, self.x_names, len(self.coef), max_memory, self.x_dim)
         fitted = multiply_table(table, self._as_stored, self.coef, threads)
         fitted += self.intercept
         return fitted[:, 0] if self.coef.ndim == 1 else fitted
@@ -123,6 +125,7 @@ def regression(
         multiple_r=float(multiple_r[0]) if single else multiple_r,
         rank=rank,
         x_names=x.names,
+        x_dim=x.dim,
         y_names=responses.names,
         loss=rest * x.n_rows * unit * unit,
         explained=1 - rest / total if total else 1.0,

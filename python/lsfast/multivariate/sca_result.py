@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer
 from lsfast._inputs.iteration import check_threads
-from lsfast._inputs.tables import Table, as_table, check_width, rows_by_name
+from lsfast._inputs.readers import read
+from lsfast._inputs.tables import Table, as_table, check_width, rows_by_name, with_columns
 from lsfast._results.base import Frozen, IterativeResult
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
@@ -149,7 +150,8 @@ class ScaResult(IterativeResult):
     ) -> CrossValidation:
         """Apply the weights in a new group, which is preprocessed by its own means and scales."""
         precomputed = check_flag(precomputed, "precomputed")
-        table = group_table(new, "new", self.names, precomputed, max_memory)
+        data = with_columns(read(new, "new"), "new", None, self.variables[0].dim)
+        table = group_table(data, "new", self.names, precomputed, max_memory)
         check_width(table, len(self.weights))
         group = Group.of(
             table,

@@ -15,8 +15,8 @@ def index_labels(
     table: object, name: str, variables: Variables | None = None
 ) -> NDArray[Any] | None:
     """The labels of the rows of a table or a series, also if they only count the rows."""
-    names = variables.names if variables else None
-    indexes = with_columns(read(table, name), name, names, None).indexes
+    names, dim = (variables.names, variables.dim) if variables else (None, None)
+    indexes = with_columns(read(table, name), name, names, dim).indexes
     return None if not indexes or indexes[0] is None else label_array(indexes[0])
 
 
