@@ -18,7 +18,7 @@ Vector diagonal_unit_regression(const Vector& eigenvalues, const Vector& cross) 
   }
   Vector x = Vector::Zero(c.size());
   // Entries this small cannot change the loss, and their quotients could overflow.
-  for (double& entry : c) entry = std::abs(entry) < 1e-100 ? 0 : entry;
+  for (double& entry : c) entry = std::abs(entry) < 1e-200 ? 0 : entry;
   for (double mu = std::max((c.cwiseAbs() - gaps).maxCoeff(), 0.0);;) {
     double slope = 0;
     for (Index i = 0; i < c.size(); ++i) {

@@ -229,20 +229,18 @@ def fit_minimum_rank(
     /,
     **options: Unpack[IterationOptions],
 ) -> tuple[Floats, Report]: ...
-def group_spectra(matrices: Sequence[Floats], count: int, n_threads: int, /) -> Floats: ...
-def regress_group(
-    covariances: Floats, weights: Floats, /
-) -> tuple[Floats, Floats, Floats, Floats]: ...
 def fit_sca(
     covariances: Sequence[Floats],
     weights: Floats,
-    rank: int,
-    init: Floats,
+    rounding_variances: Floats,
+    spreads: Floats,
+    inverse_correlations: Floats,
+    start: Floats,
     unit: float,
-    method: str,
+    alternating: bool,
     /,
     **options: Unpack[IterationOptions],
-) -> tuple[tuple[Floats, Floats, Floats, Floats], Report, Floats, float]: ...
+) -> tuple[Floats, Report]: ...
 
 class IndscalFit(TypedDict):
     coordinates: Floats
@@ -274,4 +272,4 @@ def score_subjects(
 ) -> tuple[Floats, Floats]: ...
 def fit_rotation(
     loadings: Floats, method: str, /, **options: Unpack[IterationOptions]
-) -> tuple[Floats, Report]: ...
+) -> tuple[Floats, float, Report]: ...

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Seed
@@ -35,6 +36,7 @@ class ProcrustesSolution(IterativeResult):
         return parts_of(self, x=(Axis("row"), Axis("column")))
 
 
+@limits_blas
 def procrustes(
     Y: ArrayLike,
     *,

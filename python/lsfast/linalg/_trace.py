@@ -12,6 +12,7 @@ from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix, real_array
 from lsfast._inputs.checks import check_choice, check_integer, check_workspace
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._limits import limits_blas
 from lsfast._results.base import Frozen, iterative_fields
 from lsfast._types import Callback, Floats, Seed
 from lsfast.linalg._arguments import as_matrix
@@ -49,6 +50,7 @@ class TraceMinimum(Frozen):
         return len(self.history)
 
 
+@limits_blas
 def minimize_trace(
     A: ArrayLike,
     B: Sequence[ArrayLike] | ArrayLike = (),

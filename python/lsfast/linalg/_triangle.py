@@ -105,7 +105,7 @@ class Triangle:
     @property
     def root(self) -> Floats:
         """``Q'A``, which has the cross-products of A."""
-        root = np.empty_like(self.upper)
+        root: Floats = np.empty_like(self.upper)
         root[:, self.order] = self.upper
         root *= self.lengths
         return root

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lsfast._inputs.checks import check_integer, check_nonnegative
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.tables import as_table, check_paired
+from lsfast._limits import limits_blas
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
@@ -84,6 +85,7 @@ class CcaResult(Result):
         return {"rank": self.rank, "correlations": shown}
 
 
+@limits_blas
 def cca(
     X: ArrayLike,
     Y: ArrayLike,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._inputs.tables import Table, refuse_infinite, threads_for
+from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
@@ -89,6 +90,7 @@ class FactorResult(IterativeResult):
         np.fill_diagonal(fitted, 1)
         return fitted
 
+    @limits_blas
     def transform(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
@@ -98,6 +100,7 @@ class FactorResult(IterativeResult):
         """
         return self._scores(self.variables.align(new, max_memory), threads)
 
+    @limits_blas
     def residual_ss(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:

@@ -13,6 +13,7 @@ from lsfast._inputs.categories import as_answers
 from lsfast._inputs.checks import check_choice, check_integer, check_workspace
 from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
 from lsfast._inputs.tables import Table, check_width
+from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
@@ -124,6 +125,7 @@ class HomogeneityResult(IterativeResult):
         return {**sizes} | super()._describe()
 
 
+@limits_blas
 def homogeneity(
     X: ArrayLike,
     rank: int,

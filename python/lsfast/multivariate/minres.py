@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._inputs.checks import check_choice, check_workspace
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
+from lsfast._limits import limits_blas
 from lsfast._moments.given import ROUNDING
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Memory, Seed
@@ -17,6 +18,7 @@ from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 from lsfast.multivariate.factor_result import FactorResult
 
 
+@limits_blas
 def minres(
     X: ArrayLike,
     rank: int,
@@ -71,6 +73,7 @@ def minres(
         return _fit("minres", problem, init, textbook, options)
 
 
+@limits_blas
 def uls(
     X: ArrayLike,
     rank: int,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._inputs.labels import in_order
+from lsfast._limits import limits_blas
 from lsfast._moments.given import ROUNDING, refuse_gaps
 from lsfast._results.base import closed_form_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
@@ -26,6 +27,7 @@ _SINGULAR = 1e-10
 _UNRELATED = 1e-12
 
 
+@limits_blas
 def mrfa(
     X: ArrayLike,
     rank: int,

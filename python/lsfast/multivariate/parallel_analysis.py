@@ -15,6 +15,7 @@ from lsfast._inputs.checks import (
     check_workspace,
 )
 from lsfast._inputs.iteration import check_seed, check_threads, progress_steps
+from lsfast._limits import limits_blas
 from lsfast._moments.given import check_n_samples
 from lsfast._moments.moments import warn_if_constant
 from lsfast._moments.pairwise import standard_scores
@@ -44,6 +45,7 @@ class ParallelAnalysis(RankChoice):
     _columns = ("eigenvalues", "thresholds")
 
 
+@limits_blas
 def parallel_analysis(
     X: ArrayLike,
     *,

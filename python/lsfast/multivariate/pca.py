@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.tables import as_table
+from lsfast._limits import limits_blas
 from lsfast._moments.complete import find_moments
 from lsfast._moments.given import ROUNDING, check_n_samples, check_raw_data, given_moments
 from lsfast._moments.moments import warn_if_constant
@@ -130,6 +131,7 @@ class PcaResult(Result):
         return {"variables": len(self.weights), "rank": self.rank} | super()._describe()
 
 
+@limits_blas
 def pca(
     X: ArrayLike,
     rank: int,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
 from lsfast._inputs.tables import as_table, check_paired, threads_for
+from lsfast._limits import limits_blas
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.base import Result
 from lsfast._results.leverage import leverage_of
@@ -62,6 +63,7 @@ class RedundancyResult(Result):
         """The scores of new samples of the predictors."""
         return self.x_variables.scores(new, self.weights, threads, max_memory)
 
+    @limits_blas
     def predict(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
@@ -89,6 +91,7 @@ class RedundancyResult(Result):
         return {**sizes, "rank": self.rank} | super()._describe()
 
 
+@limits_blas
 def redundancy(
     X: ArrayLike,
     Y: ArrayLike,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lsfast._inputs.checks import check_flag
 from lsfast._inputs.tables import Table, as_table, check_paired, new_table, threads_for
+from lsfast._limits import limits_blas
 from lsfast._moments.moments import scaling_of, warn_if_constant
 from lsfast._moments.rounding import relative_noise
 from lsfast._results.base import Result
@@ -70,6 +71,7 @@ class RegressionResult(Result):
         return {"predictors": len(self.coef), "rank": self.rank} | super()._describe()
 
 
+@limits_blas
 def regression(
     X: ArrayLike,
     y: ArrayLike,

@@ -11,6 +11,7 @@ from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.checks import check_choice, check_flag
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.tables import as_table, rows_by_name
+from lsfast._limits import limits_blas
 from lsfast._results.base import Model, iterative_fields
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
@@ -79,6 +80,7 @@ class Rotation(Model):
         }
 
 
+@limits_blas
 def rotate(
     loadings: ArrayLike,
     method: Method | None = None,

@@ -14,6 +14,7 @@ from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labels import in_order
 from lsfast._inputs.readers import read
 from lsfast._inputs.tables import Table, as_table, rows_by_name, with_columns
+from lsfast._limits import limits_blas
 from lsfast._moments.given import check_n_samples
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
@@ -31,6 +32,7 @@ _RESOLUTION = 1e-12
 _MOST_UNIT_RATIO = 1e150
 
 
+@limits_blas
 def sca(
     groups: Sequence[ArrayLike],
     rank: int,

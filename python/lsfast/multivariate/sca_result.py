@@ -10,6 +10,7 @@ from lsfast._inputs.checks import check_flag, check_integer
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.readers import read
 from lsfast._inputs.tables import Table, as_table, check_width, rows_by_name, with_columns
+from lsfast._limits import limits_blas
 from lsfast._results.base import Frozen, IterativeResult
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
@@ -113,6 +114,7 @@ class ScaResult(IterativeResult):
         parts = zip(self.variables, self.scores, self.patterns, strict=True)
         return tuple(variables.fitted(scores, pattern) for variables, scores, pattern in parts)
 
+    @limits_blas
     def transform(
         self,
         new: ArrayLike,
@@ -125,6 +127,7 @@ class ScaResult(IterativeResult):
         i = self._group(group)
         return self.variables[i].scores(new, self._weights_in(i), threads, max_memory)
 
+    @limits_blas
     def residual_ss(
         self,
         new: ArrayLike,
@@ -140,6 +143,7 @@ class ScaResult(IterativeResult):
         scores = variables.project(table, self._weights_in(i), threads)
         return variables.residual_ss(table, scores, self.patterns[i], threads)
 
+    @limits_blas
     def cross_validate(
         self,
         new: ArrayLike,

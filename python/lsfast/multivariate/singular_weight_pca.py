@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_integer, check_nonnegative, check_workspace
 from lsfast._inputs.tables import as_table, threads_for
+from lsfast._limits import limits_blas
 from lsfast._moments.complete import find_moments
 from lsfast._moments.rounding import relative_noise, stored_precision
 from lsfast._results.base import Result
@@ -86,6 +87,7 @@ class SingularWeightPcaResult(Result):
         return {"rank": self.rank, "min_rank": self.min_rank} | super()._describe()
 
 
+@limits_blas
 def singular_weight_pca(
     Y: ArrayLike,
     rank: int,

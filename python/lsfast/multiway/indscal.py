@@ -22,6 +22,7 @@ from lsfast._inputs.iteration import check_starts, check_threads, iteration_opti
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.labels import Coords
 from lsfast._inputs.readers import read
+from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
@@ -148,6 +149,7 @@ class IndscalResult(IterativeResult):
         return described
 
 
+@limits_blas
 def indscal(
     S: ArrayLike,
     rank: int,

@@ -13,6 +13,7 @@ from lsfast._inputs.checks import check_choice, check_integer, check_ridge, chec
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.readers import read
+from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
@@ -33,6 +34,7 @@ MAX_RANK = 2000
 DEFAULT_TOL = 1e-12
 
 
+@limits_blas
 def parafac(
     X: ArrayLike,
     rank: int,

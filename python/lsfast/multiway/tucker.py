@@ -12,6 +12,7 @@ from lsfast._inputs.arrays import multiway_source
 from lsfast._inputs.checks import check_integer, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.readers import read
+from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Memory, Seed
@@ -22,6 +23,7 @@ from lsfast.multiway.tucker_result import TuckerResult
 _CLEAR_TOL = 1e-10
 
 
+@limits_blas
 def tucker(
     X: ArrayLike,
     ranks: int | Sequence[int],

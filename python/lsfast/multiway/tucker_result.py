@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._inputs.iteration import check_threads
+from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
@@ -49,12 +50,14 @@ class TuckerResult(IterativeResult):
         """The fitted array."""
         return multiply(self.core, [factor.T for factor in self.factors])
 
+    @limits_blas
     def transform(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """Least squares scores of new, complete samples, on the scale of ``factors[0]``."""
         return self._score(new, threads, max_memory, False)[0]
 
+    @limits_blas
     def residual_ss(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:

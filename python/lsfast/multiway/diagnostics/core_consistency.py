@@ -11,6 +11,7 @@ from lsfast._inputs.alignment import align_samples
 from lsfast._inputs.arrays import multiway_source
 from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.iteration import check_threads
+from lsfast._limits import limits_blas
 from lsfast._types import Floats
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.passes import multiply, plain_cells, project, residual_cells
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _MOST_UNKNOWNS = 1500
 
 
+@limits_blas
 def core_consistency(
     X: ArrayLike,
     fit: ParafacResult,

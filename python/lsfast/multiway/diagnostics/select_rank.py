@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_integer, check_share, check_workspace
 from lsfast._inputs.iteration import progress_steps
+from lsfast._limits import limits_blas
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats
 from lsfast._warnings import warn
@@ -81,6 +82,7 @@ class RankSelection(RankChoice):
         return notes
 
 
+@limits_blas
 def select_rank(
     X: ArrayLike,
     ranks: int | Iterable[int],

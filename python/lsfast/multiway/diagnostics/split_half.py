@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_integer
 from lsfast._inputs.iteration import progress_steps
+from lsfast._limits import limits_blas
 from lsfast._types import Floats
 from lsfast._warnings import warn
 from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
@@ -52,6 +53,7 @@ class SplitHalf(Match):
         )
 
 
+@limits_blas
 def split_half(
     X: ArrayLike,
     rank: int,
