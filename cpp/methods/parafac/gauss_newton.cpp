@@ -129,11 +129,12 @@ class GaussNewton final : public Fit {
       ending = Ending::converged;
     }
     since_sweep_ = 0;
-    if (gain < 0) return loss();
+    // A sweep cannot raise the criterion. Rounding must not decide whether it counts.
+    if (gain < -now.resolution) return loss();
     model = std::move(trial);
     point_.clear();
     secants_.clear();
-    return now.criterion;
+    return std::min(now.criterion, loss());
   }
 
   std::vector<Freedom> freedom() const {
