@@ -123,3 +123,16 @@ def test_zero_data_with_an_empty_slice_get_an_orthogonal_factor():
     with pytest.warns(lsfast.FitWarning):
         A = lsfast.parafac(X, 3, constraints=[None, None, "orthogonal"]).factors[2][:3]
     np.testing.assert_allclose(A.T @ A, np.eye(3), atol=1e-14)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_filling_noisier_than_the_data_hides_no_component(seed):
+    rng = np.random.default_rng(seed)
+    root = np.linalg.cholesky(0.9 + 0.1 * np.eye(7)).T
+    factors = [np.linalg.qr(rng.normal(size=(n, 7)))[0] @ root for n in (234, 15, 13)]
+    model = np.einsum("ir,jr,kr->ijk", *factors)
+    noise = 0.01 * model.std() * rng.normal(size=model.shape)
+    X = np.where(rng.random(model.shape) < 0.1, np.nan, model + noise)
+    fit = lsfast.parafac(X, 7)
+    assert not fit.degenerate
+    assert fit.loss < np.nansum((X - model) ** 2)

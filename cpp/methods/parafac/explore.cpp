@@ -227,7 +227,7 @@ class Exploration {
   // Starts on one core share its filling, so only the data can confirm their minimum.
   void leave_filled_cores() {
     move_to(nullptr);
-    for (int round = 0; round < tuning.refills && in_doubt() && !only_noise(*arena_); ++round) {
+    for (int round = 0; round < tuning.refills && wants_refill(); ++round) {
       const double before = arena_->data_loss();
       refill();
       if (arena_->data_loss() > (1 - tuning.refill_gain) * before) break;
@@ -235,11 +235,20 @@ class Exploration {
     add_starts();
   }
 
+  // A component that lies in the holes looks large, and so makes a poor minimum look clear.
+  bool wants_refill() const {
+    if (in_doubt()) return !only_noise(*arena_);
+    return !race_.stopped() && is_half_hidden(full_.criterion, arena_->best().model);
+  }
+
   // Seeks a better minimum on a core that is filled from the best model. Its starts lean towards
   // that model, and so do not count as independent.
   void refill() {
-    auto core =
-        compressed(narrow(), tuning.narrow_passes, &arena_->best().model, arena_->data_loss());
+    // What lies in the holes would become data there, and be found again.
+    Model seen = arena_->best().model;
+    const Vector visibility = full_.criterion.visibility(seen);
+    seen.weights = (visibility.array() < limits.suspect_visibility).select(0.0, seen.weights);
+    auto core = compressed(narrow(), tuning.narrow_passes, &seen, arena_->data_loss());
     std::unique_ptr<Arena> data = std::exchange(arena_, arena_on(std::move(core)));
     std::vector<Entrant> entrants;
     while (std::ssize(entrants) < first_starts(*arena_)) {
