@@ -2,6 +2,7 @@
 #include "methods/sca/sca.hpp"
 
 #include "bindings/run.hpp"
+#include "dense/tridiagonal.hpp"
 
 namespace lsfast {
 namespace {
@@ -28,8 +29,24 @@ py::tuple sca(const std::vector<Symmetric>& covariances, const Vector& weights,
   return py::make_tuple(std::move(best), to_python(report));
 }
 
+// A column for each matrix, with its spectrum_ends. LAPACK takes several times as long.
+Matrix group_spectra(const std::vector<Symmetric>& matrices, Index count, int n_threads) {
+  const Index order = matrices.at(0).shape(0);
+  require_shape(count > 0 && count <= order);
+  return on_team(n_threads, [&](Team& team) {
+    Matrix ends(2, matrices.size());
+    team.run(ends.cols(), ends.cols() * std::pow(order, 3), [&](Index i) {
+      std::tie(ends(0, i), ends(1, i)) = spectrum_ends(mapped(matrices[i]), count, team);
+    });
+    return ends;
+  });
+}
+
 }  // namespace
 
-void bind_sca(py::module_& module) { module.def("fit_sca", &sca); }
+void bind_sca(py::module_& module) {
+  module.def("fit_sca", &sca);
+  module.def("group_spectra", &group_spectra);
+}
 
 }  // namespace lsfast

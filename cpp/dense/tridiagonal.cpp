@@ -110,6 +110,7 @@ class Tridiagonal {
   Tridiagonal(const MatrixView& symmetric, Team& team);
 
   double smallest_value() const { return size_ * (radius_ * bisect(n_ - 1, 1)(0)); }
+  double leading_sum(Index count) const { return size_ * (radius_ * bisect(0, count).sum()); }
   Spectrum leading(Index count) const;
 
  private:
@@ -267,6 +268,11 @@ Spectrum Tridiagonal::leading(Index count) const {
 }
 
 }  // namespace
+
+std::pair<double, double> spectrum_ends(const MatrixView& symmetric, Index count, Team& team) {
+  const Tridiagonal form(symmetric, team);
+  return {form.leading_sum(count), form.smallest_value()};
+}
 
 double smallest_eigenvalue(const MatrixView& symmetric, Team& team) {
   return Tridiagonal(symmetric, team).smallest_value();

@@ -229,6 +229,7 @@ def fit_minimum_rank(
     /,
     **options: Unpack[IterationOptions],
 ) -> tuple[Floats, Report]: ...
+def group_spectra(matrices: Sequence[Floats], count: int, n_threads: int, /) -> Floats: ...
 def fit_sca(
     covariances: Sequence[Floats],
     weights: Floats,

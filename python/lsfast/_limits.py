@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from importlib import import_module
 from numbers import Integral
@@ -61,6 +62,17 @@ def limits_blas(function: Callable[_P, _T]) -> Callable[_P, _T]:
             _hold_blas(outer)
 
     return limited
+
+
+@contextmanager
+def blas_threads(limit: int) -> Iterator[None]:
+    """A lower limit for a part of such a function."""
+    outer = _calls.get(get_ident())
+    try:
+        _hold_blas(min(limit, outer or limit))
+        yield
+    finally:
+        _hold_blas(outer)
 
 
 def _hold_blas(limit: int | None) -> None:

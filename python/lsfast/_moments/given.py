@@ -17,9 +17,9 @@ _CORNER = 16
 def as_correlations(covariances: Floats) -> tuple[Floats, Floats]:
     """The spreads and the correlations."""
     spread = np.sqrt(np.abs(covariances.diagonal()))
-    scale = np.where(spread > 0, spread, 1)
-    correlations = covariances / scale
-    correlations /= scale[:, None]
+    inverse = 1 / np.where(spread > 0, spread, 1)
+    correlations = covariances * inverse
+    correlations *= inverse[:, None]
     return spread, correlations
 
 
@@ -57,7 +57,7 @@ def given_moments(table: Table, *, gaps: bool = False) -> Moments:
             raise ValueError(f"{name} gives {table.column(int(faulty.argmax()))} {fault}")
     _refuse_excess(scaled, 1, f"{name} implies a correlation beyond 1")
     correlations = scaled + scaled.T
-    correlations /= 2
+    correlations *= 0.5
     correlations[constant] = correlations[:, constant] = 0
     np.fill_diagonal(correlations, ~constant)
     if not gaps:

@@ -14,13 +14,18 @@ from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labels import in_order
 from lsfast._inputs.readers import read
 from lsfast._inputs.tables import Table, as_table, rows_by_name, with_columns
-from lsfast._limits import limits_blas
+from lsfast._limits import blas_threads, limits_blas
 from lsfast._moments.given import check_n_samples
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.multivariate.components import padded, warn_if_short
 from lsfast.multivariate.sca_algebra import Pooled, regress_groups, rounding_variances
-from lsfast.multivariate.sca_groups import Group, warn_of_constant_columns
+from lsfast.multivariate.sca_groups import (
+    LARGE_ORDER,
+    Group,
+    checked_bounds,
+    warn_of_constant_columns,
+)
 from lsfast.multivariate.sca_result import ScaResult, group_table
 
 if TYPE_CHECKING:
@@ -104,10 +109,8 @@ def sca(
     start = None if init is None else _check_init(init, tables[0], rank)
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         n_threads = options["n_threads"]
-        parts = [
-            Group.of(table, standardize=standardize, precomputed=precomputed, threads=n_threads)
-            for table in tables
-        ]
+        parts = [Group.of(table, standardize, precomputed, n_threads) for table in tables]
+        bounds = checked_bounds(parts, rank, n_threads)
         warn_of_constant_columns(parts)
 
         # Losses are found in units in which the pooled matrix is a weighted mean.
@@ -117,12 +120,14 @@ def sca(
         mass = float(given_weights @ counts)
         shares = given_weights * counts / mass * relative
         matrices = [g.matrix for g in parts]
-        pooled = Pooled(matrices, shares)
+        # BLAS's threads gain nothing on a small matrix, and would then spin beside the search's.
+        with blas_threads(1 if p < LARGE_ORDER else n_threads):
+            pooled = Pooled(matrices, shares)
+            iterates = shared == "weights" and rank < pooled.span
+            basis = start if iterates and start is not None else pooled.principal_weights(rank)
         rounding = rounding_variances(matrices, pooled.spreads)
 
         report = None
-        iterates = shared == "weights" and rank < pooled.span
-        basis = start if iterates and start is not None else pooled.principal_weights(rank)
         if iterates:
             basis, report = _core.fit_sca(
                 [matrices[i] for i in np.flatnonzero(shares)],
@@ -155,7 +160,7 @@ def sca(
         transformation=np.eye(rank),
         group_losses=losses * counts * relative * unit * unit,
         group_explained=1 - losses / traces,
-        group_bounds=np.array([g.bound(rank) for g in parts]),
+        group_bounds=bounds,
         group_weights=given_weights,
         n_samples=sizes,
         standardize=standardize,

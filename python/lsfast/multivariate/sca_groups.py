@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
+from lsfast import _core
 from lsfast._inputs.tables import Table
 from lsfast._moments.complete import find_moments
-from lsfast._moments.given import ROUNDING, check_raw_data, given_moments
+from lsfast._moments.given import ROUNDING, as_correlations, check_raw_data, given_moments
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast._warnings import warn
 from lsfast.linalg.support import eigenvectors, is_definite
 
-# From this order on, iterating for a few eigenvectors is quicker than finding all eigenvalues.
-_LARGE_ORDER = 400
+# From this order on, iterating for a few eigenvectors is quicker than the tridiagonal form.
+LARGE_ORDER = 400
 
 
 @dataclass(slots=True)
@@ -28,18 +30,12 @@ class Group:
     spread: Floats
 
     @classmethod
-    def of(cls, table: Table, *, standardize: bool, precomputed: bool, threads: int) -> "Group":
+    def of(cls, table: Table, standardize: bool, precomputed: bool, threads: int) -> "Group":
         if precomputed:
             moments = given_moments(table)
-            if not is_definite(moments.correlations, ROUNDING * table.n_columns):
-                raise ValueError(
-                    f"{table.name} is indefinite, so no samples have these covariances"
-                )
         else:
             check_raw_data(table)
-            moments = find_moments(
-                table, correlations=True, threads=threads_for_pass(table, threads)
-            )
+            moments = find_moments(table, correlations=True, threads=threads)
         if not moments.spread.any():
             warn_if_constant(table, moments.spread)  # refuses it
         matrix, unit = moments.correlations, 1.0
@@ -52,23 +48,30 @@ class Group:
             matrix = matrix.T
         return cls(table, variables, matrix, unit, moments.spread)
 
-    def bound(self, rank: int) -> float:
-        """The share of the variance that the group's own principal components explain."""
-        if len(self.matrix) < _LARGE_ORDER:
-            leading = np.linalg.eigvalsh(self.matrix)[-rank:]
-        else:
-            leading, _ = eigenvectors(self.matrix, rank)
-        return min(float(leading.sum() / self.matrix.trace()), 1.0)
-
     def scores(self, weights: Floats, threads: int) -> Floats:
         own = weights * (self.spread > 0)[:, None]
-        return self.variables.project(self.table, own, threads_for_pass(self.table, threads))
+        return self.variables.project(self.table, own, threads)
 
 
-def threads_for_pass(table: Table, threads: int) -> int:
-    """Each pass starts its own threads, which many small groups would not repay."""
-    small = isinstance(table.data, list) and table.n_rows * table.n_columns**2 < 2e7
-    return 1 if small and table.n_rows * table.n_columns < 3e5 else threads
+def checked_bounds(groups: Sequence[Group], rank: int, threads: int) -> Floats:
+    """The share of each group's variance that its own principal components explain.
+
+    A precomputed matrix that is indefinite has no such share, and is refused.
+    """
+    matrices = [group.matrix for group in groups]
+    order = len(matrices[0])
+    if order < LARGE_ORDER:
+        leading, least = _core.group_spectra(matrices, rank, threads)
+    else:
+        leading = np.array([eigenvectors(matrix, rank)[0].sum() for matrix in matrices])
+        least = np.zeros(len(groups))
+    for group in compress(groups, least <= ROUNDING):
+        # Judged on the correlations, where large variables cannot hide small ones.
+        given = group.variables.mean is None
+        if given and not is_definite(as_correlations(group.matrix)[1], ROUNDING * order):
+            name = group.table.name
+            raise ValueError(f"{name} is indefinite, so no samples have these covariances")
+    return np.minimum(leading / [matrix.trace() for matrix in matrices], 1)
 
 
 def warn_of_constant_columns(groups: Sequence[Group]) -> None:

@@ -19,7 +19,7 @@ from lsfast._types import Floats, Label, Memory
 from lsfast.linalg.support import eigenvectors, size_of
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 from lsfast.multivariate.sca_algebra import regress_groups, rounding_variances
-from lsfast.multivariate.sca_groups import Group, warn_of_constant_columns
+from lsfast.multivariate.sca_groups import Group, checked_bounds, warn_of_constant_columns
 
 # Components are linearly dependent if their covariances' eigenvalues span this ratio.
 _DEPENDENT = 1e-12
@@ -157,12 +157,9 @@ class ScaResult(IterativeResult):
         data = with_columns(read(new, "new"), "new", None, self.variables[0].dim)
         table = group_table(data, "new", self.names, precomputed, max_memory)
         check_width(table, len(self.weights))
-        group = Group.of(
-            table,
-            standardize=self.standardize,
-            precomputed=precomputed,
-            threads=check_threads(threads),
-        )
+        threads = check_threads(threads)
+        group = Group.of(table, self.standardize, precomputed, threads)
+        bound = checked_bounds([group], self.rank, threads).item()
         warn_of_constant_columns([group])
         weights = self.weights / size_of(self.weights)
         rounding = rounding_variances([group.matrix], _spreads(group.matrix))
@@ -172,7 +169,7 @@ class ScaResult(IterativeResult):
         pattern = pattern * (spreads * group.unit)
         return CrossValidation(
             explained=float(1 - loss / group.matrix.trace()),
-            bound=group.bound(self.rank),
+            bound=bound,
             phi=phi,
             pattern=pattern,
             structure=pattern.dot(phi),
