@@ -42,24 +42,22 @@ def given_moments(table: Table, *, gaps: bool = False) -> Moments:
             refuse_infinite(table)
             scaled = _from_triangle(scaled)
             _refuse_excess(scaled - scaled.T, 0, f"{name} is not symmetric, nor one triangle,")
-    # NumPy and pandas give a constant column no correlation at all, not even with itself.
-    blank = np.isnan(spread)
-    spread[blank] = np.where(np.isnan(scaled[blank]).all(axis=1), 0, np.nan)
-    constant = spread == 0
-    covaries = np.zeros(order, bool)
-    covaries[constant] = (np.abs(scaled[constant]) > ROUNDING).any(axis=1)
-    for faulty, fault in (
-        (matrix.diagonal() < 0, "a negative variance"),
-        (np.isnan(spread), "a missing variance; correlations have ones on the diagonal"),
-        (covaries, "covariances but no variance; correlations have ones on the diagonal"),
-    ):
-        if faulty.any():
-            raise ValueError(f"{name} gives {table.column(int(faulty.argmax()))} {fault}")
+    if not (matrix.diagonal() > 0).all():
+        # NumPy and pandas give a constant column no correlation at all, not even with itself.
+        spread[np.isnan(spread) & np.isnan(scaled).all(axis=1)] = 0
+        covaries = (spread == 0) & (np.abs(scaled) > ROUNDING).any(axis=1)
+        for faulty, fault in (
+            (matrix.diagonal() < 0, "a negative variance"),
+            (np.isnan(spread), "a missing variance; correlations have ones on the diagonal"),
+            (covaries, "covariances but no variance; correlations have ones on the diagonal"),
+        ):
+            if faulty.any():
+                raise ValueError(f"{name} gives {table.column(int(faulty.argmax()))} {fault}")
+        scaled[spread == 0] = scaled[:, spread == 0] = 0
     _refuse_excess(scaled, 1, f"{name} implies a correlation beyond 1")
     correlations = scaled + scaled.T
     correlations *= 0.5
-    correlations[constant] = correlations[:, constant] = 0
-    np.fill_diagonal(correlations, ~constant)
+    np.fill_diagonal(correlations, spread > 0)
     if not gaps:
         refuse_gaps(table, np.isnan(correlations))
     return Moments(np.zeros(order), np.zeros(order), spread, correlations)

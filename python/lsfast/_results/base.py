@@ -145,6 +145,15 @@ def closed_form_report(loss: float) -> "Report":
     }
 
 
+def final_report(search: "Report | None", loss: float, explained: float) -> "Report":
+    """A search's report, or a closed form's, with the more accurate loss of the returned model."""
+    report = search or closed_form_report(loss)
+    for key in ("history", "start_losses"):
+        losses = report[key]
+        report[key] = np.where(losses > losses.min(initial=np.inf), np.maximum(losses, loss), loss)
+    return report | {"loss": loss, "explained": explained}
+
+
 def iterative_fields(report: "Report", tol: float | None) -> IterativeFields:
     """The fields of an IterativeResult."""
     if report["ending"] == "max_iter" and tol != 0:

@@ -37,10 +37,6 @@ def as_matrix(value: object, name: str) -> Floats:
     return viewed(as_table(value, name, vector=True))
 
 
-def as_square(value: object, name: str) -> Floats:
-    return square(as_matrix(value, name), name)
-
-
 def square(matrix: Floats, name: str) -> Floats:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be square, but its shape is {matrix.shape}")
@@ -102,19 +98,14 @@ class Problem:
         sizes = [size_of(side) if side.any() else 0.0 for side in (left, right) if side is not None]
         model_size = math.prod(sizes)
         target_size = largest_entry(self.target)
-        if (
-            all(sizes)
-            and target_size
-            and not _LEAST_RATIO < model_size / target_size < 1 / _LEAST_RATIO
-        ):
+        compared = all(sizes) and target_size
+        if compared and not _LEAST_RATIO < model_size / target_size < 1 / _LEAST_RATIO:
             refuse_range("the squares of the model beside those of Y", "Y, left or right")
         unit = size_of(np.array([model_size, target_size]))
-        if left is not None and right is not None:
-            left, right = left / size_of(left), right * size_of(left) / unit
-        elif left is not None:
-            left = left / unit
-        elif right is not None:
-            right = right / unit
+        # With two sides, the left one is brought to unit size, and the right one takes the rest.
+        left_size = unit if right is None else 1.0 if left is None else size_of(left)
+        left = None if left is None else left / left_size
+        right = None if right is None else right * left_size / unit
         return Problem(self.target / unit, left, right, self.is_vector), unit
 
     def loss(self, x: Floats) -> float:

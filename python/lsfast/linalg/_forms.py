@@ -14,7 +14,7 @@ from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.tables import as_table
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
-from lsfast.linalg._arguments import as_matrix, as_square, viewed
+from lsfast.linalg._arguments import as_matrix, square, viewed
 from lsfast.linalg._scales import column_signs, size_of
 
 # Iteration can beat the whole eigendecomposition from this order on, plus so much for each vector.
@@ -99,7 +99,7 @@ def max_quadratic_form(A: ArrayLike, rank: int = 1) -> Maximum:
     >>> max_quadratic_form(np.diag([4, 1, -6]), 2).value
     5.0
     """
-    matrix = as_square(A, "A")
+    matrix = square(as_matrix(A, "A"), "A")
     rank = check_integer(rank, "rank", least=1, most=len(matrix))
     if not np.array_equal(matrix, matrix.T):
         matrix = matrix / 2 + matrix.T / 2

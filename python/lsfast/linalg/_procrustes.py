@@ -1,15 +1,14 @@
 """Matrix regression with orthonormal columns."""
 
-import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lsfast import _core
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._limits import limits_blas
-from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
+from lsfast._results.base import IterativeResult, final_report, iterative_fields
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Seed
 from lsfast.linalg._arguments import Problem
@@ -17,12 +16,6 @@ from lsfast.linalg._forms import polar
 from lsfast.linalg._regression import solve_linear, unit_minimiser
 from lsfast.linalg._scales import size_of, sum_of_squares
 from lsfast.linalg._trace import DEFAULT_STARTS, descend, given_start
-
-if TYPE_CHECKING:
-    from lsfast._core import Report
-
-# Starts agree if their losses differ by this share of the least, plus this share of the target's.
-_SAME_MINIMUM, _ROUNDING = 1e-6, 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -77,36 +70,19 @@ def procrustes(
             "for orthonormal rows, transpose Y and swap left and right"
         )
     balanced, unit = problem.balanced()
-    with iteration_options(
-        check_starts(n_starts, init is not None, DEFAULT_STARTS),
-        max_iter,
-        tol,
-        rng,
-        threads,
-        progress,
-        callback,
-    ) as options:
+    n_starts = check_starts(n_starts, init is not None, DEFAULT_STARTS)
+    with iteration_options(n_starts, max_iter, tol, rng, threads, progress, callback) as options:
         start = None if init is None else given_start(init, (p, q))
         x, report = _solve(balanced, unit, start, options)
     rest = balanced.loss(x)
-    loss = rest * unit * unit
     total = sum_of_squares(balanced.target)
-    if report is None:
-        report = closed_form_report(loss)
-    else:
-        # The iteration finds its losses as differences. The residuals give a more accurate one.
-        shift = loss - report["loss"] if math.isfinite(report["loss"]) else 0
-        report["loss"], report["history"] = loss, np.maximum(report["history"] + shift, loss)
-        ends = report["start_losses"] + shift
-        margin = _SAME_MINIMUM * loss + _ROUNDING * total * unit * unit
-        report["start_losses"] = np.where(ends <= loss + margin, loss, ends)
-    report["explained"] = 1 - rest / total if total else 0.0
+    report = final_report(report, rest * unit * unit, 1 - rest / total if total else 0.0)
     return ProcrustesSolution(x=problem.shaped(x), **iterative_fields(report, tol))
 
 
 def _solve(
     problem: Problem, unit: float, start: Floats | None, options: IterationOptions
-) -> tuple[Floats, "Report | None"]:
+) -> tuple[Floats, "_core.Report | None"]:
     Y, A, B = problem.target, problem.left, problem.right
     p, q = problem.shape
     target = Y if B is None else Y @ B

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +18,6 @@ from lsfast._types import Callback, Floats, Seed
 from lsfast.linalg._arguments import as_matrix
 from lsfast.linalg._roots import is_definite
 from lsfast.linalg._scales import EPSILON, largest_entry, refuse_range, size_of, sum_of_squares
-
-if TYPE_CHECKING:
-    from lsfast._core import Report
 
 DEFAULT_STARTS = 40
 # Under a rank constraint, a given start is shrunk to at most this many times the free minimum.
@@ -118,15 +115,8 @@ def minimize_trace(
     if init is not None:
         start = given_start(init, (p, q))
         start /= size_of(start) if rank is None else max(x_size, size_of(start) / _FARTHEST_START)
-    with iteration_options(
-        check_starts(n_starts, init is not None, DEFAULT_STARTS),
-        max_iter,
-        tol,
-        rng,
-        threads,
-        progress,
-        callback,
-    ) as options:
+    n_starts = check_starts(n_starts, init is not None, DEFAULT_STARTS)
+    with iteration_options(n_starts, max_iter, tol, rng, threads, progress, callback) as options:
         x, report = descend(0, linear, terms, unit, [start], options, orthonormal, rank or 0)
     x = x * x_size
     fields = iterative_fields(report, tol)
@@ -186,7 +176,7 @@ def descend(
     options: IterationOptions,
     orthonormal: bool = True,
     rank: int = 0,
-) -> tuple[Floats, "Report"]:
+) -> tuple[Floats, "_core.Report"]:
     """Minimise ``constant + tr linear'x + sum tr B x C x'``, and report it times ``unit``."""
     p, q = linear.shape
     check_workspace(3 * options["n_starts"] * p * q, f"n_starts={options['n_starts']}")

@@ -83,7 +83,7 @@ class Triangle:
             # So small a pivot might be rounding, gathered from all the columns before it.
             factor = factor.clear_of(self.noise * len(gram) ** 0.5)
         self._append(factor, np.arange(len(gram)), np.ones(len(gram)))
-        while (places := self._places_of(pending)).size:
+        while self.rank < len(gram) and (places := self._places_of(pending)).size:
             self.n_looks += 1
             products, floors = self._measure(places, image)
             real = products.diagonal() > floors**2
@@ -96,7 +96,7 @@ class Triangle:
     @cached_property
     def noise(self) -> Floats:
         """Each column's relative error."""
-        return np.full(len(self.order), _OWN_NOISE) + self._given_noise()
+        return np.full(len(self.order), _OWN_NOISE + self._given_noise())
 
     @property
     def rank(self) -> int:

@@ -179,8 +179,7 @@ def _standardized(table: ReducedTable, weights: Floats) -> tuple[Floats, Floats,
     variates = table.matrix @ weights
     spread = np.linalg.norm(variates, axis=0)
     both = table.expand(np.hstack([weights / spread, table.matrix.T @ (variates / spread)]))
-    weights, loadings = np.hsplit(both, 2)
-    return weights, loadings, spread
+    return both[:, : len(spread)], both[:, len(spread) :], spread
 
 
 def _warn_if_artefact(x_rank: int, y_rank: int, x_ridge: float, y_ridge: float, n: int) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,7 @@ from lsfast._inputs.checks import check_choice, check_integer, check_workspace
 from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
 from lsfast._inputs.tables import Table, check_width
 from lsfast._limits import limits_blas
-from lsfast._results.base import IterativeResult, closed_form_report, iterative_fields
+from lsfast._results.base import IterativeResult, final_report, iterative_fields
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Memory, Seed
@@ -22,9 +22,6 @@ from lsfast._warnings import warn
 from lsfast.linalg import max_quadratic_form
 from lsfast.linalg.support import column_signs, size_of
 from lsfast.multivariate.components import padded, warn_if_short
-
-if TYPE_CHECKING:
-    from lsfast._core import Coding
 
 # Up to this many categories, or rows, the eigendecomposition costs less than the iteration.
 _FEW = 800
@@ -192,8 +189,7 @@ def homogeneity(
         start, report = _start(init, len(active), rank)[active], None
         if closed:
             check_workspace(12 * min(n, k) ** 2, f"the eigen solution for {k:,} categories")
-            solve = _from_categories if k <= n else _from_rows
-            values, vectors = solve(table, coding, counts, rank, threads)
+            values, vectors = _eigen_solution(table, coding, counts, rank, threads)
         else:
             values, vectors, report = _core.fit_homals(
                 table.data, coding, counts, rank, start, n * m, **options
@@ -217,14 +213,10 @@ def homogeneity(
     discrimination = np.array([np.bincount(owners, v, len(levels)) for v in variances.T], float).T
 
     loss = (n - n_silent) * m * (found - float(values.sum()))
-    if report is None:
-        report = closed_form_report(loss)
-    else:
+    if report is not None:
         report["history"] = report["history"] * share
-        report["start_losses"] = report["start_losses"] * share
     inertia = _inertia(table, coding, counts, m, threads)
-    report["loss"] = loss
-    report["explained"] = min(float(values.sum()) / inertia, 1.0)
+    report = final_report(report, loss, min(float(values.sum()) / inertia, 1.0))
     return HomogeneityResult(
         eigenvalues=values,
         scores=scores,
@@ -270,14 +262,14 @@ def _screen_variables(table: Table, owners: NDArray[np.intp], counts: Floats) ->
     return constant
 
 
-def _restricted(coding: "Coding", active: NDArray[np.bool_]) -> "Coding":
+def _restricted(coding: "_core.Coding", active: NDArray[np.bool_]) -> "_core.Coding":
     """Numbers the active categories anew. The others become -1, as missing answers are."""
     lowest, starts, categories, _ = coding
     numbers = np.append(np.where(active, active.cumsum() - 1, -1), -1).astype(np.int32)
     return lowest, starts, numbers[categories], int(active.sum())
 
 
-def _inertia(table: Table, coding: "Coding", counts: Floats, m: int, threads: int) -> float:
+def _inertia(table: Table, coding: "_core.Coding", counts: Floats, m: int, threads: int) -> float:
     """The sum of all eigenvalues but the trivial 1: over the rows, the mean of 1 / count."""
     if counts.sum() == table.n_rows * m:
         return len(counts) / m - 1
@@ -293,7 +285,9 @@ def _start(init: object, n_categories: int, rank: int) -> Floats:
     return start / size_of(start)
 
 
-def _scores(table: Table, coding: "Coding", points: Floats, values: Floats, threads: int) -> Floats:
+def _scores(
+    table: Table, coding: "_core.Coding", points: Floats, values: Floats, threads: int
+) -> Floats:
     """Each row's mean quantification, stretched to undo the shrinking of two averages."""
     stretched = points / np.where(values > 0, values, 1)
     return _core.category_means(table.data, coding, stretched, threads)
@@ -308,16 +302,12 @@ def _leading_axes(products: Floats, masses: Floats, rank: int) -> tuple[Floats, 
     return best.terms, best.x
 
 
-def _from_categories(
-    table: Table, coding: "Coding", counts: Floats, rank: int, threads: int
+def _eigen_solution(
+    table: Table, coding: "_core.Coding", counts: Floats, rank: int, threads: int
 ) -> tuple[Floats, Floats]:
-    return _leading_axes(_core.pair_counts(table.data, coding, threads), counts, rank)
-
-
-def _from_rows(
-    table: Table, coding: "Coding", counts: Floats, rank: int, threads: int
-) -> tuple[Floats, Floats]:
-    """The same eigenvectors, by way of the smaller matrix of rows by rows."""
+    """From the matrix of categories by categories, or that of rows by rows if it is smaller."""
+    if len(counts) <= table.n_rows:
+        return _leading_axes(_core.pair_counts(table.data, coding, threads), counts, rank)
     shared = _core.shared_answers(table.data, coding, 1 / counts[:, None], threads)
     n_answers = shared.sum(axis=1).round()
     values, axes = _leading_axes(shared, n_answers, rank)

@@ -1,7 +1,5 @@
 """Minimum rank factor analysis."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,9 +13,6 @@ from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.linalg import max_quadratic_form
 from lsfast.multivariate.factor_problem import FactorProblem, factor_table
 from lsfast.multivariate.factor_result import FactorResult
-
-if TYPE_CHECKING:
-    from lsfast._core import Report
 
 # Each of some hundred steps per start decomposes the whole matrix.
 MAX_VARIABLES = 600
@@ -83,7 +78,7 @@ def mrfa(
 
 def _uniquenesses(
     R: Floats, rank: int, guess: Floats | None, options: IterationOptions
-) -> tuple[Floats, "Report"]:
+) -> tuple[Floats, "_core.Report"]:
     p = len(R)
     spectrum = max_quadratic_form(R, p)
     values = spectrum.terms

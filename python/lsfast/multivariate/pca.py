@@ -27,6 +27,9 @@ from lsfast.multivariate.reduction import column_triangle, row_triangle
 from lsfast.multivariate.rotation import Method, RotationOptions, explained_variances, rotate_again
 from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
 
+# Times the growth of errors, the share of a decomposition's largest value that is rounding.
+_CUTOFF = 8 * EPSILON
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PcaResult(Result):
@@ -249,7 +252,7 @@ def _axes(scaled: ScaledTable, rank: int) -> _Axes:
     # The last component or the loss drowns in the rounding of M'M, but not in that of its root.
     root = triangle.root if scaled.transposed else triangle.root * scaled.sizes
     axes = max_bilinear_form(root, triangle.rank)
-    resolved = int(np.sum(axes.terms > _cutoff(len(gram) ** 0.5) * axes.terms[0]))
+    resolved = int(np.sum(axes.terms > _CUTOFF * len(gram) ** 0.5 * axes.terms[0]))
     found, values = min(rank, resolved), axes.terms**2
     return _Axes(values[:found], axes.y[:, :found], float(values[found:].sum()), resolved)
 
@@ -261,11 +264,6 @@ def _given_axes(gram: Floats, rank: int) -> _Axes:
         warn("X is indefinite, so no samples have these covariances, and the loss is understated")
     else:
         values = np.maximum(values, 0)
-    data_rank = int(np.sum(values > _cutoff(len(values)) * values[0]))
+    data_rank = int(np.sum(values > _CUTOFF * len(values) * values[0]))
     found = min(rank, data_rank)
     return _Axes(values[:found], spectrum.x[:, :found], float(values[found:].sum()), data_rank)
-
-
-def _cutoff(growth: float) -> float:
-    """The share of the largest value of a decomposition up to which others are rounding."""
-    return 8 * EPSILON * growth

@@ -16,7 +16,7 @@ from lsfast.linalg.support import EPSILON, SMALLEST_UNIT, SURE, Noise, Range, Tr
 from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
 
 # The least share of the largest spread whose square is safe.
-_SAFE_UNIT = 1e-100
+SAFE_SIZE = 1e-100
 
 
 @dataclass(slots=True)
@@ -99,7 +99,7 @@ class TablePair:
     def predictor_sizes(self, standardize: bool) -> Floats:
         """Sizes for the first table under which weights have least norm after preprocessing."""
         sizes, _ = preprocessed_sizes(self.x.spread, standardize)
-        return np.maximum(sizes, _SAFE_UNIT if self.tall else SMALLEST_UNIT)
+        return np.maximum(sizes, SAFE_SIZE if self.tall else SMALLEST_UNIT)
 
     def reduced(self, x_sizes: Floats, y_sizes: Floats) -> tuple[ReducedTable, ReducedTable]:
         x, y = self.tables

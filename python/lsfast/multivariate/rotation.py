@@ -161,7 +161,7 @@ def rotate(
     phi = np.eye(table.n_columns)
     if chosen in _OBLIQUE:
         _check_independent(transformation, chosen, _INDEPENDENT_FACTORS)
-        phi = transformed_covariances(phi, transformation)
+        phi = _factor_covariances(transformation)
         np.fill_diagonal(phi, 1)
     if chosen != "target":
         rotated = given / size @ transformation
@@ -205,15 +205,14 @@ def _promax(loadings: Floats, to_varimax: Floats) -> tuple[Floats, float]:
     varimax = loadings @ to_varimax
     relative = varimax / np.abs(varimax).max(axis=0)
     fit = least_squares(relative * np.abs(relative) ** 3, left=varimax)
-    variances = transformed_covariances(np.eye(len(fit.x)), fit.x).diagonal()
+    variances = _factor_covariances(fit.x).diagonal()
     return to_varimax @ fit.x * np.sqrt(variances), fit.loss
 
 
-def transformed_covariances(phi: Floats, transformation: Floats) -> Floats:
-    """The factors' covariances once their pattern is multiplied by ``transformation``."""
+def _factor_covariances(transformation: Floats) -> Floats:
+    """Of factors that were uncorrelated, once their pattern is multiplied by ``transformation``."""
     inverse = np.linalg.inv(transformation)
-    covariances = inverse @ phi @ inverse.T
-    return np.asarray((covariances + covariances.swapaxes(-1, -2)) / 2)
+    return np.asarray(inverse @ inverse.T)
 
 
 def explained_variances(pattern: Floats, phi: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +13,10 @@ from lsfast._inputs.checks import check_choice, check_flag, check_integer, check
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labels import in_order
 from lsfast._inputs.readers import read
-from lsfast._inputs.tables import Table, as_table, rows_by_name, with_columns
+from lsfast._inputs.tables import Table, rows_by_name
 from lsfast._limits import blas_threads, limits_blas
 from lsfast._moments.given import check_n_samples
-from lsfast._results.base import iterative_fields
+from lsfast._results.base import closed_form_report, final_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.multivariate.components import padded, warn_if_short
 from lsfast.multivariate.sca_algebra import Pooled, regress_groups, rounding_variances
@@ -24,12 +24,10 @@ from lsfast.multivariate.sca_groups import (
     LARGE_ORDER,
     Group,
     checked_bounds,
+    group_table,
     warn_of_constant_columns,
 )
-from lsfast.multivariate.sca_result import ScaResult, group_table
-
-if TYPE_CHECKING:
-    from lsfast._core import Report
+from lsfast.multivariate.sca_result import ScaResult
 
 # A loss below this share of the total variance has fewer than four sure digits.
 _RESOLUTION = 1e-12
@@ -127,7 +125,8 @@ def sca(
             basis = start if iterates and start is not None else pooled.principal_weights(rank)
         rounding = rounding_variances(matrices, pooled.spreads)
 
-        report = None
+        # A closed form counts as one iteration.
+        report = closed_form_report(0.0) | {"history": np.zeros(1)}
         if iterates:
             basis, report = _core.fit_sca(
                 [matrices[i] for i in np.flatnonzero(shares)],
@@ -151,7 +150,7 @@ def sca(
         _check_spreads(counted, pooled.matrix.diagonal(), loss, rank)
     warn_if_short(pooled.span, rank)
     weights /= unit
-    report = _final_report(report, loss * mass * unit * unit, 1 - loss / float(shares @ traces))
+    report = final_report(report, loss * mass * unit * unit, 1 - loss / float(shares @ traces))
     return ScaResult(
         common=shared,
         weights=weights,
@@ -169,21 +168,6 @@ def sca(
         _scores=None if precomputed else tuple(g.scores(weights, n_threads) for g in parts),
         **iterative_fields(report, tol),
     )
-
-
-def _final_report(search: "Report | None", loss: float, explained: float) -> "Report":
-    """The search's report, or a closed form's, ending at the loss of the returned model."""
-
-    def ending_at_loss(losses: Floats) -> Floats:
-        return np.where(losses > losses.min(), np.maximum(losses, loss), loss)
-
-    return {
-        "loss": loss,
-        "explained": explained,
-        "ending": search["ending"] if search else "converged",
-        "history": ending_at_loss(search["history"]) if search else np.array([loss]),
-        "start_losses": ending_at_loss(search["start_losses"]) if search else np.array([loss]),
-    }
 
 
 def _common_unit(groups: list[Group], weights: Floats) -> float:
@@ -220,16 +204,13 @@ def _check_groups(groups: object, precomputed: bool, max_memory: Memory) -> list
     names = None
     for i, group in enumerate(groups):  # type: ignore[arg-type, var-annotated]
         dim = tables[0].dim if tables else None
-        data = with_columns(read(group, f"groups[{i}]"), f"groups[{i}]", None, dim)
-        table = as_table(data, f"groups[{i}]", max_memory=max_memory)
+        table = group_table(group, f"groups[{i}]", names, dim, precomputed, max_memory)
         if tables and table.n_columns != tables[0].n_columns:
             raise ValueError(
                 f"{table.name} has {table.n_columns} columns, but groups[0] has "
                 f"{tables[0].n_columns}"
             )
         names = names or table.names
-        if table.names != names:
-            table = group_table(data, table.name, names, precomputed, max_memory)
         tables.append(table)
     if not tables:
         raise ValueError("groups is empty")
@@ -268,9 +249,8 @@ def _check_sizes(
 def _check_group_weights(group_weights: object, m: int) -> Floats:
     if group_weights is None:
         return np.ones(m)
-    weights = real_array(_in_group_order(group_weights, "group_weights"), "group_weights").astype(
-        float
-    )
+    given = _in_group_order(group_weights, "group_weights")
+    weights = real_array(given, "group_weights").astype(float)
     if weights.shape != (m,):
         raise ValueError(f"group_weights must have one entry for each of {m} groups")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):

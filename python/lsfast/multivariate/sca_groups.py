@@ -7,12 +7,13 @@ from itertools import compress
 import numpy as np
 
 from lsfast import _core
-from lsfast._inputs.tables import Table
+from lsfast._inputs.readers import read
+from lsfast._inputs.tables import Table, as_table, rows_by_name, with_columns
 from lsfast._moments.complete import find_moments
 from lsfast._moments.given import ROUNDING, as_correlations, check_raw_data, given_moments
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.variables import Variables
-from lsfast._types import Floats
+from lsfast._types import Floats, Label, Memory
 from lsfast._warnings import warn
 from lsfast.linalg.support import eigenvectors, is_definite
 
@@ -53,6 +54,20 @@ class Group:
         return self.variables.project(self.table, own, threads)
 
 
+def group_table(
+    X: object,
+    name: str,
+    names: Sequence[Label] | None,
+    dim: str | None,
+    precomputed: bool,
+    max_memory: Memory,
+) -> Table:
+    """A group, or its matrix, in the order of ``names`` if it has names too."""
+    data = with_columns(read(X, name), name, None, dim)
+    ordered = rows_by_name(data, names, name) if precomputed else data
+    return as_table(ordered, name, names=names, max_memory=max_memory)
+
+
 def checked_bounds(groups: Sequence[Group], rank: int, threads: int) -> Floats:
     """The share of each group's variance that its own principal components explain.
 
@@ -71,7 +86,8 @@ def checked_bounds(groups: Sequence[Group], rank: int, threads: int) -> Floats:
         if given and not is_definite(as_correlations(group.matrix)[1], ROUNDING * order):
             name = group.table.name
             raise ValueError(f"{name} is indefinite, so no samples have these covariances")
-    return np.minimum(leading / [matrix.trace() for matrix in matrices], 1)
+    shares: Floats = leading / np.array([matrix.trace() for matrix in matrices])
+    return np.minimum(shares, 1)
 
 
 def warn_of_constant_columns(groups: Sequence[Group]) -> None:

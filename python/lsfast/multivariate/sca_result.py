@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer
 from lsfast._inputs.iteration import check_threads
-from lsfast._inputs.readers import read
-from lsfast._inputs.tables import Table, as_table, check_width, rows_by_name, with_columns
+from lsfast._inputs.tables import check_width
 from lsfast._limits import limits_blas
 from lsfast._results.base import Frozen, IterativeResult
 from lsfast._results.leverage import leverage_of
@@ -19,7 +18,12 @@ from lsfast._types import Floats, Label, Memory
 from lsfast.linalg.support import eigenvectors, size_of
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 from lsfast.multivariate.sca_algebra import regress_groups, rounding_variances
-from lsfast.multivariate.sca_groups import Group, checked_bounds, warn_of_constant_columns
+from lsfast.multivariate.sca_groups import (
+    Group,
+    checked_bounds,
+    group_table,
+    warn_of_constant_columns,
+)
 
 # Components are linearly dependent if their covariances' eigenvalues span this ratio.
 _DEPENDENT = 1e-12
@@ -154,8 +158,8 @@ class ScaResult(IterativeResult):
     ) -> CrossValidation:
         """Apply the weights in a new group, which is preprocessed by its own means and scales."""
         precomputed = check_flag(precomputed, "precomputed")
-        data = with_columns(read(new, "new"), "new", None, self.variables[0].dim)
-        table = group_table(data, "new", self.names, precomputed, max_memory)
+        dim = self.variables[0].dim
+        table = group_table(new, "new", self.names, dim, precomputed, max_memory)
         check_width(table, len(self.weights))
         threads = check_threads(threads)
         group = Group.of(table, self.standardize, precomputed, threads)
@@ -258,12 +262,3 @@ def _spreads(covariances: Floats) -> Floats:
     """With 1 in place of 0."""
     variances = covariances.diagonal()
     return np.sqrt(np.where(variances > 0, variances, 1))
-
-
-def group_table(
-    X: object, name: str, names: tuple[Label, ...] | None, precomputed: bool, max_memory: Memory
-) -> Table:
-    """A group with its variables in the order of ``names``, if it has names too."""
-    return as_table(
-        rows_by_name(X, names, name) if precomputed else X, name, names=names, max_memory=max_memory
-    )

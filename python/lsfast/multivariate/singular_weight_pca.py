@@ -19,12 +19,9 @@ from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
 from lsfast.linalg.support import EPSILON, Range, column_signs, sum_of_squares
 from lsfast.multivariate.components import padded, warn_if_short
-from lsfast.multivariate.reduction import column_triangle
+from lsfast.multivariate.reduction import SAFE_SIZE, column_triangle
 from lsfast.multivariate.scaled_table import relative_sizes
 from lsfast.multivariate.weight_matrix import split_weight, weight_matrix
-
-# The least share of the largest column whose square is safe.
-_SAFE_SIZE = 1e-100
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -175,7 +172,7 @@ def singular_weight_pca(
     relations = np.concatenate([unfitted, L.dot(u_right[t:].T)], axis=1)
     relations /= units[:, None]
     relations *= column_signs(relations)
-    safe_sizes = np.maximum(sizes, _SAFE_SIZE)
+    safe_sizes = np.maximum(sizes, SAFE_SIZE)
     weights = Range(root * safe_sizes).regress(basis * signs) if found else np.empty((m, 0))
     weights *= (safe_sizes / np.where(sizes > 0, sizes, 1) / size / units)[:, None]
     weights = padded(weights, rank)
