@@ -389,3 +389,18 @@ def test_values_for_the_groups_go_by_label(kind, name):
     for labelled in ({"b": 30, "a": 10}, {1: 10, 2: 30}):
         with pytest.raises(ValueError, match=f"{name} has the labels"):
             loss(kind(labelled))
+
+
+@pytest.mark.parametrize(("p", "rank"), [(2, 2), (45, 3), (45, 40), (400, 2)])
+def test_bounds_are_the_shares_of_the_leading_eigenvalues(p, rank):
+    groups = samples((30, 2 * p + 5), p)
+    fit = lsfast.sca(groups, rank, common="pattern", standardize=False)
+    squares = [np.linalg.svd(standard(X, False), compute_uv=False) ** 2 for X in groups]
+    assert_allclose(fit.group_bounds, [s[:rank].sum() / s.sum() for s in squares], rtol=1e-12)
+
+
+def test_a_large_variable_does_not_hide_an_indefinite_matrix():
+    R = np.array([[1, 0, 0, 0], [0, 1, 0.9, 0.9], [0, 0.9, 1, -0.5], [0, 0.9, -0.5, 1]])
+    spreads = np.array([1e10, 1, 1, 1])
+    with pytest.raises(ValueError, match=r"groups\[1\] is indefinite"):
+        lsfast.sca([R1, R * np.outer(spreads, spreads)], 1, precomputed=True, standardize=False)
