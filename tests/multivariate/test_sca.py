@@ -404,3 +404,9 @@ def test_a_large_variable_does_not_hide_an_indefinite_matrix():
     spreads = np.array([1e10, 1, 1, 1])
     with pytest.raises(ValueError, match=r"groups\[1\] is indefinite"):
         lsfast.sca([R1, R * np.outer(spreads, spreads)], 1, precomputed=True, standardize=False)
+
+
+def test_a_later_group_with_another_column_is_refused():
+    first, second = (pd.DataFrame(X, columns=list("abc")) for X in samples((20, 30), 3))
+    with pytest.raises(ValueError, match=r"groups\[1\] has 4 columns, but groups\[0\] has 3"):
+        lsfast.sca([first, second.assign(d=second.a**2)], 2)

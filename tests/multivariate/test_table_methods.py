@@ -188,3 +188,10 @@ def test_nothing_varies(shape):
         assert not lsfast.pca(X, 2, standardize=False).scores.any()
     with pytest.warns(lsfast.FitWarning, match="only 0"):
         assert not lsfast.redundancy(X, y, 1, standardize=False).coef.any()
+
+
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+def test_constant_predictors_never_explain_a_negative_share():
+    for seed in range(10):
+        Y = np.random.default_rng(seed).normal(size=(4, 5))
+        assert 0 <= lsfast.regression(np.ones((4, 9)), Y).explained < 1e-15

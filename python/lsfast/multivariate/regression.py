@@ -116,9 +116,9 @@ def regression(
 
     coef = np.hstack([fit.coef for fit in fits])
     constant = np.concatenate([fit.intercept for fit in fits])
-    unexplained = np.concatenate([fit.unexplained for fit in fits])
+    unexplained = np.minimum(np.concatenate([fit.unexplained for fit in fits]), 1)
     sizes, unit = relative_sizes(np.concatenate([fit.y_spread for fit in fits]))
-    multiple_r = np.sqrt(np.maximum(1 - unexplained, 0)) * (sizes > 0)
+    multiple_r = np.sqrt(1 - unexplained) * (sizes > 0)
     rest, total = float(sizes**2 @ unexplained), float(sizes @ sizes)
     single = responses.is_vector
     return RegressionResult(
@@ -130,7 +130,7 @@ def regression(
         x_dim=x.dim,
         y_names=responses.names,
         loss=rest * x.n_rows * unit * unit,
-        explained=1 - rest / total if total else 1.0,
+        explained=max(1 - rest / total, 0.0) if total else 1.0,
     )
 
 

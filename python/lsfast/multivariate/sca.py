@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -204,14 +205,15 @@ def _check_groups(groups: object, precomputed: bool, max_memory: Memory) -> list
     names = None
     for i, group in enumerate(groups):  # type: ignore[arg-type, var-annotated]
         dim = tables[0].dim if tables else None
-        table = group_table(group, f"groups[{i}]", names, dim, precomputed, max_memory)
+        arrange = partial(group_table, group, f"groups[{i}]", dim, precomputed, max_memory)
+        table = arrange(None)
         if tables and table.n_columns != tables[0].n_columns:
             raise ValueError(
                 f"{table.name} has {table.n_columns} columns, but groups[0] has "
                 f"{tables[0].n_columns}"
             )
         names = names or table.names
-        tables.append(table)
+        tables.append(table if table.names == names else arrange(names))
     if not tables:
         raise ValueError("groups is empty")
     return tables

@@ -57,10 +57,10 @@ class Group:
 def group_table(
     X: object,
     name: str,
-    names: Sequence[Label] | None,
     dim: str | None,
     precomputed: bool,
     max_memory: Memory,
+    names: Sequence[Label] | None,
 ) -> Table:
     """A group, or its matrix, in the order of ``names`` if it has names too."""
     data = with_columns(read(X, name), name, None, dim)

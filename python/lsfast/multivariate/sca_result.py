@@ -159,7 +159,7 @@ class ScaResult(IterativeResult):
         """Apply the weights in a new group, which is preprocessed by its own means and scales."""
         precomputed = check_flag(precomputed, "precomputed")
         dim = self.variables[0].dim
-        table = group_table(new, "new", self.names, dim, precomputed, max_memory)
+        table = group_table(new, "new", dim, precomputed, max_memory, self.names)
         check_width(table, len(self.weights))
         threads = check_threads(threads)
         group = Group.of(table, self.standardize, precomputed, threads)
