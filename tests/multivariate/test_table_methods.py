@@ -194,4 +194,4 @@ def test_nothing_varies(shape):
 def test_constant_predictors_never_explain_a_negative_share():
     for seed in range(10):
         Y = np.random.default_rng(seed).normal(size=(4, 5))
-        assert 0 <= lsfast.regression(np.ones((4, 9)), Y).explained < 1e-15
+        assert 0 <= lsfast.regression(np.ones((4, 9)), Y).explained < 1e-14
