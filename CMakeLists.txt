@@ -56,6 +56,8 @@ file(GLOB_RECURSE solver_sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER solver_sources EXCLUDE REGEX "kernel_module")
 Python_add_library(_core MODULE WITH_SOABI ${solver_sources})
 target_link_libraries(_core PRIVATE pybind11::headers Threads::Threads)
+set_source_files_properties(cpp/bindings/module.cpp PROPERTIES
+  COMPILE_DEFINITIONS LSFAST_EIGEN_VERSION="${Eigen3_VERSION}")
 # This header has to come before Eigen's in every file. It overloads one of Eigen's internal
 # functions, so it is used only with the versions on which it has been tested.
 if(Eigen3_VERSION VERSION_LESS 5.1)

@@ -46,8 +46,6 @@ void bind_parafac(py::module_& module);
 void bind_tucker(py::module_& module);
 void bind_array_passes(py::module_& module);
 void bind_table_passes(py::module_& module);
-void bind_tables(py::module_& module);
-void bind_category_passes(py::module_& module);
 void bind_categories(py::module_& module);
 void bind_trace(py::module_& module);
 void bind_factors(py::module_& module);

@@ -1,9 +1,7 @@
-// Encoding columns of answers, the compiled passes over their codes, and HOMALS.
+// Encoding columns of answers.
 #include <cmath>
 
 #include "bindings/run.hpp"
-#include "bindings/table_source.hpp"
-#include "methods/homals/homals.hpp"
 #include "source/table/encoding.hpp"
 
 namespace lsfast {
@@ -54,12 +52,10 @@ py::list encode_columns(const py::list& columns, int n_threads) {
   std::vector<Items> items;
   for (const py::handle column : columns) items.push_back(to_items(column));
   std::vector<Codes> codes(items.size(), Codes(0));
-  if (!items.empty()) {
-    const auto team = make_team(n_threads);
-    const py::gil_scoped_release release;
-    team->run(std::ssize(items), 50.0 * items[0].count * items.size(),
-              [&](Index j) { codes[j] = encode(items[j]); });
-  }
+  const double work = items.empty() ? 0 : 50.0 * items[0].count * items.size();
+  on_team(n_threads, [&](Team& team) {
+    team.run(std::ssize(items), work, [&](Index j) { codes[j] = encode(items[j]); });
+  });
   py::list encoded;
   for (Codes& column : codes) encoded.append(to_python(std::move(column)));
   return encoded;
@@ -94,63 +90,11 @@ py::tuple encode_objects(const py::array& column) {
   return to_python(std::move(codes));
 }
 
-template <class Pass>
-auto on_categories(const py::handle& data, const py::handle& tuple, int n_threads, Pass pass) {
-  const Coding coding = to_coding(tuple);
-  return on_table(data, n_threads, [&](const TableSource& source) {
-    require_shape(std::ssize(coding.lowest) == source.n_columns);
-    return pass(source, coding);
-  });
-}
-
-// A pass whose operand has a row for each row of the table, or else for each category.
-void bind_pass(py::module_& module, const char* name, bool per_row,
-               Matrix (TableSource::*pass)(const Coding&, const Matrix&) const) {
-  module.def(name, [=](py::handle data, py::handle coding, const Matrix& operand, int n_threads) {
-    return on_categories(data, coding, n_threads, [&](const TableSource& source, const Coding& as) {
-      require_shape(per_row ? operand.rows() == source.n_rows
-                            : operand.rows() == as.n_categories && operand.cols() > 0);
-      return (source.*pass)(as, operand);
-    });
-  });
-}
-
-py::tuple homals(py::handle data, py::handle tuple, const Vector& counts, Index rank,
-                 const Matrix& init, double total, const py::kwargs& options) {
-  IterativeRun run(options);
-  const auto source = in_memory(data) ? std::optional(open_table(data, *run.team)) : std::nullopt;
-  const Coding coding = to_coding(tuple);
-  const auto image = [&](const Matrix& y) -> Matrix {
-    if (source) return source->category_image(coding, y);
-    const py::gil_scoped_acquire gil;
-    const auto result = data.attr("category_image")(tuple, y, run.team->size()).cast<Matrix>();
-    require_shape(result.rows() == y.rows() && result.cols() == y.cols());
-    return result;
-  };
-  require_shape(counts.size() == coding.n_categories && init.rows() == counts.size() &&
-                init.cols() <= rank && counts.size() > 3 * (rank + spare_dimensions));
-  EigenFit fit = without_gil(
-      [&] { return fit_homals(image, counts, rank, init, total, run.search, run.race); });
-  return py::make_tuple(std::move(fit.spectrum.values), std::move(fit.spectrum.vectors),
-                        lsfast::to_python(fit.report));
-}
-
 }  // namespace
-
-void bind_category_passes(py::module_& module) {
-  module.def("pair_counts", [](py::handle data, py::handle coding, int n_threads) {
-    return on_categories(data, coding, n_threads, std::mem_fn(&TableSource::pair_counts));
-  });
-  bind_pass(module, "category_sums", true, &TableSource::category_sums);
-  bind_pass(module, "category_means", false, &TableSource::category_means);
-  bind_pass(module, "category_image", false, &TableSource::category_image);
-  bind_pass(module, "shared_answers", false, &TableSource::shared_answers);
-}
 
 void bind_categories(py::module_& module) {
   module.def("encode_columns", &encode_columns);
   module.def("encode_objects", &encode_objects);
-  module.def("fit_homals", &homals);
 }
 
 }  // namespace lsfast

@@ -9,20 +9,18 @@ namespace {
 py::tuple minres(const MatrixView& correlations, const MatrixView& weights, Index rank,
                  const Matrix& init, bool bounded, bool textbook, const py::kwargs& options) {
   IterativeRun run(options);
-  FactorFit fit = without_gil([&] {
+  return run.solve([&] {
     const OffDiagonal problem(correlations, weights, bounded, *run.team);
     return fit_minres(problem, rank, init, textbook, run.search, run.race);
   });
-  return py::make_tuple(std::move(fit.loadings), to_python(fit.report));
 }
 
 py::tuple minimum_rank(const Matrix& correlations, Index rank, const Vector& limits,
                        const Vector& interior, const Vector& init, const py::kwargs& options) {
   IterativeRun run(options);
-  MinimumRankFit fit = without_gil([&] {
+  return run.solve([&] {
     return fit_minimum_rank(correlations, rank, limits, interior, init, run.search, run.race);
   });
-  return py::make_tuple(std::move(fit.uniquenesses), to_python(fit.report));
 }
 
 }  // namespace

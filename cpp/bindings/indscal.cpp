@@ -32,10 +32,8 @@ py::dict indscal(py::handle data, Index rank, bool nonnegative, std::optional<do
 std::pair<Matrix, Vector> score_subjects(py::handle data, const Matrix& coordinates,
                                          bool nonnegative, double ridge, bool distances,
                                          bool with_residuals, int n_threads) {
-  const auto team = make_team(n_threads);
-  const auto source = open_source(data, *team);
-  return without_gil([&] {
-    const SourceSlices slices(*source, distances, "new", *team);
+  return on_array(data, n_threads, [&](const Source& source, Team& team) {
+    const SourceSlices slices(source, distances, "new", team);
     const double unit = slices.unit();
     const Matrix saliences =
         best_saliences(slices, coordinates, {.nonnegative = nonnegative, .ridge = ridge});

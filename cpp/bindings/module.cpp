@@ -39,17 +39,6 @@ std::vector<std::string> supported_levels() {
   return levels;
 }
 
-std::string eigen_version() {
-  using std::to_string;
-#if defined(EIGEN_PATCH_VERSION)  // From version 5 on, the numbers have moved up one place.
-  return to_string(EIGEN_MAJOR_VERSION) + "." + to_string(EIGEN_MINOR_VERSION) + "." +
-         to_string(EIGEN_PATCH_VERSION);
-#else
-  return to_string(EIGEN_WORLD_VERSION) + "." + to_string(EIGEN_MAJOR_VERSION) + "." +
-         to_string(EIGEN_MINOR_VERSION);
-#endif
-}
-
 void report_lack_of_memory(std::exception_ptr failure) {
   try {
     std::rethrow_exception(failure);
@@ -68,7 +57,7 @@ void report_lack_of_memory(std::exception_ptr failure) {
 PYBIND11_MODULE(_core, module) {
   using namespace lsfast;
   py::register_local_exception_translator(&report_lack_of_memory);
-  module.attr("eigen_version") = eigen_version();
+  module.attr("eigen_version") = LSFAST_EIGEN_VERSION;
   module.def("supported_levels", &supported_levels);
   module.def("use_kernels",
              [](const py::capsule& table) { kernels = table.get_pointer<Kernels>(); });

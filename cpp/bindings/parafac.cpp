@@ -63,20 +63,19 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
       "all_zero"_a = fit.all_zero);
 }
 
-// The scorer stays in C++ between calls, so that scoring one sample converts nothing.
-py::capsule make_scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center,
-                        Axes scale, py::handle offsets, py::handle scale_origin, Scales scales,
-                        bool fits_offsets) {
-  return {
-      new Scorer(std::move(factors), nonnegative, ridge, unit, std::move(center), std::move(scale),
-                 to_offsets(offsets), to_offsets(scale_origin), std::move(scales), fits_offsets),
-      [](void* scorer) { delete static_cast<Scorer*>(scorer); }};
-}
-
-auto score_samples(py::handle data, const py::capsule& scorer, bool with_residuals, int n_threads) {
-  const Scorer& model = *scorer.get_pointer<Scorer>();
+auto score_samples(py::handle data, bool with_residuals, int n_threads, const py::kwargs& model) {
+  Scorer scorer{.factors = model["factors"].cast<Factors>(),
+                .nonnegative = model["nonnegative"].cast<bool>(),
+                .ridge = model["ridge"].cast<double>(),
+                .unit = model["unit"].cast<double>(),
+                .center = model["center"].cast<Axes>(),
+                .scale = model["scale"].cast<Axes>(),
+                .offsets = to_offsets(model["offsets"]),
+                .scale_origin = to_offsets(model["scale_origin"]),
+                .scales = model["scales"].cast<Scales>(),
+                .fits_offsets = model["fits_offsets"].cast<bool>()};
   Scores result = on_array(data, n_threads, [&](const Source& source, Team& team) {
-    return score(source, model, with_residuals, team);
+    return score(source, std::move(scorer), with_residuals, team);
   });
   return std::pair(std::move(result.scores), std::move(result.residual_ss));
 }
@@ -87,9 +86,6 @@ void bind_parafac(py::module_& module) {
   module.attr("constraint_names") = constraint_names();
   module.def("fit_parafac", &fit, "data"_a, "rank"_a, py::kw_only(), "constraints"_a, "center"_a,
              "scale"_a, "ridge"_a, "textbook"_a, "init"_a, "spares_noise"_a);
-  module.def("make_scorer", &make_scorer, "factors"_a, py::kw_only(), "nonnegative"_a, "ridge"_a,
-             "unit"_a, "center"_a, "scale"_a, "offsets"_a, "scale_origin"_a, "scales"_a,
-             "fits_offsets"_a);
   module.def("score", &score_samples);
 }
 

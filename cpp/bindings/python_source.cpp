@@ -125,12 +125,13 @@ class PythonSource final : public Source {
   const int n_threads_;
 };
 
-// Runs pass(source, cells) without the GIL.
-template <class Pass>
-auto run_pass(const py::handle& data, const py::dict& cells, int n_threads, Pass pass) {
+// Runs pass(source, cells, arguments...) without the GIL.
+auto run_pass(py::handle data, const py::dict& cells, int n_threads, const auto& pass,
+              const auto&... arguments) {
   const OwnedCells owned(cells);
-  return on_array(data, n_threads,
-                  [&](const Source& source, Team&) { return pass(source, owned.cells); });
+  return on_array(data, n_threads, [&](const Source& source, Team&) {
+    return std::invoke(pass, source, owned.cells, arguments...);
+  });
 }
 
 }  // namespace
@@ -141,9 +142,7 @@ std::unique_ptr<Source> python_source(const py::handle& object, int n_threads) {
 
 void bind_array_passes(py::module_& module) {
   module.def("scan", [](py::handle data, py::dict cells, int n_threads) {
-    const Scan scan = run_pass(data, cells, n_threads, [](const Source& source, const Cells& as) {
-      return source.scan(as);
-    });
+    const Scan scan = run_pass(data, cells, n_threads, &Source::scan);
     return std::tuple(scan.sum_squares, scan.max_abs, scan.n_missing);
   });
   module.def("contract", [](py::handle data, py::dict cells, py::array weights, Axes axes,
@@ -163,29 +162,21 @@ void bind_array_passes(py::module_& module) {
       return out;
     }));
   });
-  module.def("axis_products",
-             [](py::handle data, py::dict cells, const Factors& factors, int n_threads) {
-               AxisProducts result =
-                   run_pass(data, cells, n_threads, [&](const Source& source, const Cells& as) {
-                     return source.axis_products(as, factors);
-                   });
-               return std::pair(std::move(result.products), result.sum_squares);
-             });
-  module.def("project",
-             [](py::handle data, py::dict cells, const Factors& bases, Axes kept, int n_threads) {
-               const auto pass = [&](const Source& source, const Cells& as) {
-                 return source.project(as, bases, kept);
-               };
-               py::list arrays;
-               for (const Stack& stack : run_pass(data, cells, n_threads, pass)) {
-                 arrays.append(to_numpy(stack).attr("squeeze")(-1));
-               }
-               return arrays;
-             });
+  module.def("axis_products", [](py::handle data, py::dict cells, Factors factors, int n_threads) {
+    AxisProducts result = run_pass(data, cells, n_threads, &Source::axis_products, factors);
+    return std::pair(std::move(result.products), result.sum_squares);
+  });
+  module.def(
+      "project", [](py::handle data, py::dict cells, Factors bases, Axes kept, int n_threads) {
+        py::list arrays;
+        for (const Stack& stack : run_pass(data, cells, n_threads, &Source::project, bases, kept)) {
+          arrays.append(to_numpy(stack).attr("squeeze")(-1));
+        }
+        return arrays;
+      });
   module.def("require_complete", [](py::handle data, const std::string& name, int n_threads) {
-    on_array(data, n_threads, [&](const Source& source, Team&) {
-      require_complete(source, survey(source, name.c_str()), name.c_str());
-    });
+    on_array(data, n_threads,
+             [&](const Source& source, Team&) { complete_survey(source, name.c_str()); });
   });
 }
 

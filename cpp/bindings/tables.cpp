@@ -1,39 +1,59 @@
-// The compiled passes over a numeric table as Python functions.
-#include <cstring>
-
-#include "bindings/table_source.hpp"
+// The passes over a table as Python functions. A table in memory is a list of vectors and matrices
+// side by side. Any other table is an object whose methods are the passes.
+#include "bindings/run.hpp"
+#include "source/table/table_source.hpp"
 
 namespace lsfast {
 namespace {
 
-// pybind11's own conversion to Eigen takes longer than the product of a small table.
-using Doubles = py::array_t<double, 0>;
-
-// A vector becomes one column.
-Matrix to_matrix(const Doubles& array) {
-  require_shape(array.ndim() == 1 || array.ndim() == 2);
-  Matrix matrix(array.shape(0), array.ndim() == 2 ? array.shape(1) : 1);
-  const auto* cells = reinterpret_cast<const char*>(array.data());
-  const Index down = array.strides(0), along = array.strides(array.ndim() - 1);
-  for (Index j = 0; j < matrix.cols(); ++j) {
-    for (Index i = 0; i < matrix.rows(); ++i) {
-      std::memcpy(&matrix(i, j), cells + i * down + j * along, sizeof(double));
-    }
+// The table must outlive the source.
+TableSource open_table(const py::handle& data, Team& team) {
+  std::vector<Columns> parts;
+  Index n_rows = 0, n_columns = 0;
+  for (const py::handle item : data) {
+    require_shape(py::isinstance<py::array>(item));
+    const auto array = py::reinterpret_borrow<py::array>(item);
+    const bool matrix = array.ndim() == 2;
+    require_shape((matrix || array.ndim() == 1) && array.size() > 0 &&
+                  (parts.empty() || array.shape(0) == n_rows));
+    n_rows = array.shape(0);
+    const Range range{n_columns, n_columns + (matrix ? array.shape(1) : 1)};
+    const py::dtype type = array.dtype();
+    parts.push_back({.data = static_cast<const char*>(array.data()),
+                     .row_stride = array.strides(0),
+                     .column_stride = matrix ? array.strides(1) : 0,
+                     .range = range,
+                     .type = scalar_of(type),
+                     .byte_swapped = is_byte_swapped(type)});
+    n_columns = range.end;
   }
-  return matrix;
+  require_shape(!parts.empty());
+  return {n_rows, std::move(parts), team};
 }
 
-Scaling to_scaling(const Doubles& array) {
-  require_shape(array.ndim() == 2 && array.shape(1) == 3);
-  return to_matrix(array);
+// pass(source, arguments...) as a function of a table in memory, the arguments and the threads.
+template <class Result, class... Arguments>
+py::cpp_function threaded(Result (*pass)(const TableSource&, Arguments...)) {
+  return [pass](py::handle data, Arguments... arguments, int n_threads) {
+    const auto team = make_team(n_threads);
+    const TableSource source = open_table(data, *team);
+    return without_gil([&] { return pass(source, arguments...); });
+  };
 }
 
-// Scores are large, so they are read in place where they lie by columns, as a rule they do.
-using Scores = py::array_t<double, py::array::f_style>;
+// For a table that is not in memory, the function calls the method of its name, less any "table_".
+void bind_pass(py::module_& module, const char* name, const py::object& in_memory) {
+  const py::object method = py::str(name).attr("removeprefix")("table_");
+  module.def(name, [=](py::handle table, const py::args& arguments) {
+    return py::isinstance<py::list>(table) ? in_memory(table, *arguments)
+                                           : table.attr(method)(*arguments);
+  });
+}
 
-Eigen::Map<const Matrix> view_of(const Scores& scores) {
-  require_shape(scores.ndim() == 2);
-  return {scores.data(), scores.shape(0), scores.shape(1)};
+Matrix rows(py::handle data, Index first, Index step, Index count) {
+  const TableSource source = open_table(data, no_team());
+  require_shape(first >= 0 && step > 0 && count > 0 && first + step * (count - 1) < source.n_rows);
+  return without_gil([&] { return source.rows(first, step, count); });
 }
 
 TableView checked_view(const TableSource& source, const Scaling& scaling, bool transposed,
@@ -44,58 +64,75 @@ TableView checked_view(const TableSource& source, const Scaling& scaling, bool t
   return {scaling, transposed};
 }
 
-Vector row_residuals(py::handle data, const Doubles& given, const Scores& scores,
-                     const Doubles& loadings, int n_threads) {
-  const Scaling scaling = to_scaling(given);
-  const Matrix pattern = to_matrix(loadings);
-  const auto own = view_of(scores);
-  return on_table(data, n_threads, [&](const TableSource& source) {
-    require_shape(own.rows() == source.n_rows && pattern.rows() == source.n_columns &&
-                  own.cols() == pattern.cols());
-    return source.row_residuals(checked_view(source, scaling, false).scaling, own, pattern);
-  });
+auto column_sums(const TableSource& source, const Scaling& scaling, bool with_products) {
+  const TableView view = checked_view(source, scaling, false);
+  Matrix totals = with_products ? Matrix() : source.column_sums(scaling);
+  Matrix products = with_products ? source.cross_products(view, &totals) : Matrix();
+  return std::tuple(Vector(totals.col(0)), Vector(totals.col(1)), std::move(products));
+}
+
+Matrix cross_products(const TableSource& source, const Scaling& scaling, bool transposed) {
+  return source.cross_products(checked_view(source, scaling, transposed));
+}
+
+Matrix times(const TableSource& source, const Scaling& scaling, bool transposed, const Matrix& v) {
+  return source.times(checked_view(source, scaling, transposed, &v), v);
+}
+
+auto image(const TableSource& source, const Scaling& scaling, bool transposed, const Matrix& v) {
+  return source.image(checked_view(source, scaling, transposed, &v), v);
+}
+
+Vector row_residuals(const TableSource& source, const Scaling& scaling, const MatrixView& scores,
+                     const Matrix& loadings) {
+  require_shape(scaling.rows() == source.n_columns && loadings.rows() == source.n_columns);
+  require_shape(scores.rows() == source.n_rows && scores.cols() == loadings.cols());
+  return source.row_residuals(scaling, scores, loadings);
+}
+
+// The fields of a Coding.
+using CodingTuple = std::tuple<Vector, Eigen::VectorXi, Eigen::VectorXi, Index>;
+
+Coding checked_coding(const TableSource& source, const CodingTuple& given) {
+  const auto& [lowest, starts, categories, n_categories] = given;
+  require_shape(lowest.size() == source.n_columns && starts.size() == lowest.size() + 1);
+  require_shape(starts(0) == 0 && std::is_sorted(starts.begin(), starts.end()) &&
+                starts(starts.size() - 1) == categories.size());
+  require_shape(n_categories > 0 && (categories.array() < n_categories).all());
+  return {lowest, starts, categories, n_categories};
+}
+
+Matrix pair_counts(const TableSource& source, const CodingTuple& coding) {
+  return source.pair_counts(checked_coding(source, coding));
+}
+
+Matrix category_sums(const TableSource& source, const CodingTuple& coding, const Matrix& x) {
+  require_shape(x.rows() == source.n_rows);
+  return source.category_sums(checked_coding(source, coding), x);
+}
+
+// A pass whose operand has a row for each category.
+template <auto Pass>
+Matrix per_category(const TableSource& source, const CodingTuple& given, const Matrix& operand) {
+  const Coding coding = checked_coding(source, given);
+  require_shape(operand.rows() == coding.n_categories && operand.cols() > 0);
+  return (source.*Pass)(coding, operand);
 }
 
 }  // namespace
 
-void bind_tables(py::module_& module) {
-  using Source = const TableSource&;
-  module.def("table_rows", [](py::handle data, Index first, Index step, Index count) {
-    return on_table(data, 1, [&](Source source) {
-      require_shape(first >= 0 && step > 0 && count > 0 &&
-                    first + step * (count - 1) < source.n_rows);
-      return source.rows(first, step, count);
-    });
-  });
-  module.def("column_sums", [](py::handle data, const Scaling& scaling, bool with_products,
-                               int n_threads) {
-    ColumnSums all = on_table(data, n_threads, [&](Source source) {
-      return source.column_sums(checked_view(source, scaling, false).scaling, with_products);
-    });
-    return py::make_tuple(std::move(all.sums), std::move(all.squares), std::move(all.products));
-  });
-  module.def("cross_products",
-             [](py::handle data, const Scaling& scaling, bool transposed, int n_threads) {
-               return on_table(data, n_threads, [&](Source source) {
-                 return source.cross_products(checked_view(source, scaling, transposed));
-               });
-             });
-  module.def("table_times", [](py::handle data, const Doubles& given, bool transposed,
-                               const Doubles& weights, int n_threads) {
-    const Scaling scaling = to_scaling(given);
-    const Matrix v = to_matrix(weights);
-    return on_table(data, n_threads, [&](Source source) {
-      return source.times(checked_view(source, scaling, transposed, &v), v);
-    });
-  });
-  module.def("row_residuals", &row_residuals);
-  module.def("table_image", [](py::handle data, const Scaling& scaling, bool transposed,
-                               const Matrix& v, int n_threads) {
-    Image image = on_table(data, n_threads, [&](Source source) {
-      return source.image(checked_view(source, scaling, transposed, &v), v);
-    });
-    return py::make_tuple(std::move(image.back), std::move(image.products));
-  });
+void bind_table_passes(py::module_& module) {
+  bind_pass(module, "table_rows", py::cpp_function(&rows));
+  bind_pass(module, "column_sums", threaded(&column_sums));
+  bind_pass(module, "cross_products", threaded(&cross_products));
+  bind_pass(module, "table_times", threaded(&times));
+  bind_pass(module, "table_image", threaded(&image));
+  bind_pass(module, "row_residuals", threaded(&row_residuals));
+  bind_pass(module, "pair_counts", threaded(&pair_counts));
+  bind_pass(module, "category_sums", threaded(&category_sums));
+  bind_pass(module, "category_means", threaded(&per_category<&TableSource::category_means>));
+  bind_pass(module, "category_image", threaded(&per_category<&TableSource::category_image>));
+  bind_pass(module, "shared_answers", threaded(&per_category<&TableSource::shared_answers>));
 }
 
 }  // namespace lsfast

@@ -21,8 +21,7 @@ py::tuple minimize(double constant, const Matrix& linear, const Factors& left, c
                              .least_curvature = least_curvature,
                              .orthonormal = orthonormal,
                              .rank = rank};
-  TraceFit fit = without_gil([&] { return minimize_trace(problem, starts, run.search, run.race); });
-  return py::make_tuple(std::move(fit.x), to_python(fit.report));
+  return run.solve([&] { return minimize_trace(problem, starts, run.search, run.race); });
 }
 
 // (values, vectors, whether they are exact to rounding), after at most max_iter iterations.
@@ -30,25 +29,41 @@ py::tuple iterate_eigenvectors(const MatrixView& symmetric, Index rank, Index ma
                                int n_threads) {
   const Index n = symmetric.rows();
   require_shape(symmetric.cols() == n && rank > 0 && 3 * (rank + spare_dimensions) <= n);
-  EigenFit fit = on_team(n_threads, [&](Team& team) {
-    const double size = size_of(symmetric);
-    const auto times = [&](const Matrix& v) -> Matrix {
-      return cross_product(symmetric, v, team) / size;
-    };
-    Race race(team, {});
-    EigenFit scaled = leading_eigen({.times = times,
-                                     .excluded = Matrix(n, 0),
-                                     .init = Matrix(n, 0),
-                                     .rank = rank,
-                                     .total = 0,
-                                     .stopping = {.tol = epsilon, .max_iter = max_iter},
-                                     .seed = 0},
-                                    race);
-    scaled.spectrum.values *= size;
-    return scaled;
-  });
-  return py::make_tuple(std::move(fit.spectrum.values), std::move(fit.spectrum.vectors),
-                        fit.report.ending == Ending::converged);
+  const double size = size_of(symmetric);
+  const auto team = make_team(n_threads);
+  const auto times = [&](const Matrix& v) -> Matrix {
+    return cross_product(symmetric, v, *team) / size;
+  };
+  const EigenProblem problem{.times = times,
+                             .excluded = Matrix(n, 0),
+                             .init = Matrix(n, 0),
+                             .rank = rank,
+                             .total = 0,
+                             .stopping = {.tol = epsilon, .max_iter = max_iter},
+                             .seed = 0};
+  Race race(*team, {});
+  auto [spectrum, report] = without_gil([&] { return leading_eigen(problem, race); });
+  return py::make_tuple(Vector(size * spectrum.values), std::move(spectrum.vectors),
+                        report.ending == Ending::converged);
+}
+
+// For a matrix that is known by times(v), a Python function. See EigenProblem.
+py::tuple fit_eigenvectors(py::handle times, const Matrix& excluded, const Matrix& init, Index rank,
+                           double total, const py::kwargs& options) {
+  IterativeRun run(options);
+  const auto image = [&](const Matrix& v) {
+    const py::gil_scoped_acquire gil;
+    return times(v).cast<Matrix>();
+  };
+  const EigenProblem problem{.times = image,
+                             .excluded = excluded,
+                             .init = init,
+                             .rank = rank,
+                             .total = total,
+                             .stopping = run.search.stopping,
+                             .seed = run.search.seed};
+  auto [spectrum, report] = without_gil([&] { return leading_eigen(problem, run.race); });
+  return py::make_tuple(std::move(spectrum.values), std::move(spectrum.vectors), to_python(report));
 }
 
 }  // namespace
@@ -56,6 +71,7 @@ py::tuple iterate_eigenvectors(const MatrixView& symmetric, Index rank, Index ma
 void bind_trace(py::module_& module) {
   module.def("minimize_trace", &minimize);
   module.def("iterate_eigenvectors", &iterate_eigenvectors);
+  module.def("fit_eigenvectors", &fit_eigenvectors);
   module.def("diagonal_unit_regression", &diagonal_unit_regression);
 }
 

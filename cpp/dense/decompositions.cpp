@@ -106,9 +106,9 @@ Matrix inverse_root(const Matrix& gramian) {
 Matrix gramian_inverse(const Matrix& gramian) { return gram(inverse_root(gramian).transpose()); }
 
 // Applying W and W' in turn loses half as many digits as applying their product.
-Matrix solve_gramian(const Matrix& gramian, Matrix right) {
+Matrix solve_gramian(const Matrix& gramian, const MatrixView& right) {
   const Matrix root = inverse_root(gramian);
-  return product_in_place(product_in_place(std::move(right), root), root.transpose());
+  return product(product(right, root), root.transpose());
 }
 
 Matrix polar(const Matrix& m) {

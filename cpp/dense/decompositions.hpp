@@ -28,7 +28,7 @@ Matrix inverse_root(const Matrix& gramian);
 Matrix gramian_inverse(const Matrix& gramian);
 
 // The minimum-norm X with X gramian = right, to the accuracy of a backward stable solve.
-Matrix solve_gramian(const Matrix& gramian, Matrix right);
+Matrix solve_gramian(const Matrix& gramian, const MatrixView& right);
 
 // The matrix with orthonormal columns that maximises tr X'M.
 Matrix polar(const Matrix& m);

@@ -46,13 +46,6 @@ Matrix sum_in_parts(Index n, double work, Team& team, const Term& term) {
   return sum_in_order(parts);
 }
 
-// The lower triangle of a'a, in the columns from `first` on.
-void gram_panel(const Operand& a, Index first, Index count, Matrix& c) {
-  const Index rest = a.cols - first;
-  multiply_any(a.some_columns(first, rest).transpose(), a.some_columns(first, count),
-               c.block(first, first, rest, count));
-}
-
 }  // namespace
 
 Matrix product(const Operand& a, const Operand& b, Team& team) {
@@ -74,23 +67,23 @@ Matrix cross_product(const Operand& a, const Operand& b, Team& team) {
   });
 }
 
+void add_gram(const Operand& a, Matrix& sum, Team& team) {
+  in_parts(a.cols, panel / 2, work_of(a, a.cols) / 2, team, [&](Index first, Index count) {
+    const Index rest = a.cols - first;
+    multiply_any(a.some_columns(first, rest).transpose(), a.some_columns(first, count),
+                 sum.block(first, first, rest, count), true);
+  });
+}
+
 Matrix gram(const Operand& a, Team& team) {
   const Index n = a.cols;
-  const double work = work_of(a, n) / 2;
-  Matrix c(n, n);
-  if (a.rows <= 512 || n * n > few_results) {
-    in_parts(n, panel, work, team,
-             [&](Index first, Index count) { gram_panel(a, first, count, c); });
-  } else {
-    c = sum_in_parts(a.rows, work, team, [&](Index first, Index count) {
-      Matrix part = Matrix::Zero(n, n);
-      for (Index j = 0; j < n; j += panel / 2) {
-        gram_panel(a.some_rows(first, count), j, std::min(panel / 2, n - j), part);
-      }
-      return part;
-    });
-  }
-  return mirror_lower(std::move(c));
+  const auto of_rows = [&](Index first, Index count) {
+    Matrix sum = Matrix::Zero(n, n);
+    add_gram(a.some_rows(first, count), sum, team);
+    return sum;
+  };
+  if (a.rows <= 512 || n * n > few_results) return mirror_lower(of_rows(0, a.rows));
+  return mirror_lower(sum_in_parts(a.rows, work_of(a, n) / 2, team, of_rows));
 }
 
 double size_of(const MatrixView& a) {

@@ -24,7 +24,7 @@ struct Operand {
     return transpose().some_rows(first, count).transpose();
   }
   // The matrix, or its transpose if it is stored by rows.
-  Eigen::Map<const Matrix, 0, Eigen::OuterStride<>> stored() const {
+  Block<double> stored() const {
     return {data, by_rows ? cols : rows, by_rows ? rows : cols, Eigen::OuterStride<>(stride)};
   }
   Matrix copy() const { return by_rows ? Matrix(stored().transpose()) : Matrix(stored()); }
@@ -38,6 +38,8 @@ Matrix product(const Operand& a, const Operand& b, Team& team);
 Matrix cross_product(const Operand& a, const Operand& b, Team& team);
 // Exactly symmetric.
 Matrix gram(const Operand& a, Team& team);
+// sum += a'a, where only the lower triangle is sure to be summed.
+void add_gram(const Operand& a, Matrix& sum, Team& team);
 
 // A power of two within a factor of 2 of the largest absolute entry, or 1. Dividing by it is exact,
 // and makes squares safe.

@@ -32,15 +32,6 @@ Matrix product(const MatrixView& a, const MatrixView& b) {
   return c;
 }
 
-Matrix product_in_place(Matrix a, const Matrix& b) {
-  constexpr Index band = 240;
-  for (Index i = 0; i < a.rows(); i += band) {
-    auto rows = a.middleRows(i, std::min(band, a.rows() - i));
-    multiply(Matrix(rows), b, rows);
-  }
-  return a;
-}
-
 Matrix cross_product(const MatrixView& a, const MatrixView& b) {
   Matrix c(a.cols(), b.cols());
   cross_multiply(a, b, c);

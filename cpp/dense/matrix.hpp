@@ -14,14 +14,20 @@ using Vector = Eigen::VectorXd;
 using MatrixView = Eigen::Ref<const Matrix>;
 using MatrixSpan = Eigen::Ref<Matrix>;
 using Factors = std::vector<Matrix>;
+// A matrix in memory that another owns, with its columns any distance apart: to write, and to read.
+template <class T>
+using Panel = Eigen::Map<Eigen::MatrixX<T>, 0, Eigen::OuterStride<>>;
+template <class T>
+using Block = Eigen::Map<const Eigen::MatrixX<T>, 0, Eigen::OuterStride<>>;
 
 inline constexpr double epsilon = 0x1p-52;
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
 // The kernels' arguments for a product into c with inner dimension k, from views by columns.
-Product<double> operands(Index k, const auto& a, const auto& b, auto&& c, bool accumulate,
-                         Ahead ahead = {}) {
+template <class A, class B>
+Product<typename B::Scalar, typename A::Scalar> operands(Index k, const A& a, const B& b, auto&& c,
+                                                         bool accumulate, Ahead ahead = {}) {
   return {.m = c.rows(),
           .n = c.cols(),
           .k = k,
@@ -42,8 +48,6 @@ void cross_multiply(const MatrixView& a, const MatrixView& b, MatrixSpan c,
                     bool accumulate = false);
 
 Matrix product(const MatrixView& a, const MatrixView& b);
-// a b for a square b, in the memory of a.
-Matrix product_in_place(Matrix a, const Matrix& b);
 Matrix cross_product(const MatrixView& a, const MatrixView& b);
 inline Matrix gram(const MatrixView& a) { return cross_product(a, a); }
 

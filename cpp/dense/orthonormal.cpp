@@ -64,9 +64,4 @@ void orthonormalize(Matrix& columns, Team& team) {
   }
 }
 
-void orthonormalize(Matrix& columns) {
-  Team alone(1, [] {});
-  orthonormalize(columns, alone);
-}
-
 }  // namespace lsfast

@@ -7,8 +7,6 @@
 namespace lsfast {
 
 // Gram-Schmidt, for at most as many columns as rows. Dependent columns get new directions.
-void orthonormalize(Matrix& columns, Team& team);
-// The same on one thread.
-void orthonormalize(Matrix& columns);
+void orthonormalize(Matrix& columns, Team& team = no_team());
 
 }  // namespace lsfast

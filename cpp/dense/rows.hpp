@@ -27,14 +27,4 @@ inline void multiply_rows(const Matrix& a, const Matrix& b, Matrix& c, bool accu
   });
 }
 
-// c = a' b
-inline void sum_over_rows(const Matrix& a, const Matrix& b, Matrix& c, Team& team) {
-  if (a.rows() > band_rows) {
-    c = cross_product(Operand(a), Operand(b), team);
-    return;
-  }
-  c.resize(a.cols(), b.cols());
-  cross_multiply(a, b, c);
-}
-
 }  // namespace lsfast

@@ -274,10 +274,6 @@ std::pair<double, double> spectrum_ends(const MatrixView& symmetric, Index count
   return {form.leading_sum(count), form.smallest_value()};
 }
 
-double smallest_eigenvalue(const MatrixView& symmetric, Team& team) {
-  return Tridiagonal(symmetric, team).smallest_value();
-}
-
 // The whole spectrum of a small matrix comes sooner.
 Spectrum leading_spectrum(const MatrixView& symmetric, Index count, Team& team) {
   if (symmetric.rows() > 12 + 2 * count || symmetric.rows() > 40) {

@@ -15,6 +15,4 @@ Spectrum leading_spectrum(const MatrixView& symmetric, Index count, Team& team);
 // The sum of the largest eigenvalues, and the smallest one.
 std::pair<double, double> spectrum_ends(const MatrixView& symmetric, Index count, Team& team);
 
-double smallest_eigenvalue(const MatrixView& symmetric, Team& team);
-
 }  // namespace lsfast

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "dense/decompositions.hpp"
-
 namespace lsfast {
 
 // The minimum is x_i = c_i / (gap_i + mu), with gaps measured from the smallest eigenvalue and
@@ -36,12 +34,6 @@ Vector diagonal_unit_regression(const Vector& eigenvalues, const Vector& cross) 
     if (!(length > 1 + epsilon && step > epsilon * mu)) return x / length;
     mu += step;
   }
-}
-
-Vector unit_regression(const Matrix& gramian, const Vector& cross) {
-  const Spectrum axes = symmetric_eigen(gramian);
-  return product(axes.vectors,
-                 diagonal_unit_regression(axes.values, cross_product(axes.vectors, cross)));
 }
 
 }  // namespace lsfast

@@ -5,10 +5,7 @@
 
 namespace lsfast {
 
-// From A'A and A'y.
-Vector unit_regression(const Matrix& gramian, const Vector& cross);
-
-// The same where A'A is diagonal. Where the minimum is not unique, x is non-negative at the
+// From a diagonal A'A, and A'y. Where the minimum is not unique, x is non-negative at the
 // first of the smallest eigenvalues.
 Vector diagonal_unit_regression(const Vector& eigenvalues, const Vector& cross);
 

@@ -65,10 +65,9 @@ class EigenDescent final : public Descent {
 
 }  // namespace
 
-EigenFit leading_eigen(const EigenProblem& problem, Race& race) {
-  std::vector<std::unique_ptr<EigenDescent>> starts;
-  const EigenDescent& only = *starts.emplace_back(std::make_unique<EigenDescent>(problem));
-  race.run(starts, 0);
+std::pair<Spectrum, Report> leading_eigen(const EigenProblem& problem, Race& race) {
+  EigenDescent only(problem);
+  race.run({&only}, 0);
   return {only.spectrum(),
           race.report(only, only.loss(), problem.total * problem.rank, {only.loss()})};
 }

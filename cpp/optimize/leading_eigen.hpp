@@ -29,11 +29,6 @@ struct EigenProblem {
   std::uint64_t seed;
 };
 
-struct EigenFit {
-  Spectrum spectrum;
-  Report report;
-};
-
-EigenFit leading_eigen(const EigenProblem& problem, Race& race);
+std::pair<Spectrum, Report> leading_eigen(const EigenProblem& problem, Race& race);
 
 }  // namespace lsfast

@@ -65,13 +65,11 @@ std::vector<double> losses_of(const Starts<Start>& starts) {
 }
 
 // Takes the best start on to the end, and reports on it. `total` is the loss of the zero model, and
-// accurate(start) gives the final loss. `losses` stands in for those of `starts`, if these are the
-// survivors of an earlier race.
+// accurate(start) gives the final loss.
 template <class Start, class Accurate>
 std::pair<Start*, Report> finish_best(const Starts<Start>& starts, Stopping stopping, double total,
-                                      Race& race, const Accurate& accurate,
-                                      std::vector<double> losses = {}) {
-  if (losses.empty()) losses = losses_of(starts);
+                                      Race& race, const Accurate& accurate) {
+  std::vector<double> losses = losses_of(starts);
   Start& best = best_of(starts);
   const double before = best.loss();
   best.leader = nullptr;

@@ -8,19 +8,12 @@ namespace lsfast {
 
 // Replaces `basis` by an orthonormal basis for times(basis) = H basis, `n_steps` times over.
 template <class Times>
-void iterate_subspace(Matrix& basis, const Times& times, int n_steps, Team& team) {
+void iterate_subspace(Matrix& basis, const Times& times, int n_steps, Team& team = no_team()) {
   for (int step = 0; step < n_steps; ++step) {
     team.check_cancelled();
     basis = times(basis);
     orthonormalize(basis, team);
   }
-}
-
-// The same on one thread.
-template <class Times>
-void iterate_subspace(Matrix& basis, const Times& times, int n_steps) {
-  Team alone(1, [] {});
-  iterate_subspace(basis, times, n_steps, alone);
 }
 
 }  // namespace lsfast

@@ -75,4 +75,10 @@ class Team {
   std::condition_variable changed_;
 };
 
+// For work that is neither shared nor interrupted. Any thread may use it.
+inline Team& no_team() {
+  static Team alone(1, [] {});
+  return alone;
+}
+
 }  // namespace lsfast

@@ -85,11 +85,6 @@ class ParafacFit(TypedDict):
     diagnosis: Diagnosis
     all_zero: bool
 
-class TuckerFit(TypedDict):
-    factors: list[Floats]
-    core: Floats
-    report: Report
-
 eigen_version: str
 constraint_names: list[str]
 
@@ -136,12 +131,11 @@ def encode_columns(
     columns: list[NDArray[Any] | tuple[NDArray[np.uint8], NDArray[np.int64]]], n_threads: int, /
 ) -> list[Codes]: ...
 def encode_objects(column: NDArray[np.object_], /) -> Codes: ...
-def fit_homals(
-    data: TableData,
-    coding: Coding,
-    counts: Floats,
-    rank: int,
+def fit_eigenvectors(
+    times: Callable[[Floats], Floats],
+    excluded: Floats,
     init: Floats,
+    rank: int,
     total: float,
     /,
     **options: Unpack[IterationOptions],
@@ -174,42 +168,19 @@ def fit_parafac(
     textbook: bool,
     init: Sequence[Floats],
     spares_noise: bool,
-    n_starts: int,
-    tol: float,
-    max_iter: int,
-    seed: int,
-    n_threads: int,
-    callback: Callable[[int, float], bool] | None,
+    **options: Unpack[IterationOptions],
 ) -> ParafacFit: ...
-def make_scorer(
-    factors: Sequence[Floats],
-    *,
-    nonnegative: bool,
-    ridge: float,
-    unit: float,
-    center: Sequence[int],
-    scale: Sequence[int],
-    offsets: Sequence[Floats | None],
-    scale_origin: Sequence[Floats | None],
-    scales: Sequence[Floats],
-    fits_offsets: bool,
-) -> object: ...
 def score(
-    data: Data, scorer: object, with_residuals: bool, n_threads: int, /
+    data: Data, with_residuals: bool, n_threads: int, /, **scorer: Any
 ) -> tuple[Floats, Floats]: ...
 def fit_tucker(
     data: Data,
     ranks: Sequence[int],
-    *,
     init: Sequence[Floats],
-    n_starts: int,
-    tol: float,
-    max_iter: int,
     stop_in_tail: bool,
-    seed: int,
-    n_threads: int,
-    callback: Callable[[int, float], bool] | None,
-) -> TuckerFit: ...
+    /,
+    **options: Unpack[IterationOptions],
+) -> tuple[list[Floats], Floats, Report]: ...
 def fit_minres(
     correlations: Floats,
     weights: Floats,

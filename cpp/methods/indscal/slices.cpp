@@ -25,8 +25,7 @@ SourceSlices::SourceSlices(const Source& source, bool distances, const char* nam
     : source_(source), distances_(distances), name_(name), team_(team) {
   n_subjects = source.shape[0];
   n_stimuli = source.shape[1];
-  const Survey data = survey(source, name);
-  require_complete(source, data, name);
+  const Survey data = complete_survey(source, name);
   cells_ = data.cells;
   total = data.sum_squares;
   cells_.squared = distances;

@@ -177,9 +177,9 @@ class BarrierPath final : public Descent {
 
 }  // namespace
 
-MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, const Vector& limits,
-                                const Vector& interior, const Vector& init, const Search& search,
-                                Race& race) {
+std::pair<Vector, Report> fit_minimum_rank(const Matrix& correlations, Index rank,
+                                           const Vector& limits, const Vector& interior,
+                                           const Vector& init, const Search& search, Race& race) {
   const Index n_free = limits.size();
   const Problem problem{.correlations = correlations,
                         .rank = rank,

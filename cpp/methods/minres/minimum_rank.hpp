@@ -6,16 +6,11 @@
 
 namespace lsfast {
 
-struct MinimumRankFit {
-  Vector uniquenesses;
-  Report report;
-};
-
 // R is positive definite. Only the first uniquenesses may be positive: those with an entry in
 // `limits`, their residual variances given all other variables. `interior` is strictly feasible.
 // `init`, unless empty, holds uniquenesses that need not be feasible.
-MinimumRankFit fit_minimum_rank(const Matrix& correlations, Index rank, const Vector& limits,
-                                const Vector& interior, const Vector& init, const Search& search,
-                                Race& race);
+std::pair<Vector, Report> fit_minimum_rank(const Matrix& correlations, Index rank,
+                                           const Vector& limits, const Vector& interior,
+                                           const Vector& init, const Search& search, Race& race);
 
 }  // namespace lsfast

@@ -92,8 +92,8 @@ Matrix component_loadings(const OffDiagonal& problem, Matrix weights, int n_step
 
 }  // namespace
 
-FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init, bool textbook,
-                     const Search& search, Race& race) {
+std::pair<Matrix, Report> fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init,
+                                     bool textbook, const Search& search, Race& race) {
   const Index p = problem.size();
   const double per_pair = problem.weighted() ? rank * rank : rank;
   const double work = p * (p * per_pair + 10.0 * rank * rank + 500);
@@ -113,7 +113,7 @@ FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init,
                   [&](const MinresDescent& start) { return problem.loss(start.loadings); });
   // Uncorrelated variables are fitted as well by any factor with one loading. None is simpler.
   if (problem.total == 0) best->loadings.setZero();
-  return {.loadings = best->loadings.transpose(), .report = std::move(report)};
+  return {best->loadings.transpose(), std::move(report)};
 }
 
 }  // namespace lsfast

@@ -6,13 +6,8 @@
 
 namespace lsfast {
 
-struct FactorFit {
-  Matrix loadings;  // in any orientation
-  Report report;
-};
-
-// `init` may be empty. `textbook` allows plain sweeps only.
-FactorFit fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init, bool textbook,
-                     const Search& search, Race& race);
+// Gives loadings in any orientation. `init` may be empty. `textbook` allows plain sweeps only.
+std::pair<Matrix, Report> fit_minres(const OffDiagonal& problem, Index rank, const Matrix& init,
+                                     bool textbook, const Search& search, Race& race);
 
 }  // namespace lsfast

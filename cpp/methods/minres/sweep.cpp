@@ -11,14 +11,13 @@ namespace {
 
 // Minimises a'Ga - 2 c'a + (a'a - 1)^2 / 2 where the free minimum is longer than 1. Then
 // (G + mu I) a = c with a'a = 1 + mu, and Newton's method rises to mu on that convex equation.
-Vector penalised_row(const Matrix& gramian, const Vector& cross) {
-  const Spectrum axes = symmetric_eigen(gramian);
-  const Eigen::ArrayXd c = cross_product(axes.vectors, cross);
-  const Eigen::ArrayXd values = axes.values.cwiseMax(epsilon * axes.values(0));
+// This is for a diagonal G, with descending eigenvalues.
+Vector penalised_row(const Vector& eigenvalues, const Eigen::ArrayXd& c) {
+  const Eigen::ArrayXd values = eigenvalues.cwiseMax(epsilon * eigenvalues(0));
   for (double mu = 0;;) {
     const Eigen::ArrayXd a = c / (values + mu);
     const double step = (a.square().sum() - 1 - mu) / (1 + 2 * (a.square() / (values + mu)).sum());
-    if (!(step > epsilon * mu)) return product(axes.vectors, a.matrix());
+    if (!(step > epsilon * mu)) return a;
     mu += step;
   }
 }
@@ -100,7 +99,10 @@ Matrix OffDiagonal::times(const Matrix& columns) const {
 Vector OffDiagonal::solve_row(const Matrix& gramian, const Vector& cross) const {
   Vector row = solve_gramian(gramian, cross.transpose()).transpose();
   if (row.squaredNorm() <= 1) return row;
-  return bounded_ ? unit_regression(gramian, cross) : penalised_row(gramian, cross);
+  const Spectrum axes = symmetric_eigen(gramian);
+  const Vector c = cross_product(axes.vectors, cross);
+  row = bounded_ ? diagonal_unit_regression(axes.values, c) : penalised_row(axes.values, c);
+  return product(axes.vectors, row);
 }
 
 double OffDiagonal::penalty(const Matrix& loadings) const {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "dense/decompositions.hpp"
-#include "dense/rows.hpp"
+#include "dense/large.hpp"
 #include "dense/signs.hpp"
 
 namespace lsfast {
@@ -40,18 +40,10 @@ void Model::assign(const Factors& scaled) {
   }
 }
 
-Factors grams_of(const Factors& factors) {
+Factors grams_of(const Factors& factors, Team& team) {
   Factors grams;
   grams.reserve(factors.size());
-  for (const Matrix& factor : factors) grams.push_back(gram(factor));
-  return grams;
-}
-
-Factors grams_of(const Factors& factors, Team& team) {
-  Factors grams(factors.size());
-  for (std::size_t axis = 0; axis < factors.size(); ++axis) {
-    sum_over_rows(factors[axis], factors[axis], grams[axis], team);
-  }
+  for (const Matrix& factor : factors) grams.push_back(cross_product(factor, factor, team));
   return grams;
 }
 

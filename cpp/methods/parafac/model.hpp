@@ -21,8 +21,7 @@ struct Model {
   void assign(const Factors& scaled);
 };
 
-Factors grams_of(const Factors& factors);
-Factors grams_of(const Factors& factors, Team& team);
+Factors grams_of(const Factors& factors, Team& team = no_team());
 
 // The elementwise product of the Gram matrices of all axes but `skip` and `also_skip`.
 Matrix hadamard(const Factors& grams, int skip = -1, int also_skip = -1);

@@ -82,7 +82,7 @@ void NormalMatrix::apply(const Factors& directions, Factors& images) {
   Team& team = problem_.team;
   if (problem_.rank > watched_rank) team.check_cancelled();
   for (std::size_t i = 0; i < parts_.size(); ++i) {
-    sum_over_rows(directions[i], parts_[i].factor, parts_[i].overlap, team);
+    parts_[i].overlap = cross_product(directions[i], parts_[i].factor, team);
   }
   Matrix pair_overlap;
   if (pair_) {
@@ -126,7 +126,7 @@ Factors NormalMatrix::solve(Factors right, double accuracy, int max_steps) {
   Factors reduced;
   for (Part& part : parts_) {
     if (part.root.size() > 0) {
-      sum_over_rows(factors_[part.axis], right[part.axis], part.overlap, problem_.team);
+      part.overlap = cross_product(factors_[part.axis], right[part.axis], problem_.team);
       reduced.push_back(cross_product(part.root, part.overlap));
     } else {
       reduced.push_back(std::move(right[part.axis]));
@@ -188,7 +188,7 @@ Factors NormalMatrix::bend(const Factors& step) {
   const auto side_of = [&](int axis) { return pair_ ? pair_->side_of(axis) : -1; };
   std::vector<Expansion> terms;
   for (int axis = 0; axis < problem_.n_axes(); ++axis) {
-    sum_over_rows(factors_[axis], step[axis], coupled_, problem_.team);
+    coupled_ = cross_product(factors_[axis], step[axis], problem_.team);
     terms.push_back({.constant = grams_[axis], .linear = coupled_, .higher = zeros});
   }
   if (pair_) pair_->set_step(step[pair_->first_axis()], step[pair_->second_axis()], true);

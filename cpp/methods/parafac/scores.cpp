@@ -28,7 +28,7 @@ class Scoring {
     const bool per_sample = !own_center_.empty() || contains(scorer_.scale, 0);
     if (cells_.complete && !per_sample) equations = equations_for(cells_);
     if (!cells_.complete || per_sample || !equations.right.allFinite()) {
-      cells_.complete = count_missing(source_, cells_, "new") == 0;
+      cells_.complete = finite_scan(source_, cells_, "new").n_missing == 0;
       preprocess_samples();
       equations = equations_for(cells_);
     }
@@ -163,33 +163,19 @@ class Scoring {
 
 }  // namespace
 
-Scorer::Scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center,
-               Axes scale, Offsets offsets, Offsets scale_origin, Scales divisors,
-               bool fits_offsets)
-    : factors(std::move(factors)),
-      nonnegative(nonnegative),
-      ridge(ridge),
-      unit(unit),
-      center(std::move(center)),
-      scale(std::move(scale)),
-      offsets(std::move(offsets)),
-      scale_origin(std::move(scale_origin)),
-      scales(std::move(divisors)),
-      fits_offsets(fits_offsets) {
-  for (Offsets* list : {&this->offsets, &this->scale_origin}) {
+Scores score(const Source& source, Scorer scorer, bool with_residuals, Team& team) {
+  // Cells takes offsets in its own unit, and scales as multipliers.
+  for (Offsets* list : {&scorer.offsets, &scorer.scale_origin}) {
     for (Stack& offset : *list) {
-      offset.values *= unit;
-      hides_cells = hides_cells || offset.values.hasNaN();
+      offset.values *= scorer.unit;
+      scorer.hides_cells = scorer.hides_cells || offset.values.hasNaN();
     }
   }
-  if (!this->scale.empty()) scales[this->scale[0]] *= unit;
-  for (Vector& multipliers : scales) {
+  if (!scorer.scale.empty()) scorer.scales[scorer.scale[0]] *= scorer.unit;
+  for (Vector& multipliers : scorer.scales) {
     multipliers = multipliers.cwiseInverse();
-    hides_cells = hides_cells || multipliers.hasNaN();
+    scorer.hides_cells = scorer.hides_cells || multipliers.hasNaN();
   }
-}
-
-Scores score(const Source& source, const Scorer& scorer, bool with_residuals, Team& team) {
   Scores result = Scoring(source, scorer, team).run(with_residuals);
   if (scorer.scale.empty() && scorer.unit != 1) {
     result.scores /= scorer.unit;

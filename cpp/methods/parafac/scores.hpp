@@ -5,17 +5,13 @@
 
 namespace lsfast {
 
+// The parts of a ParafacFit. Entry 0 of `factors` is ignored. Scales for axis 0 and offsets for the
+// other axes are per sample, and must be empty.
 struct Scorer {
-  // From the parts of a ParafacFit. Entry 0 of `factors` is ignored. Scales for axis 0 and offsets
-  // for the other axes are per sample, and must be empty.
-  Scorer(Factors factors, bool nonnegative, double ridge, double unit, Axes center, Axes scale,
-         Offsets offsets, Offsets scale_origin, Scales divisors, bool fits_offsets);
-
   Factors factors;
   bool nonnegative;
   double ridge, unit;
   Axes center, scale;
-  // As Cells takes them.
   Offsets offsets, scale_origin;
   Scales scales;
   // Whether the fit had missing cells, and so fitted per-sample offsets with the model.
@@ -29,6 +25,6 @@ struct Scores {
   Vector residual_ss;  // if asked for
 };
 
-Scores score(const Source& source, const Scorer& scorer, bool with_residuals, Team& team);
+Scores score(const Source& source, Scorer scorer, bool with_residuals, Team& team);
 
 }  // namespace lsfast

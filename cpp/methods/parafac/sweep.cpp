@@ -1,6 +1,6 @@
 #include "methods/parafac/sweep.hpp"
 
-#include "dense/rows.hpp"
+#include "dense/large.hpp"
 
 namespace lsfast {
 namespace {
@@ -14,7 +14,7 @@ void drop_unseen_components(NormalEquations& equations, Index rank) {
       if (equations.row_grams(i, equations.entry(r, r)) > 1e-16) continue;
       equations.right(i, r) = 0;
       for (Index s = 0; s < rank; ++s) {
-        if (s != r) equations.row_grams(i, equations.entry(std::max(r, s), std::min(r, s))) = 0;
+        if (s != r) equations.row_grams(i, equations.entry(r, s)) = 0;
       }
     }
   }
@@ -58,7 +58,7 @@ void Sweeper::release_memory() {
 
 void Sweeper::note_factor(const Matrix& factor, int axis) {
   if (!criterion_.bases.empty()) mapped_[axis] = criterion_.in_source(factor, axis);
-  sum_over_rows(factor, factor, grams_[axis], problem_.team);
+  grams_[axis] = cross_product(factor, factor, problem_.team);
   if (!criterion_.uniform()) pairs_[axis] = column_pairs(factor);
 }
 

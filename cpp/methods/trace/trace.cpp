@@ -157,8 +157,8 @@ class TraceDescent final : public Descent {
 
 }  // namespace
 
-TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, const Search& search,
-                        Race& race) {
+std::pair<Matrix, Report> minimize_trace(const TraceProblem& problem, const Factors& given,
+                                         const Search& search, Race& race) {
   const Index p = problem.linear.rows(), q = problem.linear.cols();
   const auto make = [&](Index i, Random& random) {
     Matrix start = i < std::ssize(given) ? given[i] : random.centred(p, q);
@@ -167,7 +167,7 @@ TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, const
   const double work = 1e4 + 100.0 * p * q * (p + q);
   const auto starts = race_starts(search, work, race, make, true);
   auto [best, report] = finish_best(starts, search.stopping, problem.constant, race);
-  return {.x = best->at.x, .report = std::move(report)};
+  return {best->at.x, std::move(report)};
 }
 
 }  // namespace lsfast

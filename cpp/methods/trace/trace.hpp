@@ -25,13 +25,8 @@ struct TraceProblem {
   Index rank;  // If positive, the only constraint. K is then a multiple of the identity.
 };
 
-struct TraceFit {
-  Matrix x;
-  Report report;
-};
-
 // The starts are the projections of `given`, and then of random matrices.
-TraceFit minimize_trace(const TraceProblem& problem, const Factors& given, const Search& search,
-                        Race& race);
+std::pair<Matrix, Report> minimize_trace(const TraceProblem& problem, const Factors& given,
+                                         const Search& search, Race& race);
 
 }  // namespace lsfast

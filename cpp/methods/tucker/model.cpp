@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "dense/large.hpp"
-#include "dense/signs.hpp"
 #include "dense/tridiagonal.hpp"
 
 namespace lsfast {
@@ -17,32 +16,13 @@ void rotate_to_principal_axes(TuckerModel& model, Team& team) {
   }
 }
 
-TuckerModel leading_part(const Stack& core, const Shape& ranks) {
+TuckerModel leading_part(const Stack& core, const Shape& ranks, Team& team) {
   TuckerModel model{.bases = Factors(ranks.size()), .core = core};
-  Matrix& values = model.core.values;
-  Index stride = 1;
-  for (std::size_t i = 0; i < core.axes.size(); ++i) {
-    const Index length = core.lengths[i], rank = ranks[core.axes[i]];
-    model.bases[core.axes[i]].setIdentity(length, rank);
-    model.core.lengths[i] = rank;
-    values.resize(stride * length, values.size() / (stride * length));
-    stride *= rank;
-    values = Matrix(values.topRows(stride));
+  for (int axis : core.axes) {
+    model.bases[axis].setIdentity(core.length(axis), ranks[axis]);
+    model.core = mode_product(model.core, axis, model.bases[axis], team);
   }
-  values.resize(values.size(), 1);
   return model;
-}
-
-void fix_signs(TuckerModel& model) {
-  Index stride = 1;
-  for (int axis : model.core.axes) {
-    const Vector signs = column_signs(model.bases[axis]);
-    scale_columns(model.bases[axis], signs);
-    for (Index first = 0; first < model.core.values.size(); first += stride * signs.size()) {
-      Matrix::Map(&model.core.values(first), stride, signs.size()) *= signs.asDiagonal();
-    }
-    stride *= signs.size();
-  }
 }
 
 double weakest_direction(const TuckerModel& model, Team& team) {
@@ -50,7 +30,7 @@ double weakest_direction(const TuckerModel& model, Team& team) {
   for (int axis : model.core.axes) {
     if (model.bases[axis].cols() == model.bases[axis].rows()) continue;
     const Matrix products = unfolding_product(model.core, model.core, axis, team);
-    weakest = std::min(weakest, smallest_eigenvalue(products, team));
+    weakest = std::min(weakest, spectrum_ends(products, 1, team).second);
   }
   return weakest;
 }

@@ -14,10 +14,7 @@ struct TuckerModel {
 void rotate_to_principal_axes(TuckerModel& model, Team& team);
 
 // The model of a core that keeps its first `ranks` slices along each axis.
-TuckerModel leading_part(const Stack& core, const Shape& ranks);
-
-// Makes the largest entry of each basis vector positive.
-void fix_signs(TuckerModel& model);
+TuckerModel leading_part(const Stack& core, const Shape& ranks, Team& team);
 
 // The least sum of squares that the model has along one direction of a basis, over the axes that
 // it shrinks. Infinite if it shrinks none.

@@ -2,7 +2,6 @@
 
 #include "dense/large.hpp"
 #include "dense/orthonormal.hpp"
-#include "dense/tridiagonal.hpp"
 #include "methods/tucker/directions.hpp"
 
 namespace lsfast {

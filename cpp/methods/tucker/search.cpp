@@ -64,9 +64,8 @@ Index affordable_starts(const Shape& shape, const Shape& widths, const Shape& ra
 
 // Starts that found one minimum all get the least of their losses.
 std::vector<double> losses_by_minimum(const Starts<TuckerDescent>& starts, double total) {
-  std::vector<double> ascending;
-  for (const auto& start : starts) ascending.push_back(start->loss());
-  std::vector<double> losses = ascending;
+  std::vector<double> losses = losses_of(starts);
+  std::vector<double> ascending = losses;
   std::ranges::sort(ascending);
   for (double& loss : losses) {
     loss = *std::ranges::find_if(
@@ -85,7 +84,7 @@ BestStart race_on_core(const Source& source, const Survey& data, const TuckerOpt
   cells.single_precision = true;
   const TuckerModel wide =
       compress(source, cells, widths, no_link_bound, compression_passes, {}, random, team);
-  const TuckerModel leading = leading_part(wide.core, ranks);
+  const TuckerModel leading = leading_part(wide.core, ranks, team);
 
   Search search = options.search;
   search.stopping = search.stopping.loosened(tuning.start_tol, tuning.start_passes);

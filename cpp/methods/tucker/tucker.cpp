@@ -21,9 +21,9 @@ DescentRules rules_on_data(const Source& source, const TuckerOptions& options) {
 
 }  // namespace
 
-TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& race) {
-  const Survey data = survey(source, "X");
-  require_complete(source, data, "X");
+std::pair<TuckerModel, Report> fit_tucker(const Source& source, const TuckerOptions& options,
+                                          Race& race) {
+  const Survey data = complete_survey(source, "X");
   race.unit = data.cells.unit;
 
   TuckerDescent winner(source, data.cells, data.sum_squares, options.ranks,
@@ -45,14 +45,12 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
     winner.correct_loss(winner.residual_ss());
   }
 
-  TuckerFit fit{.model = std::move(winner.projector.model), .report = {}};
-  rotate_to_principal_axes(fit.model, race.team);
-  fix_signs(fit.model);
+  TuckerModel model = std::move(winner.projector.model);
+  rotate_to_principal_axes(model, race.team);
+  model.core.values /= race.unit;
   if (start_losses.empty()) start_losses = {winner.loss()};
   share_refinement(start_losses, std::ranges::min(start_losses), winner.loss(), data.sum_squares);
-  fit.report = race.report(winner, winner.loss(), data.sum_squares, start_losses);
-  fit.model.core.values /= race.unit;
-  return fit;
+  return {std::move(model), race.report(winner, winner.loss(), data.sum_squares, start_losses)};
 }
 
 }  // namespace lsfast

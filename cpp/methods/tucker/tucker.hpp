@@ -14,14 +14,10 @@ struct TuckerOptions {
   bool stop_in_tail;
 };
 
-struct TuckerFit {
-  TuckerModel model;
-  Report report;
-};
-
 // Minimises ||X - G x_1 U_1 ... x_N U_N||^2 over the core G and orthonormal bases U_n, for
 // complete data (Kroonenberg & de Leeuw, 1980). search.hpp finds a start, descent.hpp refines it on
 // the data, and tuning.hpp has the numbers that steer both.
-TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& race);
+std::pair<TuckerModel, Report> fit_tucker(const Source& source, const TuckerOptions& options,
+                                          Race& race);
 
 }  // namespace lsfast

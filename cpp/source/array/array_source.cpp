@@ -2,8 +2,6 @@
 
 #include <cstdlib>
 
-#include "source/array/contraction.hpp"
-
 namespace lsfast {
 namespace {
 
@@ -56,8 +54,8 @@ struct Tiling {
   // each block of that band.
   template <class Band>
   void for_each_band(Index task, const BlockReader& reader, Band band) const {
-    for (Index b = outer().count() * task / n_tasks; b < outer().count() * (task + 1) / n_tasks;
-         ++b) {
+    const Range mine = share_of(outer().count(), task, n_tasks);
+    for (Index b = mine.begin; b < mine.end; ++b) {
       band(outer()[b], [&](auto body) {
         for (Index i = 0; i < inner().count(); ++i) {
           const bool last = i + 1 == inner().count();
@@ -100,8 +98,9 @@ Scan ArraySource::scan(const Cells& cells) const {
         const Block<double> block = cells.reading == Reading::values
                                         ? reader.read_values(rows, columns)
                                         : reader.read<double>(rows, columns);
-        const Index joined = block.ld == rows.size() ? columns.size() : 1;
-        kernels->scan(rows.size() * joined, columns.size() / joined, block.data, block.ld, part);
+        const Index joined = block.outerStride() == rows.size() ? columns.size() : 1;
+        kernels->scan(rows.size() * joined, columns.size() / joined, block.data(),
+                      block.outerStride(), part);
       });
     });
     parts[task] = part;
@@ -115,25 +114,6 @@ Scan ArraySource::scan(const Cells& cells) const {
   return total;
 }
 
-void ArraySource::contract(const Cells& cells, const Stack& weights, Stack& out) const {
-  contract_array(array_, layout, cells,
-                 {.axes = weights.axes,
-                  .width = weights.width(),
-                  .matrix = &weights.values,
-                  .factors = nullptr},
-                 out, team_);
-}
-
-void ArraySource::contract(const Cells& cells, const Factors& factors, const Axes& axes,
-                           Stack& out) const {
-  contract_array(array_, layout, cells,
-                 {.axes = among(layout, axes),
-                  .width = factors[0].cols(),
-                  .matrix = nullptr,
-                  .factors = &factors},
-                 out, team_);
-}
-
 // With X the matrix view, and U and V the Khatri-Rao products of its two sides, X V and X'U are
 // both formed while a block is in cache. Each then contracts further to its side's axes.
 AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& factors) const {
@@ -144,8 +124,8 @@ AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& facto
   const Axes& outer_axes = tiling.by_columns ? square_.columns : square_.rows;
   const Axes& inner_axes = tiling.by_columns ? square_.rows : square_.columns;
   const Index inner_size = tiling.inner().length;
-  const Panel<double> inner_weights(Slot::other_weights, inner_size, rank);
-  KhatriRao(factors, inner_axes).write({0, inner_size}, inner_weights.data, inner_weights.ld);
+  const Panel<double> inner_weights = scratch<double>(Slot::other_weights, inner_size, rank);
+  KhatriRao(factors, inner_axes).write({0, inner_size}, inner_weights);
 
   // Tasks cover different rows of an axis that is a whole side, and can share its product.
   const auto shared = [&](int axis) { return outer_axes.size() == 1 && axis == outer_axes[0]; };
@@ -160,46 +140,28 @@ AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& facto
   team_.run(tiling.n_tasks, 2.0 * size() * (rank + 4), [&](Index task) {
     BlockReader reader(array_, cells, square_);
     KhatriRao outer(factors, outer_axes);
-    const Panel<double> outer_weights(Slot::weights, tiling.outer().step, rank);
-    const Panel<double> outer_sums(Slot::sums, tiling.outer().step, rank);
-    const Panel<double> inner_sums(Slot::other_sums, inner_size, rank);
-    std::fill_n(inner_sums.data, inner_sums.ld * rank, 0.0);
+    Panel<double> inner_sums = scratch<double>(Slot::other_sums, inner_size, rank);
+    inner_sums.setZero();
     tiling.for_each_band(task, reader, [&](Range band, auto blocks) {
       if (tiling.n_tasks > 1) team_.check_cancelled();
-      outer.write(band, outer_weights.data, outer_weights.ld);
+      const Panel<double> outer_weights = scratch<double>(Slot::weights, band.size(), rank);
+      Panel<double> outer_sums = scratch<double>(Slot::sums, band.size(), rank);
+      outer.write(band, outer_weights);
       blocks([&](Range rows, Range columns, Ahead ahead) {
         const Block<double> block = reader.read<double>(rows, columns);
         const Range part = tiling.by_columns ? rows : columns;
-        const Product<double> to_outer{.m = band.size(),
-                                       .n = rank,
-                                       .k = part.size(),
-                                       .a = block.data,
-                                       .lda = block.ld,
-                                       .b = inner_weights.data + part.begin,
-                                       .ldb = inner_weights.ld,
-                                       .c = outer_sums.data,
-                                       .ldc = outer_sums.ld,
-                                       .accumulate = part.begin > 0,
-                                       .ahead = ahead.part(0, 1, 2)};
-        const Product<double> to_inner{.m = part.size(),
-                                       .n = rank,
-                                       .k = band.size(),
-                                       .a = block.data,
-                                       .lda = block.ld,
-                                       .b = outer_weights.data,
-                                       .ldb = outer_weights.ld,
-                                       .c = inner_sums.data + part.begin,
-                                       .ldc = inner_sums.ld,
-                                       .accumulate = true,
-                                       .ahead = ahead.part(1, 2, 2)};
+        const auto weights = inner_weights.middleRows(part.begin, part.size());
+        auto sums = inner_sums.middleRows(part.begin, part.size());
+        const Product<double> to_outer =
+            operands(part.size(), block, weights, outer_sums, part.begin > 0, ahead.part(0, 1, 2));
+        const Product<double> to_inner =
+            operands(band.size(), block, outer_weights, sums, true, ahead.part(1, 2, 2));
         kernels->f64.at_b(tiling.by_columns ? to_outer : to_inner);
         kernels->f64.a_b(tiling.by_columns ? to_inner : to_outer);
       });
-      outer.add_products(band, outer_sums.data, outer_sums.ld,
-                         parts[shared(outer_axes[0]) ? 0 : task].products);
+      outer.add_products(band, outer_sums, parts[shared(outer_axes[0]) ? 0 : task].products);
     });
-    KhatriRao(factors, inner_axes)
-        .add_products({0, inner_size}, inner_sums.data, inner_sums.ld, parts[task].products);
+    KhatriRao(factors, inner_axes).add_products({0, inner_size}, inner_sums, parts[task].products);
     parts[task].sum_squares = reader.sum_squares();
   });
 

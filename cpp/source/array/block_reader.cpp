@@ -114,14 +114,8 @@ const char* BlockReader::address(Range rows, Range columns) const {
 
 Ahead BlockReader::ahead(Range rows, Range columns) const {
   if (!regular_ || cached_ || rows.size() <= 0 || columns.size() <= 0) return {};
-  const Index bytes = rows.size() * array_.cell_bytes;
-  if (bytes == column_stride_)
-    return {
-        .start = address(rows, columns), .bytes = bytes * columns.size(), .runs = 1, .stride = 0};
-  return {.start = address(rows, columns),
-          .bytes = bytes,
-          .runs = columns.size(),
-          .stride = column_stride_};
+  return lines_ahead(address(rows, columns), rows.size() * array_.cell_bytes, columns.size(),
+                     column_stride_);
 }
 
 Gather BlockReader::gather(const Strided& operand, Range rows, Range columns) {
@@ -148,64 +142,57 @@ Gather BlockReader::gather(const Strided& operand, Range rows, Range columns) {
           .stride = down.stride};
 }
 
-Block<double> BlockReader::read_values(Range rows, Range columns) {
-  if (in_place_)
-    return {reinterpret_cast<const double*>(address(rows, columns)), column_stride_ / 8};
-  const Panel<double> block(Slot::cells, rows.size(), columns.size());
-  kernels->load(gather(array_.cells, rows, columns), array_.type, array_.byte_swapped, cells_.unit,
-                block.data, block.ld);
-  for (const Mask& mask : array_.masks) {
-    kernels->hide(gather(mask.flags, rows, columns), mask.hides, block.data, block.ld);
-  }
-  for (const Strided& offset : offsets_) {
-    kernels->subtract(gather(offset, rows, columns), block.data, block.ld);
-  }
-  for (const Strided& scale : scales_) {
-    kernels->multiply(gather(scale, rows, columns), block.data, block.ld);
-  }
-  return {block.data, block.ld};
+template <class T>
+Block<T> BlockReader::stored(Range rows, Range columns) const {
+  return {reinterpret_cast<const T*>(address(rows, columns)), rows.size(), columns.size(),
+          column_stride_ / Index{sizeof(T)}};
 }
 
-void BlockReader::write_model(Range rows, Range columns, const Panel<double>& out) {
+Block<double> BlockReader::read_values(Range rows, Range columns) {
+  if (in_place_) return stored<double>(rows, columns);
+  Panel<double> block = scratch<double>(Slot::cells, rows.size(), columns.size());
+  double* const to = block.data();
+  const Index ld = block.outerStride();
+  kernels->load(gather(array_.cells, rows, columns), array_.type, array_.byte_swapped, cells_.unit,
+                to, ld);
+  for (const Mask& mask : array_.masks) {
+    kernels->hide(gather(mask.flags, rows, columns), mask.hides, to, ld);
+  }
+  for (const Strided& offset : offsets_) kernels->subtract(gather(offset, rows, columns), to, ld);
+  for (const Strided& scale : scales_) kernels->multiply(gather(scale, rows, columns), to, ld);
+  return {to, rows.size(), columns.size(), ld};
+}
+
+void BlockReader::write_model(Range rows, Range columns, Panel<double> out) {
   const Factors& model = *cells_.model;
   const Index rank = model[0].cols();
-  const Panel<double> left(Slot::model_rows, rows.size(), rank);
-  const Panel<double> right(Slot::model_columns, columns.size(), rank);
+  const Panel<double> left = scratch<double>(Slot::model_rows, rows.size(), rank);
+  const Panel<double> right = scratch<double>(Slot::model_columns, columns.size(), rank);
   if (std::exchange(model_rows_, rows) != rows) {
-    KhatriRao(model, unfolding_.rows).write(rows, left.data, left.ld);
+    KhatriRao(model, unfolding_.rows).write(rows, left);
   }
   if (std::exchange(model_columns_, columns) != columns) {
-    KhatriRao(model, unfolding_.columns).write(columns, right.data, right.ld);
+    KhatriRao(model, unfolding_.columns).write(columns, right);
   }
-  kernels->f64.a_bt({.m = rows.size(),
-                     .n = columns.size(),
-                     .k = rank,
-                     .a = left.data,
-                     .lda = left.ld,
-                     .b = right.data,
-                     .ldb = right.ld,
-                     .c = out.data,
-                     .ldc = out.ld});
+  kernels->f64.a_bt(operands(rank, left, right, out, false));
 }
 
 template <>
 Block<float> BlockReader::read(Range rows, Range columns) {
-  return {reinterpret_cast<const float*>(address(rows, columns)), column_stride_ / 4};
+  return stored<float>(rows, columns);
 }
 
 template <>
 Block<double> BlockReader::read(Range rows, Range columns) {
   const Block<double> values = read_values(rows, columns);
   if (reads_values_only(cells_)) return values;
-  const Panel<double> out(Slot::reading, rows.size(), columns.size());
+  Panel<double> out = scratch<double>(Slot::reading, rows.size(), columns.size());
   if (cells_.model) write_model(rows, columns, out);
-  sum_squares_ += kernels->read_as(cells_.reading, cells_.gain, rows.size(), columns.size(),
-                                   values.data, values.ld, out.data, out.ld);
-  for (Index j = 0; j < columns.size() && cells_.squared; ++j) {
-    Eigen::Map<Eigen::ArrayXd> column(out.data + j * out.ld, rows.size());
-    column = column.square();
-  }
-  return {out.data, out.ld};
+  sum_squares_ +=
+      kernels->read_as(cells_.reading, cells_.gain, rows.size(), columns.size(), values.data(),
+                       values.outerStride(), out.data(), out.outerStride());
+  if (cells_.squared) out = out.cwiseAbs2();
+  return {out.data(), out.rows(), out.cols(), out.outerStride()};
 }
 
 }  // namespace lsfast

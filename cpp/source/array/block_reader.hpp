@@ -32,11 +32,24 @@ struct Unfolding {
   std::size_t n_block_axes;
 };
 
-template <class T>
-struct Block {
-  const T* data;
-  Index ld;
+// [0, length) in nearly equal ranges of at most about `most`, which start at multiples of `unit`.
+struct Partition {
+  Partition(Index length, Index most, Index unit)
+      : length(length),
+        step(length <= most ? length
+                            : ceil_div(ceil_div(length, ceil_div(length, most)), unit) * unit),
+        n_ranges(step == length ? 1 : ceil_div(length, step)) {}
+  Index count() const { return n_ranges; }
+  // Empty past the end.
+  Range operator[](Index i) const { return {i * step, std::min((i + 1) * step, length)}; }
+
+  Index length, step, n_ranges;
 };
+
+// The share of `count` blocks that falls to one of `n_tasks`.
+inline Range share_of(Index count, Index task, Index n_tasks) {
+  return {count * task / n_tasks, count * (task + 1) / n_tasks};
+}
 
 // Aligned memory that a thread keeps from pass to pass. Each use has its own slot.
 enum class Slot {
@@ -54,18 +67,21 @@ void* scratch_bytes(Slot slot, Index bytes);
 
 // A matrix in scratch memory, with its columns aligned and on different cache sets.
 template <class T>
-struct Panel {
-  Panel(Slot slot, Index rows, Index columns)
-      : ld((ceil_div(rows * sizeof(T), 64) | 1) * 64 / sizeof(T)),
-        data(static_cast<T*>(scratch_bytes(slot, ld * columns * sizeof(T)))) {}
-  Index ld;
-  T* data;
-};
+Panel<T> scratch(Slot slot, Index rows, Index columns) {
+  const Index ld = (ceil_div(rows * sizeof(T), 64) | 1) * 64 / sizeof(T);
+  return {static_cast<T*>(scratch_bytes(slot, ld * columns * sizeof(T))), rows, columns, ld};
+}
 
 // Whether a pass can multiply the stored numbers, with no buffer between; and whether they are
 // float32.
 bool reads_in_place(const Array& array, const Cells& cells);
 bool reads_as_float32(const Array& array, const Cells& cells, const Unfolding& unfolding);
+
+// Lines of `bytes` each, to be prefetched. Those that touch are one run.
+inline Ahead lines_ahead(const char* start, Index bytes, Index n_lines, Index stride) {
+  if (bytes == stride) return {.start = start, .bytes = bytes * n_lines, .runs = 1, .stride = 0};
+  return {.start = start, .bytes = bytes, .runs = n_lines, .stride = stride};
+}
 
 // Serves one task on one thread.
 class BlockReader {
@@ -86,9 +102,11 @@ class BlockReader {
   double sum_squares() const { return sum_squares_; }
 
  private:
+  template <class T>
+  Block<T> stored(Range rows, Range columns) const;
   const char* address(Range rows, Range columns) const;
   Gather gather(const Strided& operand, Range rows, Range columns);
-  void write_model(Range rows, Range columns, const Panel<double>& out);
+  void write_model(Range rows, Range columns, Panel<double> out);
 
   const Array& array_;
   const Cells& cells_;

@@ -1,7 +1,17 @@
-#include "source/array/contraction.hpp"
+// The contraction of an array in memory: the pass in which solvers spend their time.
+#include "source/array/array_source.hpp"
 
 namespace lsfast {
 namespace {
+
+// Weights with one row per cell of `axes`: a matrix, or else the Khatri-Rao product of factors.
+struct Weights {
+  Axes axes;
+  Index width;
+  const Matrix* matrix = nullptr;
+  const Factors* factors = nullptr;
+  const Vector* constants = nullptr;  // unless null, added to the sums
+};
 
 // If the fastest axis is summed over, the summed cells are the rows of the matrix view and the
 // kernel takes dot products down its columns. Otherwise the summed cells are columns, which the
@@ -51,13 +61,10 @@ class Contraction {
         std::clamp<Index>(std::min(wanted / n_groups, size / 64 / out.size()), 1, summed_.count());
     std::vector<Matrix> copies(n_chunks - 1);
     for (Matrix& copy : copies) copy.resize(out.rows(), out.cols());
-    const auto share = [](Index n, Index part, Index parts) {
-      return Range{n * part / parts, n * (part + 1) / parts};
-    };
     team.run(n_groups * n_chunks, work, [&](Index task) {
       const Index chunk = task / n_groups;
-      sum_tiles(share(n_tiles_, task % n_groups, n_groups), share(summed_.count(), chunk, n_chunks),
-                chunk == 0 ? out : copies[chunk - 1]);
+      sum_tiles(share_of(n_tiles_, task % n_groups, n_groups),
+                share_of(summed_.count(), chunk, n_chunks), chunk == 0 ? out : copies[chunk - 1]);
     });
     for (const Matrix& copy : copies) add_scaled(out, 1, copy);
   }
@@ -95,10 +102,11 @@ class Contraction {
     return {kept, {batch + summed.begin, batch + summed.end}};
   }
 
-  void write_weights(Range rows, T* to, Index ld) const {
-    if (weights_.factors) return KhatriRao(*weights_.factors, weights_.axes).write(rows, to, ld);
+  void write_weights(Range rows, Panel<T> to) const {
+    if (weights_.factors) return KhatriRao(*weights_.factors, weights_.axes).write(rows, to);
     kernels_for<T>().scale_columns(rows.size(), weights_.width, &(*weights_.matrix)(rows.begin, 0),
-                                   weights_.matrix->rows(), nullptr, to, ld, false);
+                                   weights_.matrix->rows(), nullptr, to.data(), to.outerStride(),
+                                   false);
   }
 
   void sum_tiles(Range tiles, Range blocks, Matrix& out) const {
@@ -106,14 +114,14 @@ class Contraction {
     BlockReader reader(array_, cells_, view_);
     // Weights are written for a window of blocks, which usually covers the whole task.
     const Index window = std::clamp<Index>(32768 / (width * summed_.step), 1, blocks.size());
-    const Panel<T> weights(Slot::weights, window * summed_.step, width);
-    const Panel<T> sums(Slot::sums, kept_.step, width);
+    const Panel<T> weights = scratch<T>(Slot::weights, window * summed_.step, width);
+    Panel<T> sums = scratch<T>(Slot::sums, kept_.step, width);
     for (Index first = blocks.begin; first < blocks.end; first += window) {
       const Index end = std::min(first + window, blocks.end);
-      write_weights({summed_[first].begin, summed_[end - 1].end}, weights.data, weights.ld);
+      write_weights({summed_[first].begin, summed_[end - 1].end}, weights);
       for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
         const Range kept = kept_[tile % kept_.count()];
-        double* result = &out(tile / kept_.count() * kept_.length + kept.begin, 0);
+        auto result = out.middleRows(tile / kept_.count() * kept_.length + kept.begin, kept.size());
         // A float32 sum moves to the float64 result after a few hundred terms.
         const Index span = sizeof(T) == 8 ? window : dots_ ? 4 : ceil_div(512, summed_.step);
         for (Index block = first; block < end; ++block) {
@@ -124,22 +132,17 @@ class Contraction {
                                                     : Place{};
           const Block<Stored> cells = reader.read<Stored>(rows, columns);
           const Index summed_so_far = (block - first) % span;
-          kernel()({.m = kept.size(),
-                    .n = width,
-                    .k = summed_[block].size(),
-                    .a = cells.data,
-                    .lda = cells.ld,
-                    .b = weights.data + (block - first) * summed_.step,
-                    .ldb = weights.ld,
-                    .c = sums.data,
-                    .ldc = sums.ld,
-                    .accumulate = summed_so_far > 0,
-                    .ahead = reader.ahead(next.rows, next.columns)});
+          const Index depth = summed_[block].size();
+          const auto own_weights = weights.middleRows((block - first) * summed_.step, depth);
+          kernel()(operands(depth, cells, own_weights, sums.topRows(kept.size()), summed_so_far > 0,
+                            reader.ahead(next.rows, next.columns)));
           if (summed_so_far + 1 == span || block + 1 == end) {
-            kernels_for<T>().widen(kept.size(), width, sums.data, sums.ld, result, out.rows(),
-                                   block - summed_so_far > blocks.begin);
+            kernels_for<T>().widen(kept.size(), width, sums.data(), sums.outerStride(),
+                                   result.data(), out.rows(), block - summed_so_far > blocks.begin);
           }
         }
+        if (weights_.constants && end == summed_.count())
+          result.rowwise() += weights_.constants->transpose();
       }
     }
   }
@@ -152,8 +155,6 @@ class Contraction {
   const Partition summed_, kept_;
   const Index n_tiles_;
 };
-
-}  // namespace
 
 void contract_array(const Array& array, const Axes& layout, const Cells& cells,
                     const Weights& weights, Stack& out, Team& team) {
@@ -172,6 +173,29 @@ void contract_array(const Array& array, const Axes& layout, const Cells& cells,
   } else {
     Contraction<double, float>(array, cells, view, weights, n_kept).run(out.values, team);
   }
+}
+
+}  // namespace
+
+void ArraySource::contract(const Cells& cells, const Stack& weights, Stack& out) const {
+  const Weights given{.axes = weights.axes, .width = weights.width(), .matrix = &weights.values};
+  contract_array(array_, layout, cells, given, out, team_);
+}
+
+void ArraySource::contract(const Cells& cells, const Factors& factors, const Axes& axes,
+                           Stack& out) const {
+  const Weights given{.axes = among(layout, axes), .width = factors[0].cols(), .factors = &factors};
+  contract_array(array_, layout, cells, given, out, team_);
+}
+
+Matrix ArraySource::affine_map(const Stack& weights, const Vector& constants) const {
+  const Weights given{.axes = weights.axes,
+                      .width = weights.width(),
+                      .matrix = &weights.values,
+                      .constants = &constants};
+  Stack out;
+  contract_array(array_, layout, {.complete = true}, given, out, team_);
+  return std::move(out.values);
 }
 
 }  // namespace lsfast

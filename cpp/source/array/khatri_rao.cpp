@@ -31,27 +31,27 @@ void KhatriRao::for_each_run(Range rows, Body body) {
 }
 
 template <class T>
-void KhatriRao::write(Range rows, T* out, Index ld) {
+void KhatriRao::write(Range rows, Panel<T> out) {
   const Matrix& first = factors_[axes_[0]];
   for_each_run(rows, [&](Index offset, Index count) {
     kernels_for<T>().scale_columns(count, first.cols(), &first(index_[0], 0), first.rows(),
-                                   slower_.data(), out + offset, ld, false);
+                                   slower_.data(), &out(offset, 0), out.outerStride(), false);
   });
 }
 
-template void KhatriRao::write(Range, float*, Index);
-template void KhatriRao::write(Range, double*, Index);
+template void KhatriRao::write(Range, Panel<float>);
+template void KhatriRao::write(Range, Panel<double>);
 
-void KhatriRao::add_products(Range rows, const double* partial, Index ld, Factors& products) {
+void KhatriRao::add_products(Range rows, const Panel<double>& partial, Factors& products) {
   const Matrix& first = factors_[axes_[0]];
-  const Index rank = first.cols();
+  const Index rank = first.cols(), ld = partial.outerStride();
   dots_.resize(rank);
   for_each_run(rows, [&](Index offset, Index count) {
-    kernels->f64.scale_columns(count, rank, partial + offset, ld, slower_.data(),
+    kernels->f64.scale_columns(count, rank, partial.data() + offset, ld, slower_.data(),
                                &products[axes_[0]](index_[0], 0), first.rows(), true);
     if (axes_.size() == 1) return;
-    kernels->column_dots(count, rank, partial + offset, ld, &first(index_[0], 0), first.rows(),
-                         dots_.data());
+    kernels->column_dots(count, rank, partial.data() + offset, ld, &first(index_[0], 0),
+                         first.rows(), dots_.data());
     for (std::size_t i = 1; i < axes_.size(); ++i) {
       for (Index r = 0; r < rank; ++r) {
         double term = dots_(r);
@@ -69,7 +69,7 @@ Matrix khatri_rao(const Factors& factors, const Axes& axes) {
   Index rows = 1;
   for (int axis : axes) rows *= factors[axis].rows();
   Matrix result(rows, factors[0].cols());
-  KhatriRao(factors, axes).write({0, rows}, result.data(), rows);
+  KhatriRao(factors, axes).write<double>({0, rows}, {result.data(), rows, result.cols(), rows});
   return result;
 }
 

@@ -18,11 +18,11 @@ class KhatriRao {
   KhatriRao(const Factors& factors, const Axes& axes);
 
   template <class T>
-  void write(Range rows, T* out, Index ld);
+  void write(Range rows, Panel<T> out);
 
   // The adjoint: for each axis, adds to its product the contraction of `partial`, which has one
   // row for each of `rows`, with the factors of the other axes.
-  void add_products(Range rows, const double* partial, Index ld, Factors& products);
+  void add_products(Range rows, const Panel<double>& partial, Factors& products);
 
  private:
   template <class Body>

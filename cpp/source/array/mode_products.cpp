@@ -2,8 +2,8 @@
 // and the Gram matrix of an unfolding.
 #include <array>
 
+#include "dense/large.hpp"
 #include "source/array/array_source.hpp"
-#include "source/array/contraction.hpp"
 
 namespace lsfast {
 
@@ -69,7 +69,6 @@ std::vector<Stack> ArraySource::project_at_once(const Cells& cells, const Factor
 // Tasks share out the fibres, each with a sum of its own. Where only one such sum fits, they share
 // out its panels instead.
 Matrix ArraySource::axis_gram(const Cells& cells, int axis) const {
-  constexpr Index panel = 24;
   const Index n = shape[axis];
   const Unfolding view{.rows = except(layout, {axis}), .columns = {axis}, .n_block_axes = 1};
   const Partition blocks(size() / n, std::max<Index>(8192 / n, 248), 8);
@@ -79,16 +78,11 @@ Matrix ArraySource::axis_gram(const Cells& cells, int axis) const {
     BlockReader reader(array_, cells, view);
     Matrix& sum = sums[task] = Matrix::Zero(n, n);
     Matrix fibres;
-    for (Index b = blocks.count() * task / n_tasks; b < blocks.count() * (task + 1) / n_tasks;
-         ++b) {
+    const Range mine = share_of(blocks.count(), task, n_tasks);
+    for (Index b = mine.begin; b < mine.end; ++b) {
       // A copy is compact, where the array's own stride may map all columns to one cache set.
-      const Block<double> block = reader.read<double>(blocks[b], {0, n});
-      fibres = Matrix::Map(block.data, blocks[b].size(), n, Eigen::OuterStride<>(block.ld));
-      team_.run(ceil_div(n, panel), 0.5 * fibres.size() * n, [&](Index i) {
-        const Index first = i * panel, count = std::min(panel, n - first);
-        cross_multiply(fibres.rightCols(n - first), fibres.middleCols(first, count),
-                       sum.block(first, first, n - first, count), true);
-      });
+      fibres = reader.read<double>(blocks[b], {0, n});
+      add_gram(fibres, sum, team_);
     }
   });
   return mirror_lower(sum_in_order(sums));

@@ -77,15 +77,6 @@ void multiply_slabs(const Slabs& in, const Matrix& matrix, double* out, Team& te
   });
 }
 
-// sum += a'b. If `symmetric`, only the lower triangle is sure to be summed.
-void add_cross_product(const MatrixView& a, const MatrixView& b, bool symmetric, Matrix& sum) {
-  const Index panel = symmetric ? 24 : b.cols();
-  for (Index j = 0; j < b.cols(); j += panel) {
-    const Index count = std::min(panel, b.cols() - j), rest = a.cols() - j;
-    cross_multiply(a.rightCols(rest), b.middleCols(j, count), sum.block(j, j, rest, count), true);
-  }
-}
-
 }  // namespace
 
 Index cell_count(const Shape& shape) {
@@ -204,16 +195,15 @@ Matrix unfolding_product(const Stack& a, const Stack& b, int axis, Team& team) {
     const Index end = std::min((task + 1) * group, left.after);
     for (Index i = task * group; i < end; i += step) {
       if (sum.size() > 10'000) team.check_cancelled();
-      if (step == 1) {
-        add_cross_product(left.slab(i), right.slab(i), symmetric, sum);
-        continue;
-      }
       const Index count = std::min(step, end - i);
-      const Matrix rows = left.stacked(i, count);
-      if (symmetric) {
-        add_cross_product(rows, rows, true, sum);
+      if (step == 1 && symmetric) {
+        add_gram(left.slab(i), sum, team);
+      } else if (step == 1) {
+        cross_multiply(left.slab(i), right.slab(i), sum, true);
+      } else if (symmetric) {
+        add_gram(left.stacked(i, count), sum, team);
       } else {
-        add_cross_product(rows, right.stacked(i, count), false, sum);
+        cross_multiply(left.stacked(i, count), right.stacked(i, count), sum, true);
       }
     }
   });

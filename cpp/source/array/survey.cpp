@@ -29,6 +29,14 @@ std::string first_index(const Source& source, Cells cells, Spoilt spoilt) {
   return "index (" + index + ")";
 }
 
+}  // namespace
+
+Factors ones(const Shape& shape) {
+  Factors factors;
+  for (Index length : shape) factors.push_back(Matrix::Ones(length, 1));
+  return factors;
+}
+
 Scan finite_scan(const Source& source, const Cells& cells, const char* name) {
   const Scan scan = source.scan(cells);
   if (!std::isinf(scan.max_abs)) return scan;
@@ -38,20 +46,9 @@ Scan finite_scan(const Source& source, const Cells& cells, const char* name) {
       first_index(source, {.unit = 0x1p-100, .offsets = cells.offsets}, infinite));
 }
 
-}  // namespace
-
-Factors ones(const Shape& shape) {
-  Factors factors;
-  for (Index length : shape) factors.push_back(Matrix::Ones(length, 1));
-  return factors;
-}
-
-Index count_missing(const Source& source, const Cells& cells, const char* name) {
-  return finite_scan(source, cells, name).n_missing;
-}
-
-void require_complete(const Source& source, const Survey& data, const char* name) {
-  if (data.n_missing == 0) return;
+Survey complete_survey(const Source& source, const char* name) {
+  const Survey data = survey(source, name);
+  if (data.n_missing == 0) return data;
   const auto short_of = [](double n_observed, double n_cells) { return n_observed < n_cells; };
   throw std::invalid_argument(std::string(name) + " has a missing cell at " +
                               first_index(source, {.reading = Reading::observed}, short_of) +

@@ -17,10 +17,10 @@ struct Survey {
 Survey survey(const Source& source, const char* name);
 
 // Throws likewise.
-Index count_missing(const Source& source, const Cells& cells, const char* name);
+Scan finite_scan(const Source& source, const Cells& cells, const char* name);
 
 // For methods that need complete data: throws, naming the first missing cell, if there is one.
-void require_complete(const Source& source, const Survey& data, const char* name);
+Survey complete_survey(const Source& source, const char* name);
 
 // Factors of rank one, all ones: a contraction with them is a plain sum.
 Factors ones(const Shape& shape);

@@ -63,7 +63,8 @@ Slab TableSource::read(const TableView& view, Range along, Range across, Slot sl
                        Matrix* totals) const {
   const Range rows = view.transposed ? across : along, columns = view.transposed ? along : across;
   const Range inner = by_rows_ ? columns : rows, outer = by_rows_ ? rows : columns;
-  const Panel<double> block(slot, inner.size(), outer.size());
+  Panel<double> block = scratch<double>(slot, inner.size(), outer.size());
+  const Index ld = block.outerStride();
   for (auto part = part_of(columns.begin); part != parts_.end() && part->range.begin < columns.end;
        ++part) {
     const Index first = std::max(part->range.begin, columns.begin);
@@ -74,17 +75,17 @@ Slab TableSource::read(const TableView& view, Range along, Range across, Slot sl
       std::swap(stride, line_stride);
     }
     const char* start = address(*part, rows.begin, first);
-    double* to = block.data + (first - columns.begin) * (by_rows_ ? 1 : block.ld);
+    double* to = block.data() + (first - columns.begin) * (by_rows_ ? 1 : ld);
     const bool in_place = part->type == Scalar::f8 && !part->byte_swapped &&
                           (stride == 8 || m == 1) &&
                           (reinterpret_cast<std::intptr_t>(start) | line_stride) % 8 == 0;
-    if (!in_place) load_lines(*part, start, m, stride, n, line_stride, to, block.ld);
+    if (!in_place) load_lines(*part, start, m, stride, n, line_stride, to, ld);
     kernels->standardize({.m = m,
                           .n = n,
                           .from = in_place ? reinterpret_cast<const double*>(start) : to,
-                          .ld_from = in_place ? line_stride / 8 : block.ld,
+                          .ld_from = in_place ? line_stride / 8 : ld,
                           .to = to,
-                          .ld_to = block.ld,
+                          .ld_to = ld,
                           .variables_in_rows = by_rows_,
                           .shift = &view.scaling(first, shift_column),
                           .unit = &view.scaling(first, unit_column),
@@ -92,8 +93,7 @@ Slab TableSource::read(const TableView& view, Range along, Range across, Slot sl
                           .sums = totals ? &(*totals)(first, 0) : nullptr,
                           .squares = totals ? &(*totals)(first, 1) : nullptr});
   }
-  return {{block.data, inner.size(), outer.size(), Eigen::OuterStride<>(block.ld)},
-          by_rows_ != view.transposed};
+  return {block, by_rows_ != view.transposed};
 }
 
 // Covers the array in which the block begins, which is usually all or most of it.
@@ -108,10 +108,7 @@ Ahead TableSource::ahead(const TableView& view, Range along, Range across) const
     std::swap(stride, line_stride);
   }
   if (stride <= 0 || stride > 16) return {};
-  const char* start = address(part, rows.begin, columns.begin);
-  if (m * stride == line_stride)
-    return {.start = start, .bytes = line_stride * n, .runs = 1, .stride = 0};
-  return {.start = start, .bytes = m * stride, .runs = n, .stride = line_stride};
+  return lines_ahead(address(part, rows.begin, columns.begin), m * stride, n, line_stride);
 }
 
 }  // namespace lsfast

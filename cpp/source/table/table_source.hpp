@@ -3,7 +3,6 @@
 #pragma once
 
 #include "source/array/block_reader.hpp"
-#include "source/array/contraction.hpp"
 
 namespace lsfast {
 
@@ -16,16 +15,6 @@ enum ScalingColumn { shift_column, unit_column, offset_column };
 struct TableView {
   const Scaling& scaling;
   bool transposed = false;
-};
-
-struct ColumnSums {
-  Vector sums, squares;
-  Matrix products;  // Z'Z, if asked for
-};
-
-// With S = M V: M'S and S'S.
-struct Image {
-  Matrix back, products;
 };
 
 // How a pass reads a table of whole numbers as the indicator matrix G of its categories: cell x
@@ -48,7 +37,7 @@ struct Columns {
 
 // A block of a view's matrix M, or the transpose of that block.
 struct Slab {
-  Eigen::Map<Matrix, 0, Eigen::OuterStride<>> cells;
+  Panel<double> cells;
   bool transposed;
 };
 
@@ -61,12 +50,14 @@ class TableSource {
   // The stored values in rows first, first + step, ...
   Matrix rows(Index first, Index step, Index count) const;
 
-  ColumnSums column_sums(const Scaling& scaling, bool with_products) const;
-  // M'M
-  Matrix cross_products(const TableView& view) const;
+  // Each column's sum and its sum of squares, side by side.
+  Matrix column_sums(const Scaling& scaling) const;
+  // M'M. Unless null, `totals` gets the column_sums() from the same pass.
+  Matrix cross_products(const TableView& view, Matrix* totals = nullptr) const;
   // M V
   Matrix times(const TableView& view, const Matrix& v) const;
-  Image image(const TableView& view, const Matrix& v) const;
+  // With S = M V: M'S and S'S.
+  std::pair<Matrix, Matrix> image(const TableView& view, const Matrix& v) const;
   // Each row's sum of squares in Z - scores loadings', over the cells where that is not NaN.
   Vector row_residuals(const Scaling& scaling, const MatrixView& scores,
                        const Matrix& loadings) const;
@@ -94,12 +85,10 @@ class TableSource {
             Matrix* totals = nullptr) const;
   Ahead ahead(const TableView& view, Range along, Range across) const;
   std::vector<Columns>::const_iterator part_of(Index column) const;
-  Matrix sum_products(const TableView& view, Matrix* totals) const;
   // Calls body(rows, next rows) for each block of the rows of M. `work` is per cell.
   template <class Body>
   void for_each_band(const Blocking& blocks, Index work, Body body) const;
-  // Z V from the stored numbers, which are of type T in one array.
-  template <class T>
+  // Z V from the stored numbers, which lie in one array.
   Matrix times_in_place(const Scaling& scaling, const Matrix& v) const;
 
   // Calls body(task, row, categories, n_answers) for each row.
@@ -113,10 +102,5 @@ class TableSource {
   bool by_rows_;
   Team& team_;
 };
-
-// The share of `count` blocks that falls to one of `n_tasks`.
-inline Range share_of(Index count, Index task, Index n_tasks) {
-  return {count * task / n_tasks, count * (task + 1) / n_tasks};
-}
 
 }  // namespace lsfast

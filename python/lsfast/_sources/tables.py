@@ -71,6 +71,7 @@ class StoredTable:
         return sum(parts[1:], parts[0])
 
     def times(self, scaling: Floats, transposed: bool, v: Floats, n_threads: int) -> Floats:
+        v = v.reshape(len(v), -1)  # As for the compiled pass, a vector is one column.
         parts, output = [], _PER_COLUMN if transposed else PER_ROW
         for runner, part, own, columns in self._each_part(scaling, whole_columns=False):
             weights = Operand(v, (0,)) if transposed else Operand(v[columns], (1,))

@@ -124,10 +124,11 @@ class ParafacResult(IterativeResult):
         with_residuals: bool,
     ) -> tuple[Floats, Floats]:
         data, _ = new_samples(new, observed, self.labels, self.shape, max_memory)
-        return _core.score(data, self._scorer, with_residuals, check_threads(threads))
+        return _core.score(data, with_residuals, check_threads(threads), **self._scorer)
 
     @cached_property
-    def _scorer(self) -> object:
+    def _scorer(self) -> dict[str, Any]:
+        """The fields of ``Scorer`` in cpp/methods/parafac/scores.hpp."""
         steps, n_axes = self.preprocessing, len(self.shape)
         offsets: list[Floats | None] = [None] * n_axes
         if 0 in steps.center:
@@ -140,8 +141,8 @@ class ParafacResult(IterativeResult):
         for axis, factor in enumerate(self.factors[1:], 1):
             if (unknown := np.isnan(factor[:, 0])).any():
                 scales[axis] = np.where(unknown, np.nan, scales[axis] if scales[axis].size else 1.0)
-        return _core.make_scorer(
-            [np.ones((1, self.rank)), *map(np.nan_to_num, self.factors[1:])],
+        return dict(
+            factors=[np.ones((1, self.rank)), *map(np.nan_to_num, self.factors[1:])],
             nonnegative=is_nonnegative(self.constraints[0]),
             ridge=self.ridge * self._observed_share,
             unit=self._unit,

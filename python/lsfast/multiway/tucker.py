@@ -17,7 +17,9 @@ from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Memory, Seed
 from lsfast._warnings import warn
+from lsfast.linalg.support import column_signs
 from lsfast.multiway.factors import check_factors, split_model
+from lsfast.multiway.preprocessing import along
 from lsfast.multiway.tucker_result import TuckerResult
 
 _CLEAR_TOL = 1e-10
@@ -74,14 +76,18 @@ def tucker(
     tight = _CLEAR_TOL if tol is None else tol
     with iteration_options(starts, max_iter, tight, rng, threads, progress, callback) as options:
         start = [] if init is None else check_factors(init, shape, lengths)
-        fit = _core.fit_tucker(data, lengths, init=start, stop_in_tail=tol is None, **options)
-    if fit["report"]["loss"] == 0 and not fit["core"].any():
+        factors, core, report = _core.fit_tucker(data, lengths, start, tol is None, **options)
+    for axis, factor in enumerate(factors):
+        signs = column_signs(factor)
+        factor *= signs
+        core *= along(signs, axis, core.ndim)
+    if report["loss"] == 0 and not core.any():
         warn("X is zero, so the core is zero")
     return TuckerResult(
-        core=fit["core"],
-        factors=tuple(fit["factors"]),
+        core=core,
+        factors=tuple(factors),
         labels=Labels(**given.axes()),
-        **iterative_fields(fit["report"], tight),
+        **iterative_fields(report, tight),
     )
 
 
