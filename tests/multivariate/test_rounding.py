@@ -123,3 +123,28 @@ def test_a_mirror_image_with_little_depth_is_still_mirrored():
     points = np.random.default_rng(0).normal(size=(20, 3)) * [1, 1, 1e-5]
     fit = lsfast.linalg.superimpose(points, points * [1, 1, -1])
     assert_allclose(fit.rotation, np.diag([1, 1, -1]), atol=1e-8)
+
+
+def test_shares_that_were_centred_in_float32_stay_dependent():
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([20, 300, 150, 40], 80)
+    y = shares[:, 0] + 0.01 * rng.normal(size=80)
+    narrow = shares.astype("f4")
+    fit = lsfast.regression((narrow - narrow.mean(axis=0)) / narrow.std(axis=0), y)
+    expected = lsfast.regression((shares - shares.mean(axis=0)) / shares.std(axis=0), y)
+    assert fit.rank == 3
+    assert_allclose(fit.coef, expected.coef, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", [lsfast.pca, lsfast.minres])
+def test_printed_correlations(method):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 1)) + rng.normal(size=(200, 6))).add_prefix("q")
+    R = table.corr().round(3)
+    expected = method(R, 1, precomputed=True)
+    assert_allclose(method(R[::-1], 1, precomputed=True).loadings, expected.loadings)
+    with pytest.raises(ValueError, match="index of X lacks the variable 'q0'"):
+        method(R.iloc[1:, :-1], 1, precomputed=True)
+    R.iloc[0, 1] += 0.001
+    with pytest.raises(ValueError, match="precomputed=True"):
+        method(R, 1)

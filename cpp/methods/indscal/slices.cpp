@@ -70,8 +70,9 @@ void SourceSlices::check_symmetry(const MatrixView& probes, const MatrixView& im
     const double rounding = symmetry_rounding * std::sqrt(column_dots(own, own).sum());
     if ((corner - corner.transpose()).norm() <= rounding) continue;
     throw std::invalid_argument(std::string(name_) + "[" + std::to_string(k) +
-                                "] is not symmetric; subjects must run along the first axis, and "
-                                "asymmetric judgements can be averaged with their transpose");
+                                "] is not symmetric; subjects must run along the first axis. Add "
+                                "its transpose to a triangle, or average asymmetric judgements "
+                                "with theirs");
   }
 }
 

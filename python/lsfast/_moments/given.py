@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._inputs.checks import check_integer
+from lsfast._inputs.labels import in_order
 from lsfast._inputs.tables import Table, refuse_infinite
 from lsfast._moments.moments import Moments, check_products_fit
 from lsfast._types import Floats
@@ -36,6 +37,10 @@ def given_moments(table: Table, *, gaps: bool = False) -> Moments:
         )
     check_products_fit(order, table)
     matrix = table.to_array()
+    rows, columns = table.row_names, table.names
+    if rows and columns and not set(rows).isdisjoint(columns):
+        # Labels tell rows in another order, and a triangle that was printed without its diagonal.
+        matrix = in_order(matrix, rows, columns, f"the index of {name}")
     with np.errstate(all="ignore"):
         spread, scaled = as_correlations(matrix)
         if not (scaled - scaled.T).max() <= ROUNDING:
@@ -105,6 +110,10 @@ def check_raw_data(table: Table) -> None:
         with np.errstate(all="ignore"):
             _, scaled = as_correlations(_mirrored(matrix))
             excess = np.maximum(np.abs(scaled - scaled.T), np.abs(scaled) - 1)
+        # Ones on the diagonal give correlations away, also where a typo spoils their symmetry.
+        ones = order > 2 and (matrix.diagonal() == 1).all() and (np.abs(matrix) % 1 > 0).any()
+        if ones and not (np.abs(matrix) > 1).any():
+            continue
         if (excess > ROUNDING).any() or not (scaled.diagonal() > 0).all():
             return
     raise ValueError(

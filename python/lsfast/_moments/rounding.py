@@ -14,6 +14,8 @@ _SINGLE = float(np.finfo(np.float32).eps)
 # In float32 real measurements come so close that the margin has to be narrow.
 _DOUBLE_CONSTANT = 16 * _DOUBLE
 _SINGLE_CONSTANT = 2 * _SINGLE
+# Columns are often centred in float32, and keep the rounding of a mean of this many spreads.
+_LOST_MEAN = 16
 # Rounding is never blamed for more than this share of a column's spread.
 _MOST_DOUBLE_NOISE = 1e-6
 _MOST_SINGLE_NOISE = 1e-3
@@ -34,7 +36,7 @@ def relative_noise(table: Table, moments: Moments) -> Floats:
     """The rounding error of the stored values, over each column's spread."""
     ratio = np.abs(moments.mean) / np.where(moments.spread > 0, moments.spread, np.inf)
     double = np.minimum(2 * _DOUBLE * ratio, _MOST_DOUBLE_NOISE)
-    single = np.minimum(stored_precision(table) * np.hypot(ratio, 1), _MOST_SINGLE_NOISE)
+    single = np.minimum(stored_precision(table) * np.hypot(ratio, _LOST_MEAN), _MOST_SINGLE_NOISE)
     return np.maximum(double, single)
 
 

@@ -122,6 +122,8 @@ def rotate(
            [0.  , 0.71],
            [0.57, 0.  ]])
     """
+    if hasattr(loadings, "rotate"):
+        raise TypeError("loadings must be a matrix; to rotate a fitted model, call fit.rotate()")
     table = as_table(loadings, "loadings")
     if table.n_columns > MAX_FACTORS:
         raise ValueError(f"loadings has {table.n_columns} columns; the limit is {MAX_FACTORS}")

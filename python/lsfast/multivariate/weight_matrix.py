@@ -45,6 +45,8 @@ def split_weight(A: Floats, spread: Floats, rtol: float | None, keep_units: bool
 def weight_matrix(weight: object, table: Table, rtol: float | None) -> Floats:
     """In float64, and in the order of the table's columns."""
     given = as_table(weight, "weight", vector=True)
+    if given.is_vector and given.n_rows > 1:
+        raise ValueError("weight must be a matrix; for one weight per column pass np.diag(weight)")
     A, m = square(viewed(given), "weight"), table.n_columns
     if len(A) != m:
         raise ValueError(f"weight must have shape {(m, m)}, as Y has {m} columns, not {A.shape}")
