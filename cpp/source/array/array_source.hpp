@@ -17,8 +17,6 @@ class ArraySource final : public Source {
   void contract(const Cells& cells, const Stack& weights, Stack& out) const override;
   void contract(const Cells& cells, const Factors& factors, const Axes& axes,
                 Stack& out) const override;
-  // contract() of complete values, plus a constant for each array of weights.
-  Matrix affine_map(const Stack& weights, const Vector& constants) const;
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override;
   std::vector<Stack> project(const Cells& cells, const Factors& bases,
                              const Axes& kept) const override;

@@ -10,7 +10,6 @@ struct Weights {
   Index width;
   const Matrix* matrix = nullptr;
   const Factors* factors = nullptr;
-  const Vector* constants = nullptr;  // unless null, added to the sums
 };
 
 // If the fastest axis is summed over, the summed cells are the rows of the matrix view and the
@@ -121,7 +120,7 @@ class Contraction {
       write_weights({summed_[first].begin, summed_[end - 1].end}, weights);
       for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
         const Range kept = kept_[tile % kept_.count()];
-        auto result = out.middleRows(tile / kept_.count() * kept_.length + kept.begin, kept.size());
+        double* result = &out(tile / kept_.count() * kept_.length + kept.begin, 0);
         // A float32 sum moves to the float64 result after a few hundred terms.
         const Index span = sizeof(T) == 8 ? window : dots_ ? 4 : ceil_div(512, summed_.step);
         for (Index block = first; block < end; ++block) {
@@ -137,12 +136,10 @@ class Contraction {
           kernel()(operands(depth, cells, own_weights, sums.topRows(kept.size()), summed_so_far > 0,
                             reader.ahead(next.rows, next.columns)));
           if (summed_so_far + 1 == span || block + 1 == end) {
-            kernels_for<T>().widen(kept.size(), width, sums.data(), sums.outerStride(),
-                                   result.data(), out.rows(), block - summed_so_far > blocks.begin);
+            kernels_for<T>().widen(kept.size(), width, sums.data(), sums.outerStride(), result,
+                                   out.rows(), block - summed_so_far > blocks.begin);
           }
         }
-        if (weights_.constants && end == summed_.count())
-          result.rowwise() += weights_.constants->transpose();
       }
     }
   }
@@ -186,16 +183,6 @@ void ArraySource::contract(const Cells& cells, const Factors& factors, const Axe
                            Stack& out) const {
   const Weights given{.axes = among(layout, axes), .width = factors[0].cols(), .factors = &factors};
   contract_array(array_, layout, cells, given, out, team_);
-}
-
-Matrix ArraySource::affine_map(const Stack& weights, const Vector& constants) const {
-  const Weights given{.axes = weights.axes,
-                      .width = weights.width(),
-                      .matrix = &weights.values,
-                      .constants = &constants};
-  Stack out;
-  contract_array(array_, layout, {.complete = true}, given, out, team_);
-  return std::move(out.values);
 }
 
 }  // namespace lsfast

@@ -1,7 +1,8 @@
 // The passes over a numeric table.
 #include <cmath>
+#include <cstdint>
+#include <type_traits>
 
-#include "source/array/array_source.hpp"
 #include "source/table/table_source.hpp"
 
 namespace lsfast {
@@ -46,9 +47,11 @@ bool goes_into_weights(const Scaling& scaling) {
 }
 
 // Whether a kernel can read the array as it is, along its rows or else its columns.
-bool is_dense(const Columns& part, bool by_rows) {
-  const Index stride = by_rows ? part.column_stride : part.row_stride;
-  return (part.type == Scalar::f8 && stride == 8) || (part.type == Scalar::f4 && stride == 4);
+bool is_dense(const Columns& part, Scalar type, Index size, bool by_rows) {
+  const auto bits =
+      reinterpret_cast<std::intptr_t>(part.data) | part.row_stride | part.column_stride;
+  return part.type == type && !part.byte_swapped && bits % size == 0 &&
+         (by_rows ? part.column_stride : part.row_stride) == size;
 }
 
 // For each row of M in the block, leaving out NaN.
@@ -145,22 +148,50 @@ void TableSource::for_each_band(const Blocking& blocks, Index work, Body body) c
   });
 }
 
+// An array's contraction forms the same product, but is a tenth slower on a table stored by rows.
+template <class T>
 Matrix TableSource::times_in_place(const Scaling& scaling, const Matrix& v) const {
   const Columns& part = parts_[0];
-  const Array array{.shape = {n_rows, n_columns},
-                    .cells = {part.data, {part.row_stride, part.column_stride}},
-                    .type = part.type,
-                    .cell_bytes = part.type == Scalar::f4 ? 4 : 8,
-                    .byte_swapped = part.byte_swapped};
-  const auto unit = scaling.col(unit_column);
-  const Stack weights{.axes = {1}, .lengths = {n_columns}, .values = unit.asDiagonal() * v};
-  const Vector at_zero = scaling.col(offset_column) - scaling.col(shift_column).cwiseProduct(unit);
-  return ArraySource(array, team_).affine_map(weights, cross_product(v, at_zero));
+  const Matrix weights = scaling.col(unit_column).asDiagonal() * v;
+  const Matrix constants = cross_product(
+      scaling.col(offset_column) - scaling.col(shift_column).cwiseProduct(scaling.col(unit_column)),
+      v);
+  const auto kernel = [&] {
+    if constexpr (std::is_same_v<T, float>) {
+      return by_rows_ ? kernels->mixed_at_b : kernels->mixed_a_b;
+    } else {
+      return by_rows_ ? kernels->f64.at_b : kernels->f64.a_b;
+    }
+  }();
+  const Index ld = (by_rows_ ? part.row_stride : part.column_stride) / Index{sizeof(T)};
+  // Columns far apart are read a few at a time, in long stretches.
+  const Blocking blocks =
+      by_rows_ ? blocking({scaling}) : Blocking{{n_rows, 1536, strip}, {n_columns, 16, 1}};
+  const Partition& across = blocks.across;
+  Matrix out(n_rows, v.cols());
+  for_each_band(blocks, v.cols() + 8, [&](Range rows, Range next) {
+    out.middleRows(rows.begin, rows.size()).rowwise() = constants.row(0);
+    for (Index i = 0; i < across.count(); ++i) {
+      const Range columns = across[i];
+      const char* start =
+          part.data + rows.begin * part.row_stride + columns.begin * part.column_stride;
+      const bool last = i + 1 == across.count();
+      const Range inner = by_rows_ ? columns : rows, outer = by_rows_ ? rows : columns;
+      const Block<T> cells(reinterpret_cast<const T*>(start), inner.size(), outer.size(), ld);
+      const Ahead upcoming = ahead({scaling}, last ? next : rows, across[last ? 0 : i + 1]);
+      kernel(operands(columns.size(), cells, weights.middleRows(columns.begin, columns.size()),
+                      out.middleRows(rows.begin, rows.size()), true, upcoming));
+    }
+  });
+  return out;
 }
 
 Matrix TableSource::times(const TableView& view, const Matrix& v) const {
-  const bool in_place = parts_.size() == 1 && is_dense(parts_[0], by_rows_) && !view.transposed;
-  if (in_place && goes_into_weights(view.scaling)) return times_in_place(view.scaling, v);
+  if (parts_.size() == 1 && !view.transposed && goes_into_weights(view.scaling)) {
+    if (is_dense(parts_[0], Scalar::f8, 8, by_rows_))
+      return times_in_place<double>(view.scaling, v);
+    if (is_dense(parts_[0], Scalar::f4, 4, by_rows_)) return times_in_place<float>(view.scaling, v);
+  }
   const Blocking blocks = blocking(view);
   const Partition& across = blocks.across;
   Matrix out(blocks.along.length, v.cols());

@@ -88,7 +88,8 @@ class TableSource {
   // Calls body(rows, next rows) for each block of the rows of M. `work` is per cell.
   template <class Body>
   void for_each_band(const Blocking& blocks, Index work, Body body) const;
-  // Z V from the stored numbers, which lie in one array.
+  // Z V from the stored numbers, which are of type T in one array.
+  template <class T>
   Matrix times_in_place(const Scaling& scaling, const Matrix& v) const;
 
   // Calls body(task, row, categories, n_answers) for each row.
