@@ -12,6 +12,7 @@ from itertools import permutations
 from types import SimpleNamespace
 
 import lsfast
+import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401
 import threadpoolctl
@@ -129,6 +130,12 @@ def test_a_memory_limit(machine, membership, files, limit):
     assert memory_limit() == limit
 
 
+def test_a_request_beyond_the_container_is_refused(machine):
+    machine("0::/\n", {"memory.max": "1048576\n"})
+    with pytest.raises(ValueError, match="the memory that this process may use"):
+        lsfast.parafac(np.ones((3, 3, 3)), 100)
+
+
 def test_a_system_without_cgroups(machine):
     assert (default_threads(), memory_limit()) == (8, PHYSICAL)
 
@@ -150,6 +157,73 @@ def test_a_call_lowers_blas_but_never_raises_it(blas_of_four, machine):
     machine("0::/\n", {"cpu.max": "200000 100000\n"})
     assert call() == {2}
     assert blas_threads() == {4}
+
+
+class Watched:
+    """Data that note how many threads BLAS has whenever they are read."""
+
+    def __init__(self, values):
+        self.values, self.seen = values, set()
+
+    def __array__(self, dtype=None, copy=None):
+        self.seen |= blas_threads()
+        return self.values
+
+
+_RANDOM = np.random.default_rng(0)
+TABLE = _RANDOM.normal(size=(40, 1)) + _RANDOM.normal(size=(40, 4))
+CUBE = np.einsum("i,j,k->ijk", *_RANDOM.random((3, 4)))
+SQUARES = CUBE @ CUBE.transpose(0, 2, 1)
+# The data, and the other arguments.
+CALLS = {
+    "cca": (TABLE, TABLE[:, :2] ** 2, 1),
+    "core_consistency": (CUBE, lsfast.parafac(CUBE, 1)),
+    "homogeneity": (TABLE > 0, 1),
+    "indscal": (SQUARES, 1),
+    "minimize_trace": (np.eye(2), np.eye(2), np.eye(2)),
+    "minres": (TABLE, 1),
+    "mrfa": (TABLE, 1),
+    "parafac": (CUBE, 1),
+    "parallel_analysis": (TABLE,),
+    "pca": (TABLE, 1),
+    "procrustes": (TABLE,),
+    "redundancy": (TABLE, TABLE[:, :2] ** 2, 1),
+    "regression": (TABLE, TABLE[:, 0] ** 2),
+    "rotate": (TABLE,),
+    "sca": (TABLE, 1),
+    "select_rank": (CUBE, 1),
+    "singular_weight_pca": (TABLE, 1),
+    "split_half": (CUBE, 1),
+    "tucker": (CUBE, 1),
+    "uls": (TABLE, 1),
+}
+
+
+def takes_threads(value):
+    names = inspect.signature(value).parameters if inspect.isfunction(value) else ()
+    return "threads" in names or "options" in names
+
+
+PUBLIC = {
+    name: getattr(module, name)
+    for module in (lsfast, lsfast.linalg)
+    for name in module.__all__
+    if takes_threads(getattr(module, name))
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
+def test_threads_reach_blas_from_each_function(blas_of_four, name):
+    values, *rest = CALLS[name]
+    data = Watched(values)
+    options = {"weight": np.eye(4)} if name == "singular_weight_pca" else {}
+    PUBLIC[name]([data, data] if name == "sca" else data, *rest, **options, threads=1)
+    assert (data.seen, blas_threads()) == ({1}, {4})
+
+
+def test_each_function_that_takes_threads_holds_blas():
+    assert [name for name, each in PUBLIC.items() if each.__code__ is not call.__code__] == []
 
 
 def test_nested_calls_and_errors(blas_of_four):

@@ -141,7 +141,7 @@ def labelled_samples(estimator, n):
     ],
     ids=repr,
 )
-def test_a_pickle_holds_nothing_about_single_samples(estimator):
+def test_a_pickle_holds_nothing_about_single_samples(estimator, tmp_path):
     estimator, sizes = clone(estimator), []
     for n in (100, 3000):
         X, y = labelled_samples(estimator, n)
@@ -159,6 +159,9 @@ def test_a_pickle_holds_nothing_about_single_samples(estimator):
         assert restored.score(X, y) == estimator.score(X, y)
     assert restored.result_.summary().startswith(type(estimator.result_).__name__)
     restored.result_.to_pandas()
+    assert len(getattr(restored.result_, "leverage", ())) == 0
+    restored.result_.save(tmp_path / "fit.npz")
+    assert lsfast.load(tmp_path / "fit.npz").summary() == restored.result_.summary()
 
 
 @pytest.mark.parametrize("name", ["Regression", "Redundancy", "CCA"])

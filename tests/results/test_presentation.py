@@ -101,8 +101,10 @@ def test_tensorly_both_ways():
 def test_optional_packages_load_on_first_use():
     code = """if True:
         import sys, lsfast
+        optional = {"pandas", "xarray", "sklearn", "tensorly"}
+        assert not (optional | {"scipy", "narwhals"}) & set(sys.modules)
         lsfast.pca([[1, 2], [2, 1], [3, 5]], 1).summary()
-        assert not {"pandas", "xarray", "sklearn", "tensorly", "scipy"} & set(sys.modules)
+        assert not optional & set(sys.modules)
         assert lsfast.sklearn.PCA
     """
     subprocess.run([sys.executable, "-c", code], check=True)

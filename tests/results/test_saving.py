@@ -1,3 +1,4 @@
+import dataclasses
 import io
 import json
 import pickle
@@ -327,3 +328,10 @@ def test_sizes_are_checked_before_allocating(path):
         archive.writestr("history.npy", claim.getvalue())
     with pytest.raises(ValueError, match="not as long as its shape"):
         lsfast.load(path)
+
+
+def test_an_array_in_neither_c_nor_fortran_order(tmp_path):
+    fit = lsfast.tucker(np.random.default_rng(0).normal(size=(5, 6, 7)), (2, 3, 4))
+    core = np.ascontiguousarray(fit.core.transpose(1, 0, 2)).transpose(1, 0, 2)
+    dataclasses.replace(fit, core=core).save(tmp_path / "fit.npz")
+    np.testing.assert_array_equal(lsfast.load(tmp_path / "fit.npz").core, fit.core)

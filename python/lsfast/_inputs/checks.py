@@ -9,8 +9,6 @@ import numpy as np
 
 from lsfast._limits import memory_limit
 
-_MEMORY = memory_limit()
-
 
 def check_integer(value: object, name: str, *, least: int, most: int) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
@@ -65,10 +63,10 @@ def check_memory(value: object) -> int | None:
 
 def check_workspace(n_doubles: int, request: str) -> None:
     """Refuse a request whose workspace exceeds the memory of the machine or its container."""
-    if 8 * n_doubles > _MEMORY:
+    if 8 * n_doubles > memory_limit():
         raise ValueError(
             f"{request} needs about {8 * n_doubles / 1e9:,.0f} GB of workspace; "
-            f"the limit is the memory that this process may use, {_MEMORY / 1e9:,.0f} GB"
+            f"the limit is the memory that this process may use, {memory_limit() / 1e9:,.0f} GB"
         )
 
 

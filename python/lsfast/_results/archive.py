@@ -142,8 +142,9 @@ def _checksum(arrays: dict[str, NDArray[Any]]) -> int:
     crc = 0
     for name, array in sorted(arrays.items()):
         little = array.astype(array.dtype.newbyteorder("<"), copy=False)
-        layout = f"{name} {little.dtype.str} {array.shape} {array.flags.c_contiguous}"
-        crc = zlib.crc32(little.ravel("K").view(np.uint8).data, zlib.crc32(layout.encode(), crc))
+        # A file holds an array in C order, unless it is contiguous in Fortran order only.
+        layout = f"{name} {little.dtype.str} {array.shape} {not array.flags.fnc}"
+        crc = zlib.crc32(little.ravel("A").view(np.uint8).data, zlib.crc32(layout.encode(), crc))
     return crc
 
 

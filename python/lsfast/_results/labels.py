@@ -34,7 +34,8 @@ class Labels(Frozen):
         }
 
     def _fit_shape(self, shape: Sequence[int]) -> bool:
-        return len(shape) == len(self.dims) >= 3 and all(
-            length > 0 and (labels is None or len(labels) == length)
-            for labels, length in zip(self.coords, shape, strict=True)
-        )
+        """Axis 0 may be empty, as it is in the result of a pickled estimator."""
+        if len(shape) != len(self.dims) or len(shape) < 3 or 0 in shape[1:]:
+            return False
+        axes = zip(self.coords, shape, strict=True)
+        return all(labels is None or len(labels) == length for labels, length in axes)

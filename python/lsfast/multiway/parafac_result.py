@@ -159,7 +159,7 @@ class ParafacResult(IterativeResult):
         return (
             self.rank > 0
             and 0 <= float(self.ridge) < math.inf
-            and 0 <= self.n_missing < math.prod(self.shape)
+            and 0 <= self.n_missing < (math.prod(self.shape) or math.inf)
             and 0 < self._observed_share <= 1
             and list(self.noise_components)
             == sorted(set(self.noise_components) & set(range(self.rank)))

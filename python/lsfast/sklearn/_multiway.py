@@ -62,6 +62,6 @@ class Indscal(_Multiway):
     _: KW_ONLY
     nonnegative: bool = True
     ridge: float | str = "auto"
-    distances: bool = False
+    distances: bool | None = None
 
     _function = lsfast.indscal
