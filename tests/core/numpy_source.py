@@ -1,13 +1,17 @@
 """The passes in NumPy: a source for the solvers, and the oracle for the compiled passes."""
 
+import sys
+
 import numpy as np
 import oracles
-from lsfast._sources.multiway import PassSource
 
 
-class NumpySource(PassSource):
+class NumpySource:
+    cell_bytes, result_limit = 8, sys.maxsize
+
     def __init__(self, X):
         self.X, self.shape, self.n_passes = np.asarray(X, float), X.shape, 0
+        self.block_shape = self.shape
 
     def values(self, cells):
         self.n_passes += 1

@@ -217,7 +217,8 @@ PUBLIC = {
 def test_threads_reach_blas_from_each_function(blas_of_four, name):
     values, *rest = CALLS[name]
     data = Watched(values)
-    options = {"weight": np.eye(4)} if name == "singular_weight_pca" else {}
+    keywords = {"singular_weight_pca": {"weight": np.eye(4)}, "procrustes": {"left": TABLE[::-1]}}
+    options = keywords.get(name, {})
     PUBLIC[name]([data, data] if name == "sca" else data, *rest, **options, threads=1)
     assert (data.seen, blas_threads()) == ({1}, {4})
 

@@ -10,7 +10,7 @@ from lsfast._inputs.alignment import align_mask
 from lsfast._inputs.checks import check_memory
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.readers import read
-from lsfast._sources.multiway import PassSource, StoredArray, with_masks
+from lsfast._sources.multiway import StoredArray, with_masks
 from lsfast._sources.stored import Stored, nan_where_masked
 from lsfast._types import Floats
 
@@ -40,8 +40,6 @@ def multiway_source(
 ) -> tuple["Data", tuple[int, ...]]:
     """The data as the extension takes them, and their shape. A large array stays where it lives."""
     limit = check_memory(max_memory)
-    if isinstance(source := data.values, PassSource):
-        return source, source.shape  # type: ignore[return-value]
     masks = _checked_masks(data, name, observed)
     if isinstance(array := data.for_passes(name, limit), Stored):
         return StoredArray(array, masks, limit), array.shape

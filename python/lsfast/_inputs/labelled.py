@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from lsfast._inputs.frames import Frame
 from lsfast._inputs.labels import Coords, label_array, places, places_of, plain_labels
 from lsfast._inputs.numbers import check_real, real_numbers
-from lsfast._sources.multiway import PassSource
 from lsfast._sources.stored import OnDevice, Places, Stored, loaded, rearranged
 from lsfast._types import Label
 
@@ -23,7 +22,7 @@ def default_dims(n_axes: int) -> tuple[str, ...]:
 class Labelled:
     """Values with the names and labels of their axes. These are empty where the data had none."""
 
-    values: NDArray[Any] | Stored | Frame | PassSource
+    values: NDArray[Any] | Stored | Frame
     """A NumPy array, masked if the data were; an array that lives elsewhere; or typed columns."""
     dims: tuple[str, ...] = ()
     indexes: tuple[Any, ...] = ()

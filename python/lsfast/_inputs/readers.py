@@ -14,7 +14,6 @@ from lsfast._inputs.frames import Frame, PandasFrame
 from lsfast._inputs.labelled import Labelled, default_dims
 from lsfast._inputs.labels import plain_label
 from lsfast._sources.files import File, Hdf5, NetCdf, Unread
-from lsfast._sources.multiway import PassSource
 from lsfast._sources.stored import InDask, OnDevice, Viewed, builtin_floats, loaded, to_host
 
 
@@ -26,8 +25,6 @@ def read(value: Any, name: str) -> Labelled:
         return value
     if isinstance(value, list | tuple):
         return _stack(value, name) if _holds_arrays(value) else Labelled(_cells(value, name))
-    if isinstance(value, PassSource):
-        return Labelled(value)
     if _is(value, "pandas", "DataFrame", "Series"):
         return _read_pandas(value)
     if _is(value, "xarray", "DataArray", "Variable"):

@@ -1,7 +1,7 @@
 """Tables of samples by variables, as the compiled passes read them in place."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
@@ -17,8 +17,9 @@ from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.labels import label_array, places_of, plain_labels
 from lsfast._inputs.readers import read
+from lsfast._sources.blocks import blocks_of
 from lsfast._sources.stored import Stored, nan_where_masked
-from lsfast._sources.sums import Operand, Output, assemble, pieces_of
+from lsfast._sources.sums import Operand, Output, Pieces, assemble, pieces_of
 from lsfast._sources.tables import PER_ROW, StoredTable, in_memory
 from lsfast._types import Floats, Label
 
@@ -97,13 +98,6 @@ class Table:
         """A copy in float64."""
         return _core.table_rows(self.data, 0, 1, self.n_rows)
 
-    def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """Copies of a few rows at a time."""
-        step = max(_BLOCK_CELLS // self.n_columns, 1)
-        for first in range(0, self.n_rows, step):
-            count = min(step, self.n_rows - first)
-            yield slice(first, first + count), _core.table_rows(self.data, first, 1, count)
-
     def reduce(
         self,
         function: Callable[..., Sequence[Any]],
@@ -119,11 +113,14 @@ class Table:
             run = partial(_reduce_block, function, outputs)
             operands = [Operand(array, (0,)) for array in per_row]
             return self.data.over_rows(run, operands, outputs, check_threads(threads))
-        parts = (
-            pieces_of(function(block, *(array[rows] for array in per_row)), outputs, (rows,))
-            for rows, block in self.blocks()
-        )
-        return assemble(parts, outputs, (self.n_rows,))
+        step = max(_BLOCK_CELLS // self.n_columns, 1)
+
+        def part(rows: slice) -> Pieces:
+            block = _core.table_rows(self.data, rows.start, 1, rows.stop - rows.start)
+            return pieces_of(function(block, *(each[rows] for each in per_row)), outputs, (rows,))
+
+        blocks = blocks_of([self.n_rows], [step], [0])
+        return assemble((part(*block) for block in blocks), outputs, (self.n_rows,))
 
     def columns(self, first: int, end: int) -> "Table":
         """A view of adjacent columns of a table in memory."""

@@ -36,11 +36,6 @@ def _parafac_from_1(fields: Fields) -> Fields:
     )
 
 
-def _indscal_from_1(fields: Fields) -> Fields:
-    """Version 1 had no penalty."""
-    return _extended(fields, ridge=0.0)
-
-
 def _cca_from_1(fields: Fields) -> Fields:
     """In version 1, ``explained`` was the mean correlation."""
     sets = [(fields[f"{side}_weights"], fields[f"{side}_loadings"]) for side in "xy"]
@@ -81,7 +76,8 @@ _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     (1, "CcaResult"): _cca_from_1,
     (1, "FactorResult"): _factors_from_1,
     (1, "HomogeneityResult"): _homogeneity_from_1,
-    (1, "IndscalResult"): _indscal_from_1,
+    # Version 1 had no penalty in INDSCAL.
+    (1, "IndscalResult"): partial(_extended, ridge=0.0),
 }
 
 

@@ -1,6 +1,5 @@
 """The passes of a multiway solver, as sums of the same passes over blocks."""
 
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,18 +16,6 @@ if TYPE_CHECKING:
 
 # Every block may give a whole result, so a large one would cost more than reading the block.
 _RESULT_LIMIT = 2**18
-
-
-class PassSource:
-    """Base of the sources that do the passes themselves, as ``_core.Passes`` describes."""
-
-    shape: tuple[int, ...]
-    cell_bytes = 8
-    result_limit = sys.maxsize
-
-    @property
-    def block_shape(self) -> tuple[int, ...]:
-        return self.shape
 
 
 class StoredArray:

@@ -29,9 +29,9 @@ from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
 from lsfast._sources.stored import FILE_MEMORY, loaded
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast._warnings import FitWarning, warn
 from lsfast.linalg.support import column_signs, sum_of_squares
-from lsfast.multiway.indscal_warnings import degeneracy_warning, redundancy_warning
+from lsfast.multiway.degeneracy import divergence, warn_of_degeneracy
+from lsfast.multiway.indscal_warnings import warn_if_redundant
 
 if TYPE_CHECKING:
     from lsfast._core import Data
@@ -222,14 +222,13 @@ def indscal(
     order = np.argsort(-np.sum(relative**2, axis=0), kind="stable")
     coordinates = fit["coordinates"][:, order]
     coordinates = coordinates * column_signs(coordinates)
-    warning: FitWarning | None
     if fit["degenerate"]:
         culprits = np.flatnonzero(np.isin(order, fit["culprits"])).tolist()
-        warning = degeneracy_warning(culprits, fit["ridge"] if penalty is None else None)
+        remedies = "Lower the rank, or use nonnegative=True"
+        chosen = fit["ridge"] if penalty is None else None
+        warn_of_degeneracy(divergence("dimensions", culprits), remedies, chosen, "ridge='auto'")
     else:
-        warning = redundancy_warning(coordinates, relative[:, order], fit["report"]["explained"])
-    if warning:
-        warn(str(warning), type(warning))
+        warn_if_redundant(coordinates, relative[:, order], fit["report"]["explained"])
     return IndscalResult(
         coordinates=coordinates,
         saliences=fit["saliences"][:, order],

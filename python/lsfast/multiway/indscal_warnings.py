@@ -3,7 +3,7 @@
 import numpy as np
 
 from lsfast._types import Floats
-from lsfast._warnings import DegeneracyWarning, FitWarning
+from lsfast._warnings import warn
 
 # The loss resolves a size to about the square root of the rounding error. Less counts as none.
 _LEAST_SIZE = 1e-7
@@ -13,32 +13,12 @@ _LEAST_EIGENVALUE = 1e-10
 _EXACT = 1e-14
 
 
-def degeneracy_warning(culprits: list[int], chosen_ridge: float | None) -> DegeneracyWarning:
-    """``culprits`` are the dimensions that cancel most."""
-    who = "dimensions"
-    if len(culprits) > 1:
-        who += f" {', '.join(map(str, culprits[:-1]))} and {culprits[-1]}"
-    cause = f"{who} diverge: they grow while they cancel each other"
-    remedies = "Lower the rank, or use nonnegative=True"
-    if chosen_ridge is None:
-        return DegeneracyWarning(
-            f"{cause}, so the fit is degenerate. {remedies}; or get a bounded model from "
-            "ridge='auto'"
-        )
-    return DegeneracyWarning(
-        f"without a penalty, {cause}. The model was fitted under ridge={chosen_ridge:g}, which "
-        f"bounds it: its fitted values are usable, but do not interpret those dimensions. "
-        f"{remedies}"
-    )
-
-
-def redundancy_warning(
-    coordinates: Floats, saliences: Floats, explained: float
-) -> FitWarning | None:
+def warn_if_redundant(coordinates: Floats, saliences: Floats, explained: float) -> None:
     """If fewer dimensions would fit as well. ``saliences`` are scaled so that squares are safe."""
     sizes = np.linalg.norm(saliences, axis=0)
     if not sizes.any():
-        return FitWarning("no dimension fits S, so the saliences are zero")
+        warn("no dimension fits S, so the saliences are zero")
+        return
     directions = saliences / np.where(sizes > 0, sizes, 1)
     congruences = (coordinates.T @ coordinates) ** 2 * (directions.T @ directions)
     ranks = (np.linalg.matrix_rank(m, rtol=_LEAST_SIZE) for m in (coordinates, saliences))
@@ -47,7 +27,4 @@ def redundancy_warning(
         or np.linalg.eigvalsh(congruences)[0] < _LEAST_EIGENVALUE
         or (explained > 1 - _EXACT and max(ranks) < len(sizes))
     ):
-        return FitWarning(
-            "some dimensions are redundant, so the fit is not unique; try a lower rank"
-        )
-    return None
+        warn("some dimensions are redundant, so the fit is not unique; try a lower rank")

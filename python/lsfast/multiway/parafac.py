@@ -17,7 +17,6 @@ from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast._warnings import warn
 from lsfast.multiway.factors import (
     FIXED,
     Constraint,
@@ -27,7 +26,7 @@ from lsfast.multiway.factors import (
     split_model,
 )
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.parafac_warnings import parafac_warnings
+from lsfast.multiway.parafac_warnings import warn_about
 from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
 
 MAX_RANK = 2000
@@ -162,8 +161,7 @@ def parafac(
         _scale_origin=fit["scale_origin"][0] if fit["scale_origin"] else None,
         **iterative_fields(fit["report"], tol),
     )
-    for warning in parafac_warnings(result, fit):
-        warn(str(warning), type(warning))
+    warn_about(result, fit)
     return result
 
 

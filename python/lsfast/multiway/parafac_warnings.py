@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lsfast._results.label_text import label_text, label_texts
-from lsfast._warnings import DegeneracyWarning, FitWarning
+from lsfast._warnings import warn
+from lsfast.multiway.degeneracy import divergence, listed, warn_of_degeneracy
 from lsfast.multiway.parafac_result import ParafacResult
 
 if TYPE_CHECKING:
@@ -14,24 +15,21 @@ _MOST_LISTED = 10
 _LABEL_WIDTH = 30
 
 
-def parafac_warnings(result: ParafacResult, fit: "ParafacFit") -> list[FitWarning]:
+def warn_about(result: ParafacResult, fit: "ParafacFit") -> None:
     """The warnings about the data, and at most one about the components."""
-    diagnosis, found = fit["diagnosis"], []
+    diagnosis = fit["diagnosis"]
     if any(fit["empty_slices"]):
-        found.append(_empty_slices(result, fit["empty_slices"]))
+        _warn_of_empty_slices(result, fit["empty_slices"])
     if diagnosis["groups"]:
-        found.append(_separate_groups(result, *diagnosis["groups"]))
+        _warn_of_separate_groups(result, *diagnosis["groups"])
     if fit["all_zero"]:
-        found.append(FitWarning("X is zero after preprocessing, so all weights are zero"))
+        warn("X is zero after preprocessing, so all weights are zero")
     elif result.degenerate:
-        found.append(_degeneracy(result, diagnosis))
+        _warn_of_degeneracy(result, diagnosis)
     elif diagnosis["redundant"]:
-        found.append(
-            FitWarning(f"components are redundant: a rank below {result.rank} fits as well")
-        )
+        warn(f"components are redundant: a rank below {result.rank} fits as well")
     elif diagnosis["free_pair"] or diagnosis["ambiguous"]:
-        found.append(_ambiguity(result, diagnosis))
-    return found
+        _warn_of_ambiguity(result, diagnosis)
 
 
 def _axis(result: ParafacResult, axis: int) -> str:
@@ -44,30 +42,23 @@ def _slices(result: ParafacResult, axis: int, places: Sequence[int]) -> str:
     return ", ".join(texts + ["..."] * (len(places) > _MOST_LISTED))
 
 
-def _listed(items: Sequence[object]) -> str:
-    *first, last = map(str, items)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def _empty_slices(result: ParafacResult, empty_slices: list[list[int]]) -> FitWarning:
+def _warn_of_empty_slices(result: ParafacResult, empty_slices: list[list[int]]) -> None:
     slices = "; ".join(
         f"{_axis(result, axis)} at {_slices(result, axis, empty)}"
         for axis, empty in enumerate(empty_slices)
         if empty
     )
-    return FitWarning(
-        f"X has slices with no observed cell, whose rows of the factors are NaN: {slices}"
-    )
+    warn(f"X has slices with no observed cell, whose rows of the factors are NaN: {slices}")
 
 
-def _separate_groups(
+def _warn_of_separate_groups(
     result: ParafacResult, axis: int, through: int, members: list[int]
-) -> FitWarning:
+) -> None:
     first, second = (
         _slices(result, axis, [place for place, member in enumerate(members) if member == group])
         for group in (0, 1)
     )
-    return FitWarning(
+    warn(
         f"the observed cells fall into {max(members) + 1} groups with no common scale: along "
         f"{_axis(result, axis)}, the slices {first} are never observed at the same place of "
         f"{_axis(result, through)} as the slices {second}. Loadings cannot be compared between "
@@ -75,38 +66,29 @@ def _separate_groups(
     )
 
 
-def _degeneracy(result: ParafacResult, diagnosis: "Diagnosis") -> FitWarning:
+def _warn_of_degeneracy(result: ParafacResult, diagnosis: "Diagnosis") -> None:
     culprits = diagnosis["culprits"]
     if diagnosis["flaw"] == "hiding":
         cause = f"component {culprits[0]} grows in the missing cells, where no data hold it back"
         remedies = "Lower the rank, or fill in cells whose value you know, such as zeros"
     else:
-        who = f"components {_listed(culprits)}" if len(culprits) > 1 else "components"
-        cause = f"{who} diverge: they grow while they cancel each other"
+        cause = divergence("components", culprits)
         remedies = "Lower the rank, or use constraints such as 'nonnegative' or 'orthogonal'"
-    if diagnosis["bounded"]:
-        outcome = (
-            f"The model was fitted under ridge={result.ridge:g}, which bounds it: its fitted "
-            "values are usable, but do not interpret what was named"
-        )
-        return DegeneracyWarning(f"without a penalty, {cause}. {outcome}. {remedies}")
-    return DegeneracyWarning(
-        f"{cause}, so the fit is degenerate. {remedies}; or get a bounded model from "
-        "ridge='auto' with solver='auto'"
-    )
+    chosen = result.ridge if diagnosis["bounded"] else None
+    warn_of_degeneracy(cause, remedies, chosen, "ridge='auto' with solver='auto'")
 
 
-def _ambiguity(result: ParafacResult, diagnosis: "Diagnosis") -> FitWarning:
+def _warn_of_ambiguity(result: ParafacResult, diagnosis: "Diagnosis") -> None:
     if diagnosis["free_pair"]:
         pair, axes = diagnosis["free_pair"]
         cause = (
-            f"components {_listed(pair)} are proportional along "
-            f"{_listed([_axis(result, axis) for axis in axes])} to within the noise, so equally "
+            f"components {listed(pair)} are proportional along "
+            f"{listed([_axis(result, axis) for axis in axes])} to within the noise, so equally "
             "good starts can give different mixtures of them"
         )
     else:
         cause = "equally good starts gave different components"
-    return FitWarning(
+    warn(
         f"the components are not unique: {cause}. Lower the rank, add constraints, or add "
         "samples in which they vary apart"
     )

@@ -1,7 +1,7 @@
 """What the estimators share: validation, options and the call of the function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,8 +14,9 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from lsfast._inputs.readers import read
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast.sklearn._trimming import without_names, without_samples
+from lsfast.sklearn._trimming import without_samples
 
 
 def goes_as_it_is(X: Any) -> bool:
@@ -23,6 +24,13 @@ def goes_as_it_is(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype.kind in "biuf" or bool(np.ma.is_masked(X))
     return hasattr(X, "shape") and not issparse(X)
+
+
+def by_position(table: Any, name: str, axis: int) -> Any:
+    """Without the labels along one axis, which the functions would heed and scikit-learn not."""
+    data = read(table, name)
+    indexes = tuple(None if a == axis else index for a, index in enumerate(data.indexes))
+    return replace(data, indexes=indexes) if indexes else data
 
 
 def _is_below(length: object, least: int) -> bool:
@@ -98,9 +106,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         result = self._result()
         X = self._table(X, fitting=False)
         # scikit-learn has compared the names that it heeds. Others must not reorder the columns.
-        result = result if isinstance(X, np.ndarray) else without_names(result)
+        new = by_position(X, "new", 1) if "n_features_in_" in vars(self) else X
         try:
-            values: Floats = getattr(result, method)(X, **self._new_options())
+            values: Floats = getattr(result, method)(new, **self._new_options())
         except ValueError:
             self._word_refusal(X)
             raise
@@ -132,25 +140,12 @@ class TwoSets(MultiOutputMixin, Estimator):  # type: ignore[misc]
     def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
         if not goes_as_it_is(y):
             y = validate_data(self, y=y, multi_output=True, y_numeric=True)
-        X = self._table(X, fitting=True)
-        return X, _paired_by_position(y, X)
+        return self._table(X, fitting=True), by_position(y, "y", 0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def _paired_by_position(y: Any, X: Any) -> Any:
-    """The functions refuse row labels that disagree, where scikit-learn ignores them."""
-    if hasattr(y, "get_index") and y.ndim and y.dims[0] in y.indexes:
-        return y.reset_index(y.dims[0], drop=True)
-    # Unlike a DataArray, a pandas object cannot do without row labels, so it gets those of X.
-    if not hasattr(y, "set_axis") or len(y) != X.shape[0]:
-        return y
-    if hasattr(X, "get_index"):
-        return y.set_axis(X.get_index(X.dims[0]))
-    return y.set_axis(X.index) if hasattr(X, "set_axis") else y
 
 
 class AcceptsMissing(Estimator):

@@ -15,9 +15,9 @@ from lsfast.sklearn._base import (
     Reconstructing,
     Transformer,
     TwoSets,
+    by_position,
     goes_as_it_is,
 )
-from lsfast.sklearn._trimming import without_names
 
 
 @dataclass(eq=False, repr=False)
@@ -178,7 +178,7 @@ class Redundancy(_Regressor, Transformer):
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
         X, y = super()._training_data(X, y)
-        self._one_response = len(y.shape) == 1
+        self._one_response = len(y.values.shape) == 1
         return X, y
 
     def predict(self, X: Any) -> Floats:
@@ -221,4 +221,4 @@ class CCA(TwoSets, Transformer):
         if not goes_as_it_is(y) or len(y.shape) == 1:
             y = check_array(y, ensure_2d=False, input_name="y")
             y = y.reshape(len(y), -1)
-        return np.asarray(without_names(self.result_).transform_y(y, **self._new_options()))
+        return np.asarray(self.result_.transform_y(by_position(y, "y", 1), **self._new_options()))

@@ -1,18 +1,7 @@
-"""Copies of a result without the parts that scikit-learn's conventions rule out."""
+"""A copy of a result without its training samples, which a pickled estimator must not hold."""
 
 from dataclasses import replace
 from typing import Any
-
-
-def without_names(result: Any) -> Any:
-    """It takes the columns of a new table by position."""
-    changes: dict[str, Any] = {}
-    for name, value in vars(result).items():
-        if name in ("names", "x_names"):
-            changes[name] = None
-        elif name in ("variables", "x_variables", "y_variables"):
-            changes[name] = without_names(value)
-    return replace(result, **changes) if changes else result
 
 
 def without_samples(result: Any) -> Any:

@@ -93,7 +93,7 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
         rows = places(present[axis], wanted[axis], f"axis {axis} of other", "fit")
         theirs[axis] = theirs[axis] if rows is None else theirs[axis][rows]
 
-    cosines = _cosines([_joint_gram(ours[axis], theirs[axis], axis) for axis in compared], rank)
+    cosines = np.array([_cosines(ours[axis], theirs[axis], axis) for axis in compared])
     products = cosines.prod(axis=0)
     left_out = [axis for axis in range(n_axes) if axis not in compared]
     # An axis that is left out can take up a change of sign.
@@ -138,22 +138,15 @@ def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
     return factors, tuple(each.coords[0] for each in given.values())
 
 
-def _joint_gram(ours: Floats, theirs: Floats, axis: int) -> Floats:
-    """The cross-products of all columns of both, over the rows without NaN."""
+def _cosines(ours: Floats, theirs: Floats, axis: int) -> Floats:
+    """Between the columns of the two, over the rows without NaN. A column of zeros gives 0."""
     if len(ours) != len(theirs):
         raise ValueError(
             f"axis {axis} has length {len(ours)} in fit and {len(theirs)} in other; "
             "leave it out of axes"
         )
     both = np.concatenate([ours, theirs], axis=1)
-    if (unknown := np.isnan(both)).any():
-        both = both[~unknown.any(axis=1)]
-    return both.T @ both
-
-
-def _cosines(joint_grams: list[Floats], rank: int) -> Floats:
-    """Axes by the first ``rank`` columns by the others. A column of zeros has cosines of 0."""
-    grams = np.array(joint_grams)
-    lengths = np.sqrt(grams.diagonal(axis1=1, axis2=2)) + 1e-150
-    cosines = grams[:, :rank, rank:] / (lengths[:, :rank, None] * lengths[:, None, rank:])
-    return np.asarray(cosines.clip(-1, 1))
+    both = both[~np.isnan(both).any(axis=1)]
+    both /= np.linalg.norm(both, axis=0) + 1e-150
+    rank = ours.shape[1]
+    return np.asarray((both[:, :rank].T @ both[:, rank:]).clip(-1, 1))
