@@ -1,7 +1,8 @@
-// Encoding columns of answers.
+// Encoding columns of answers, and HOMALS.
 #include <cmath>
 
 #include "bindings/run.hpp"
+#include "optimize/leading_eigen.hpp"
 #include "source/table/encoding.hpp"
 
 namespace lsfast {
@@ -90,11 +91,42 @@ py::tuple encode_objects(const py::array& column) {
   return to_python(std::move(codes));
 }
 
+// A HOMALS step takes each object to the mean of its categories, and each category to the mean
+// of its objects. On V = D^1/2 Y, with D the category counts, that multiplies by the symmetric
+// matrix D^-1/2 G'A^-1 G D^-1/2, whose leading eigenvectors after D^1/2 1 are the solution.
+//
+// category_image(Y) is the pass that gives G'A^-1 G Y. No category may be empty. `init` holds
+// quantifications, or no columns. The loss is `total` times what the eigenvalues lack of 1.
+py::tuple homals(py::handle category_image, const Vector& counts, Index rank, const Matrix& init,
+                 double total, const py::kwargs& options) {
+  IterativeRun run(options);
+  require_shape(init.rows() == counts.size() && init.cols() <= rank &&
+                counts.size() > 3 * (rank + spare_dimensions));
+  const Vector roots = counts.cwiseSqrt();
+  const Vector inverse_roots = roots.cwiseInverse();
+  const auto step = [&](const Matrix& v) -> Matrix {
+    const py::gil_scoped_acquire gil;
+    const auto image = category_image(Matrix(inverse_roots.asDiagonal() * v)).cast<Matrix>();
+    return inverse_roots.asDiagonal() * image;
+  };
+  const EigenProblem problem{.times = step,
+                             .excluded = roots,
+                             .init = roots.asDiagonal() * init,
+                             .rank = rank,
+                             .total = total,
+                             .stopping = run.search.stopping,
+                             .seed = run.search.seed};
+  auto [spectrum, report] = without_gil([&] { return leading_eigen(problem, run.race); });
+  return py::make_tuple(std::move(spectrum.values), std::move(spectrum.vectors),
+                        lsfast::to_python(report));
+}
+
 }  // namespace
 
 void bind_categories(py::module_& module) {
   module.def("encode_columns", &encode_columns);
   module.def("encode_objects", &encode_objects);
+  module.def("fit_homals", &homals);
 }
 
 }  // namespace lsfast

@@ -47,31 +47,11 @@ py::tuple iterate_eigenvectors(const MatrixView& symmetric, Index rank, Index ma
                         report.ending == Ending::converged);
 }
 
-// For a matrix that is known by times(v), a Python function. See EigenProblem.
-py::tuple fit_eigenvectors(py::handle times, const Matrix& excluded, const Matrix& init, Index rank,
-                           double total, const py::kwargs& options) {
-  IterativeRun run(options);
-  const auto image = [&](const Matrix& v) {
-    const py::gil_scoped_acquire gil;
-    return times(v).cast<Matrix>();
-  };
-  const EigenProblem problem{.times = image,
-                             .excluded = excluded,
-                             .init = init,
-                             .rank = rank,
-                             .total = total,
-                             .stopping = run.search.stopping,
-                             .seed = run.search.seed};
-  auto [spectrum, report] = without_gil([&] { return leading_eigen(problem, run.race); });
-  return py::make_tuple(std::move(spectrum.values), std::move(spectrum.vectors), to_python(report));
-}
-
 }  // namespace
 
 void bind_trace(py::module_& module) {
   module.def("minimize_trace", &minimize);
   module.def("iterate_eigenvectors", &iterate_eigenvectors);
-  module.def("fit_eigenvectors", &fit_eigenvectors);
   module.def("diagonal_unit_regression", &diagonal_unit_regression);
 }
 

@@ -131,11 +131,11 @@ def encode_columns(
     columns: list[NDArray[Any] | tuple[NDArray[np.uint8], NDArray[np.int64]]], n_threads: int, /
 ) -> list[Codes]: ...
 def encode_objects(column: NDArray[np.object_], /) -> Codes: ...
-def fit_eigenvectors(
-    times: Callable[[Floats], Floats],
-    excluded: Floats,
-    init: Floats,
+def fit_homals(
+    category_image: Callable[[Floats], Floats],
+    counts: Floats,
     rank: int,
+    init: Floats,
     total: float,
     /,
     **options: Unpack[IterationOptions],

@@ -1,7 +1,6 @@
 """Homogeneity analysis, also known as multiple correspondence analysis."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress
 from typing import Any, Literal
 
@@ -192,10 +191,13 @@ def homogeneity(
             check_workspace(12 * min(n, k) ** 2, f"the eigen solution for {k:,} categories")
             values, vectors = _eigen_solution(table, coding, counts, rank, threads)
         else:
-            roots = np.sqrt(counts)[:, None]
-            step = partial(_homals_step, table, coding, roots, threads)
-            values, vectors, report = _core.fit_eigenvectors(
-                step, roots, roots * start, rank, n * m, **options
+            values, vectors, report = _core.fit_homals(
+                lambda y: _core.category_image(table.data, coding, y, threads),
+                counts,
+                rank,
+                start,
+                n * m,
+                **options,
             )
 
     found = int(np.sum(values > _ZERO))
@@ -294,17 +296,6 @@ def _scores(
     """Each row's mean quantification, stretched to undo the shrinking of two averages."""
     stretched = points / np.where(values > 0, values, 1)
     return _core.category_means(table.data, coding, stretched, threads)
-
-
-def _homals_step(
-    table: Table, coding: "_core.Coding", roots: Floats, threads: int, v: Floats
-) -> Floats:
-    """Take each object to the mean of its categories, and each category to that of its objects.
-
-    On ``v = D^1/2 Y``, with ``D`` the category counts, that multiplies by the symmetric matrix
-    ``D^-1/2 G'A^-1 G D^-1/2``, whose leading eigenvectors after ``D^1/2 1`` are the solution.
-    """
-    return _core.category_image(table.data, coding, v / roots, threads) / roots
 
 
 def _leading_axes(products: Floats, masses: Floats, rank: int) -> tuple[Floats, Floats]:
