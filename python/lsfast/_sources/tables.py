@@ -45,30 +45,21 @@ class StoredTable:
         parts = [part[(chosen, slice(None))[: part.ndim]] for part in self._parts]
         return _core.table_rows(in_memory(parts), 0, 1, count)
 
-    def column_sums(
-        self, scaling: Floats, with_products: bool, n_threads: int
-    ) -> tuple[Floats, Floats, Floats]:
+    def column_sums(self, scaling: Floats, with_products: bool, n_threads: int) -> list[Floats]:
         if with_products:
-            sums, squares, products = self.over_rows(
-                _pass("column_sums"), [scaling, True], [SUM] * 3, n_threads
-            )
-            return sums, squares, products
+            return self.over_rows(_pass("column_sums"), [scaling, True], [SUM] * 3, n_threads)
         outputs = [_PER_COLUMN, _PER_COLUMN, SUM]
         parts = [
             runner.total(_pass("column_sums"), [[part], own, False], outputs, n_threads)
             for runner, part, own, _ in self._each_part(scaling, whole_columns=False)
         ]
         sums, squares = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
-        return sums, squares, np.empty((0, 0))
+        return [sums, squares, np.empty((0, 0))]
 
     def cross_products(self, scaling: Floats, transposed: bool, n_threads: int) -> Floats:
         if not transposed:
             return self.column_sums(scaling, True, n_threads)[2]
-        parts = [
-            runner.total(_pass("cross_products"), [[part], own, True], [SUM], n_threads)[0]
-            for runner, part, own, _ in self._each_part(scaling, whole_columns=True)
-        ]
-        return sum(parts[1:], parts[0])
+        return self._over_columns("cross_products", scaling, [], [SUM], n_threads)[0]
 
     def times(self, scaling: Floats, transposed: bool, v: Floats, n_threads: int) -> Floats:
         v = v.reshape(len(v), -1)  # As for the compiled pass, a vector is one column.
@@ -79,19 +70,10 @@ class StoredTable:
             parts += runner.total(_pass("table_times"), arguments, [output], n_threads)
         return np.concatenate(parts) if transposed else sum(parts[1:], parts[0])
 
-    def image(
-        self, scaling: Floats, transposed: bool, v: Floats, n_threads: int
-    ) -> tuple[Floats, Floats]:
-        run, outputs = _pass("table_image"), [SUM, SUM]
-        if not transposed:
-            back, products = self.over_rows(run, [scaling, False, v], outputs, n_threads)
-            return back, products
-        parts = [
-            runner.total(run, [[part], own, True, v], outputs, n_threads)
-            for runner, part, own, _ in self._each_part(scaling, whole_columns=True)
-        ]
-        back, products = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
-        return back, products
+    def image(self, scaling: Floats, transposed: bool, v: Floats, n_threads: int) -> list[Floats]:
+        if transposed:
+            return self._over_columns("table_image", scaling, [v], [SUM, SUM], n_threads)
+        return self.over_rows(_pass("table_image"), [scaling, False, v], [SUM, SUM], n_threads)
 
     def row_residuals(
         self, scaling: Floats, scores: Floats, loadings: Floats, n_threads: int
@@ -125,6 +107,16 @@ class StoredTable:
         """Combine ``function(parts, *arguments, n_threads)`` over blocks of whole rows."""
         parts, runner = self._by_rows
         return runner.total(function, [parts, *arguments], outputs, n_threads)
+
+    def _over_columns(
+        self, name: str, scaling: Floats, rest: list[Floats], outputs: list[Output], n_threads: int
+    ) -> list[Floats]:
+        """Sum a pass on the transposed table over blocks of whole columns."""
+        parts = [
+            runner.total(_pass(name), [[part], own, True, *rest], outputs, n_threads)
+            for runner, part, own, _ in self._each_part(scaling, whole_columns=True)
+        ]
+        return [sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True)]
 
     def _coded(self, name: str, arguments: list[Any], output: Output, n_threads: int) -> Floats:
         return self.over_rows(_pass(name), arguments, [output], n_threads)[0]

@@ -1,6 +1,5 @@
 """The compiled passes, as the diagnostics use them: on a fit's residuals, with no copy."""
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -12,9 +11,6 @@ from lsfast.multiway.parafac_result import ParafacResult
 
 if TYPE_CHECKING:
     from lsfast._core import Cells, Data
-
-# The doubles that an intermediate result may take.
-_WORKSPACE = 4_000_000
 
 
 def plain_cells(n_axes: int, unit: float = 1.0) -> "Cells":
@@ -64,12 +60,6 @@ def multiply(array: Floats, matrices: Sequence[Floats]) -> Floats:
 
 def project(data: "Data", cells: "Cells", bases: Sequence[Floats], threads: int) -> Floats:
     """The cells, contracted along each axis with the rows of its basis."""
-    shape = [len(basis) for basis in bases]
-    axis = shape.index(max(shape))
-    step = max(_WORKSPACE * shape[axis] // math.prod(shape), 1)
-    others = [basis for n, basis in enumerate(bases) if n != axis]
-    parts = [
-        multiply(_core.contract(data, cells, bases[axis][:, j : j + step], [axis], threads), others)
-        for j in range(0, bases[axis].shape[1], step)
-    ]
-    return np.moveaxis(np.concatenate(parts), 0, axis)
+    axis = int(np.argmin([len(basis) for basis in bases]))
+    (rest,) = _core.project(data, cells, list(bases), [axis], threads)
+    return np.moveaxis(np.tensordot(bases[axis], rest, (0, axis)), 0, axis)
