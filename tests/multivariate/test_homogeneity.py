@@ -185,3 +185,10 @@ def test_levels_match_across_types():
         assert_allclose(fit.transform(new), fit.scores)
     fit = lsfast.homogeneity(WORDS[codes], 2)
     assert_allclose(fit.transform(np.char.encode(WORDS[codes], "utf-8")), fit.scores)
+
+
+@pytest.mark.parametrize(("fitted", "new"), [("f4", "f8"), ("f8", "f4")])
+def test_fractional_levels_match_across_precisions(fitted, new):
+    answers = np.random.default_rng(0).integers(1, 5, (80, 4)) / 10
+    fit = lsfast.homogeneity(answers.astype(fitted), 2)
+    np.testing.assert_allclose(fit.transform(answers.astype(new)), fit.scores, atol=1e-12)

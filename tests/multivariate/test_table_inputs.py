@@ -93,10 +93,15 @@ def test_columns_that_mislead_the_first_guess(size):
 @pytest.mark.parametrize("shape", [(9000, 40), (1500, 300), (60, 9000)])
 @pytest.mark.parametrize("order", "CF")
 @wide_tables
-def test_threads_change_no_bit(shape, order):
+def test_threads_change_no_bit_of_a_pass(shape, order):
     X = np.asarray(np.random.default_rng(0).normal(size=shape), order=order)
-    assert_array_equal(*(lsfast.pca(X, 3, threads=n).scores for n in (1, 3)))
-    assert_array_equal(*(lsfast.regression(X, X.sum(1), threads=n).coef for n in (1, 3)))
+    one, three = (lsfast.pca(X, 3, threads=n) for n in (1, 3))
+    assert_array_equal(one.variables.scale, three.variables.scale)
+    assert_array_equal(one.transform(X, threads=1), one.transform(X, threads=3))
+    # LAPACK's own sums depend on its threads.
+    assert_allclose(one.scores, three.scores, rtol=0, atol=1e-11)
+    slopes = (lsfast.regression(X, X.sum(1), threads=n).coef for n in (1, 3))
+    assert_allclose(*slopes, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("form", ["f4", "Fortran", "pandas", "columns", "polars"])

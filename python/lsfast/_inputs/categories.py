@@ -90,11 +90,10 @@ class Answers:
         categories, first = [-1] * len(self._counts), 0
         for j, (own, levels) in enumerate(zip(present, known, strict=True)):
             places = {level: place for place, level in enumerate(levels, first)}
-            by_number = {_as_number(level): place for level, place in places.items()}
+            alike = {_likeness(level): place for level, place in places.items()}
             first += len(levels)
             for code, level in own:
-                # The text "3" and the number 3 are one answer, whichever of them the fit saw.
-                place = places.get(level, places.get(_as_number(level), by_number.get(level)))
+                place = places.get(level, alike.get(_likeness(level)))
                 if place is not None:
                     categories[code] = place
                 elif not ignore_unknown:
@@ -140,6 +139,12 @@ def _as_number(level: Label) -> Label:
         number = float(level) if "." in level else int(level)
         return number if str(number) == level else level
     return level
+
+
+def _likeness(level: Label) -> Label:
+    """The text "3" and the number 3 are one answer, and so is 0.4 in float32 and in float64."""
+    number = _as_number(level)
+    return float(np.float32(number)) if isinstance(number, float) and number % 1 else number
 
 
 def _in_order(present: _Present, column: Column) -> tuple[Label, ...]:
