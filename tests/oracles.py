@@ -110,3 +110,25 @@ def assert_stationary(X, fit, tol=1e-4):
                 # Raising any interval around the peak is feasible.
                 sums = np.concatenate([[0], np.cumsum(column_pull)])
                 assert sums[peak + 1 :].max() - sums[: peak + 1].min() < bound
+
+
+def planted_slices(rows, n_columns, rank, noise=0.05, seed=0, congruence=0.4):
+    """Slices of a PARAFAC2 model with positive amounts, and its factors A, B and C."""
+    rng = np.random.default_rng(seed)
+    root = np.linalg.cholesky(congruence + (1 - congruence) * np.eye(rank)).T
+    *B, C = (np.linalg.qr(rng.normal(size=(n, rank)))[0] @ root for n in (*rows, n_columns))
+    A = rng.uniform(0.3, 1.3, (len(rows), rank))
+    models = [b * a @ C.T for a, b in zip(A, B, strict=True)]
+    size = noise * np.sqrt(np.mean(np.vstack(models) ** 2))
+    return [model + size * rng.normal(size=model.shape) for model in models], (A, B, C)
+
+
+def shifted_peaks(n_slices=8, n_rows=50, n_columns=30, rank=3, noise=0.05, seed=0):
+    """Chromatograms whose peaks shift together from run to run, and their factors A, B and C."""
+    rng = np.random.default_rng(seed)
+    distances = np.arange(n_rows)[:, None] - np.linspace(0.35, 0.65, rank) * n_rows
+    B = [np.exp(-((distances - shift) ** 2) / 32) for shift in rng.uniform(-4, 4, n_slices)]
+    A, C = rng.uniform(0.3, 1.3, (n_slices, rank)), rng.random((n_columns, rank)) ** 3
+    models = [b * a @ C.T for a, b in zip(A, B, strict=True)]
+    size = noise * np.sqrt(np.mean(np.square(models)))
+    return [model + size * rng.normal(size=model.shape) for model in models], (A, B, C)

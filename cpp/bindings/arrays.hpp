@@ -5,6 +5,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include "constraints/constraint.hpp"
 #include "optimize/descent.hpp"
 #include "source/array/source.hpp"
 
@@ -34,6 +35,9 @@ Stack to_stack(const py::handle& array, const Axes& axes, Index width);
 py::list to_python(const Offsets& offsets);
 Offsets to_offsets(const py::handle& list);
 
+// From None, a name or a fixed matrix for each axis.
+Constraints to_constraints(const py::sequence& list);
+
 // A team that answers Ctrl-C.
 std::unique_ptr<Team> make_team(int n_threads);
 // `callback`, which may be None, must outlive the result.
@@ -43,6 +47,7 @@ Race::Trace debug_trace();
 py::dict to_python(const Report& report);
 
 void bind_parafac(py::module_& module);
+void bind_parafac2(py::module_& module);
 void bind_tucker(py::module_& module);
 void bind_array_passes(py::module_& module);
 void bind_table_passes(py::module_& module);

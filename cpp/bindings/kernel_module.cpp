@@ -1,6 +1,7 @@
 // A module that holds nothing but one CPU level's table of kernels. Compiled once per level.
 #include <Python.h>
 
+#include "kernels/batches.hpp"
 #include "kernels/blocks.hpp"
 #include "kernels/columns.hpp"
 #include "kernels/products.hpp"
@@ -28,7 +29,8 @@ constinit Kernels table{.f32 = products<float>,
                         .scan = &scan,
                         .read_as = &read_as,
                         .standardize = &standardize,
-                        .solvers = &solver_table};
+                        .solvers = &solver_table,
+                        .batches = &batch_table};
 
 }  // namespace lsfast::simd
 

@@ -6,17 +6,6 @@
 namespace lsfast {
 namespace {
 
-Constraints to_constraints(const py::sequence& list) {
-  Constraints constraints;
-  for (const py::handle entry : list) {
-    constraints.push_back(entry.is_none() ? unconstrained()
-                          : py::isinstance<py::str>(entry)
-                              ? constraint_named(entry.cast<std::string>())
-                              : fixed(entry.cast<Matrix>()));
-  }
-  return constraints;
-}
-
 py::dict to_python(const Diagnosis& diagnosis) {
   // In the order of Flaw.
   static constexpr std::array flaws{"none", "cancelling", "hiding"};
@@ -81,6 +70,17 @@ auto score_samples(py::handle data, bool with_residuals, int n_threads, const py
 }
 
 }  // namespace
+
+Constraints to_constraints(const py::sequence& list) {
+  Constraints constraints;
+  for (const py::handle entry : list) {
+    constraints.push_back(entry.is_none() ? unconstrained()
+                          : py::isinstance<py::str>(entry)
+                              ? constraint_named(entry.cast<std::string>())
+                              : fixed(entry.cast<Matrix>()));
+  }
+  return constraints;
+}
 
 void bind_parafac(py::module_& module) {
   module.attr("constraint_names") = constraint_names();

@@ -99,6 +99,7 @@ struct Standardize {
   double *sums, *squares;
 };
 
+struct BatchKernels;
 struct SolverKernels;
 
 struct Kernels {
@@ -123,6 +124,7 @@ struct Kernels {
   void (*standardize)(const Standardize&);
 
   const SolverKernels* solvers;
+  const BatchKernels* batches;
 };
 
 // The table in use. Set once, at import.

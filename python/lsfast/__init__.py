@@ -28,6 +28,8 @@ from lsfast.multiway.diagnostics.select_rank import RankSelection, select_rank
 from lsfast.multiway.diagnostics.split_half import SplitHalf, split_half
 from lsfast.multiway.indscal import IndscalResult, indscal
 from lsfast.multiway.parafac import parafac
+from lsfast.multiway.parafac2 import parafac2
+from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import Preprocessing
 from lsfast.multiway.tucker import tucker
@@ -47,6 +49,7 @@ __all__ = [
     "IndscalResult",
     "Labels",
     "Match",
+    "Parafac2Result",
     "ParafacResult",
     "ParallelAnalysis",
     "PcaResult",
@@ -70,6 +73,7 @@ __all__ = [
     "minres",
     "mrfa",
     "parafac",
+    "parafac2",
     "parallel_analysis",
     "pca",
     "redundancy",

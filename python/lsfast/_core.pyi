@@ -170,6 +170,44 @@ def fit_parafac(
     spares_noise: bool,
     **options: Unpack[IterationOptions],
 ) -> ParafacFit: ...
+
+class SliceLayout(TypedDict):
+    rows: list[int]
+    n_columns: int
+    # Of each slice, in the unit of the losses.
+    sum_squares: Floats
+    complete: list[bool]
+    has_holes: bool
+    # As in Cells.
+    unit: float
+    offsets: Sequence[Floats | None]
+    scales: Sequence[Floats]
+    # The passes see the preprocessed data times this.
+    loss_unit: float
+
+class Parafac2Fit(TypedDict):
+    # A, F and C, where each B_k is F with orthonormal columns in front.
+    factors: list[Floats]
+    weights: Floats
+    varying: list[Floats]
+    losses: Floats
+    report: Report
+    ridge: float
+    degenerate: bool
+    culprits: list[int]
+
+def fit_parafac2(
+    slices: list[InMemory] | Callable[[int], InMemory],
+    layout: SliceLayout,
+    rank: int,
+    *,
+    constraints: Sequence[str | Floats | None],
+    nonnegative_varying: bool,
+    ridge: float | None,
+    textbook: bool,
+    init: Sequence[Floats],
+    **options: Unpack[IterationOptions],
+) -> Parafac2Fit: ...
 def score(
     data: Data, with_residuals: bool, n_threads: int, /, **scorer: Any
 ) -> tuple[Floats, Floats]: ...

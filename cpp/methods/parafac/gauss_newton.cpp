@@ -4,6 +4,7 @@
 #include "methods/parafac/normal_matrix.hpp"
 #include "methods/parafac/starts.hpp"
 #include "methods/parafac/sweep.hpp"
+#include "optimize/damping.hpp"
 #include "optimize/secants.hpp"
 
 namespace lsfast {
@@ -18,15 +19,8 @@ struct StepTuning {
   // frees entries and rows that the steps move too slowly.
   int steps_per_sweep = 40;
 
-  // The damping is relative to the diagonal of J'J, plus this share of its mean, so that a weak
-  // component cannot leap.
-  double diagonal_floor = 0.2;
   double cold_damping = 0.01;
   double warm_damping = 1e-4;
-  double least_damping = 1e-13;
-  double most_damping = 1e12;
-  // A good step multiplies the damping by no less than this (Nielsen, 1999).
-  double fastest_shrink = 0.33;
 
   // Passes are dear if cells > this * parameters. An accurate step may then save one.
   double dear_cells = 500;
@@ -158,12 +152,10 @@ class GaussNewton final : public Fit {
     return factors;
   }
 
-  // Marquardt's scaling, with a floor.
   std::vector<Vector> damping_diagonals(const Factors& grams) const {
     std::vector<Vector> diagonals;
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
-      const Vector sizes = hadamard(grams, axis).diagonal();
-      diagonals.push_back(damping_ * (sizes.array() + steps.diagonal_floor * sizes.mean()));
+      diagonals.push_back(damping_.diagonal_for(hadamard(grams, axis).diagonal()));
     }
     return diagonals;
   }
@@ -242,9 +234,7 @@ class GaussNewton final : public Fit {
   double try_step() {
     auto [trial, slope, damped] = propose();
     const double predicted = slope + damped;
-    // A small step proves nothing while it is the damping that keeps it small.
-    const bool unhindered =
-        damped < 0.5 * slope || n_rejected_ > 0 || damping_ <= steps.least_damping;
+    const bool unhindered = !damping_.hinders(damped, slope);
     if (stopping.negligible(predicted, at_.criterion, at_.resolution) &&
         (unhindered || predicted <= at_.resolution)) {
       const bool quick = well_observed_ && std::ssize(history) < steps.quick_iterations;
@@ -275,15 +265,12 @@ class GaussNewton final : public Fit {
     if (!is_exact() && ++since_sweep_ >= steps.steps_per_sweep) sweeps_due_ = 1;
     if (!(gain > 0)) {
       // The secants are the first suspects.
-      if (secants_.empty()) ++n_rejected_;
-      damping_ = std::min(damping_ * (2 << std::min(n_rejected_, 8)), steps.most_damping);
+      damping_.reject(secants_.empty());
       secants_.clear();
       return at_.criterion;
     }
 
-    n_rejected_ = 0;
-    const double shrink = 1 - std::pow(2 * std::min(ratio, 1.0) - 1, 3);
-    damping_ = std::max(damping_ * std::max(shrink, steps.fastest_shrink), steps.least_damping);
+    damping_.accept(ratio);
     if (depth_ > 0 && gain < steps.secant_gain * there.criterion) {
       remember(trial, there.gradient);
     } else {
@@ -334,8 +321,9 @@ class GaussNewton final : public Fit {
   std::vector<Vector> row_weights_;
   bool well_observed_ = false;
   bool bounded_ = false, confirming_ = false;
-  int sweeps_due_, since_sweep_ = 0, n_rejected_ = 0;
-  double damping_, last_gain_ = 0;
+  int sweeps_due_, since_sweep_ = 0;
+  Damping damping_;
+  double last_gain_ = 0;
   Factors point_;
   Evaluation at_;
   std::deque<Secant<Factors>> secants_;

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "methods/parafac/criterion.hpp"
+#include "optimize/descent.hpp"
 
 namespace lsfast {
+
+class Fit;
 
 struct Problem {
   Problem(Criterion criterion, Index rank, Constraints constraints, Team& team);
@@ -25,6 +28,10 @@ struct Problem {
   const Index rank;
   const Constraints constraints;
   Team& team;
+
+  // Unless empty, it makes the fits: for a model that is PARAFAC once some other part is solved
+  // for.
+  std::function<std::unique_ptr<Fit>(const Problem&, Model, Stopping, bool warm)> own_fit;
 
   // The axes that a sweep visits, and the passes that serve it.
   Axes cycle;

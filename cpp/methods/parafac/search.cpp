@@ -25,7 +25,8 @@ class Solver {
       flag(*result.winner);
       return result;
     }
-    if (!options_.init.empty()) return {finish(start_from(problem_, options_.init), false)};
+    if (!options_.init.empty())
+      return {finish(start_from(problem_, options_.init), options_.warm_init)};
     Explored found = explore(problem_, options_.n_starts, options_.stopping, race_, random_);
     // On a large array the core's verdict stands: to watch components diverge takes many passes.
     const bool dear = tuning.typical_iterations * iteration_work(problem_) > tuning.verdict_work;

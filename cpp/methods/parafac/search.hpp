@@ -9,8 +9,9 @@ struct SearchOptions {
   bool textbook = false;  // alternating least squares on the full data, and nothing else
   // Whether to choose a penalty where the plain fit is degenerate. The problem's own must be 0.
   bool auto_ridge = false;
-  Factors init = {};   // empty for none
-  Index n_starts = 0;  // 0 to decide from how well the starts agree
+  Factors init = {};       // empty for none
+  bool warm_init = false;  // whether it is feasible and near a minimum
+  Index n_starts = 0;      // 0 to decide from how well the starts agree
   Stopping stopping;
   bool spares_noise = false;  // as in Fit
   std::uint64_t seed = 0;

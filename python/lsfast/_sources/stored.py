@@ -104,6 +104,21 @@ class Rearranged(Stored):
         return self.array[tuple(spans[axis] for axis in range(self.ndim))].transpose(self._order)
 
 
+class Layer(Stored):
+    """One slice along the first axis of a stored array."""
+
+    def __init__(self, source: Stored, place: int) -> None:
+        super().__init__(source, source.dtype)
+        self.shape, self.ndim = source.shape[1:], source.ndim - 1
+        self._span = slice(place, place + 1)
+
+    def __getitem__(self, index: Any) -> Any:
+        return loaded(self.array[(self._span, *index)])[0]
+
+    def rearranged(self, order: Sequence[int], places: Places) -> Any:
+        return Rearranged(self, order, places)
+
+
 class InDask(Stored):
     """A Dask array. As a rule the passes go to its chunks, by a task graph."""
 

@@ -1,0 +1,26 @@
+// The iterations of PARAFAC2 on a projection, as fits that PARAFAC's search can run.
+#pragma once
+
+#include "methods/parafac/fit.hpp"
+#include "methods/parafac2/projection.hpp"
+
+namespace lsfast {
+
+// Damped Gauss-Newton steps, for a free B. `warm` says that the start is feasible and near a
+// minimum.
+std::unique_ptr<Fit> free_fit(const Projection& data, const Problem& problem, Model start,
+                              Stopping stopping, bool warm);
+
+// For a non-negative B: each slice's B_k less the multipliers of that constraint, over their
+// penalty. Its positive part is B_k. Fits leave it for the next to go on from; it starts empty.
+using Splitting = Factors;
+
+// The alternating direction method of multipliers, for a projection that has kept its rows. The
+// criterion rises while the constraint is not yet met, so one iteration runs it to the end.
+std::unique_ptr<Fit> nonnegative_fit(const Projection& data, const Problem& problem, Model start,
+                                     Stopping stopping, Splitting& splitting);
+
+// P_k F for the P_k that fits best, from `along` = X_k C and a row of A that includes the weights.
+Matrix best_varying(Matrix along, const Vector& a, const Matrix& mixing);
+
+}  // namespace lsfast

@@ -1,0 +1,202 @@
+"""A fitted PARAFAC2 model, and the scoring of new slices on it."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast import _core
+from lsfast._inputs.groups import read_groups
+from lsfast._inputs.iteration import iteration_options
+from lsfast._limits import limits_blas
+from lsfast._results.base import IterativeResult
+from lsfast._results.labels import Labels
+from lsfast._results.leverage import leverage_of
+from lsfast._results.parts import Axis, Parts, parts_of
+from lsfast._types import Floats, Memory
+from lsfast.linalg import sqrt
+from lsfast.multiway.slices import Slices
+
+if TYPE_CHECKING:
+    from lsfast._core import Parafac2Fit
+
+SlicesLike: TypeAlias = Iterable[ArrayLike] | Mapping[Any, ArrayLike] | ArrayLike
+
+DEFAULT_TOL = 1e-9
+# Scores are wanted to more digits than a loss needs.
+_SCORING_TOL = 1e-12
+_SCORING_ITERATIONS = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Parafac2Result(IterativeResult):
+    """The model ``slices[k] ≈ B[k] @ diag(weights * A[k]) @ C.T``, with ``A, B, C = factors``."""
+
+    weights: Floats
+    """The size of each component, descending."""
+    phi: Floats
+    """``B[k].T @ B[k]``, which is the same for all slices."""
+    slice_losses: Floats
+    """Each slice's share of ``loss``."""
+    degenerate: bool
+    """Whether plain least squares has no usable minimum."""
+    n_missing: int
+    """The number of missing cells."""
+    constraints: tuple[str | None, ...]
+    """For A, B and C, the constraint's name or None."""
+    ridge: float
+    """The penalty on the squared weights, as given or as chosen. 0 for plain least squares."""
+    mean: Floats | None
+    """The columns' means, if they were removed."""
+    scale: Floats | None
+    """The columns' divisors, if they were scaled."""
+    labels: Labels
+    """The names of the three axes, and the labels of the slices and of the columns."""
+    row_labels: tuple[NDArray[Any] | None, ...]
+    """The labels of each slice's rows, or None."""
+    _a: Floats
+    _b: tuple[Floats, ...]
+    _c: Floats
+    _observed_share: float
+    """The share of cells that was observed, by which the criterion multiplies ``ridge``."""
+
+    @property
+    def factors(self) -> tuple[Floats, tuple[Floats, ...], Floats]:
+        """A, B and C, with columns of unit length. A row or column never observed has NaN."""
+        return self._a, self._b, self._c
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.weights)
+
+    @property
+    def leverage(self) -> Floats:
+        """Each fitted slice's share in the components, from 0 to 1."""
+        return leverage_of(self._a * (self.weights > 0))
+
+    def reconstruct(self) -> list[Floats]:
+        """The fitted slices, missing cells included, with the preprocessing undone."""
+        columns = self._c if self.scale is None else self._c * self.scale[:, None]
+        amounts = self._a * self.weights
+        models = [(b * a) @ columns.T for a, b in zip(amounts, self._b, strict=True)]
+        if self.mean is not None:
+            for model in models:
+                model += self.mean
+        return models
+
+    def transform(
+        self, new: SlicesLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
+        """The amounts of the components in new slices, on the scale of ``A * weights``.
+
+        Each slice gets its own best profiles, under the fit's constraints and with its ``phi``.
+
+        Parameters
+        ----------
+        new
+            Slices in any form that :func:`parafac2` takes, also if there is only one. Labelled
+            columns are aligned by name.
+        """
+        return self._score(new, threads=threads, max_memory=max_memory)[0]
+
+    def profiles(
+        self, new: SlicesLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> list[Floats]:
+        """The B of each new slice that goes with :meth:`transform`."""
+        return self._score(new, threads=threads, max_memory=max_memory)[1]
+
+    def residual_ss(
+        self, new: SlicesLike, *, threads: int | None = None, max_memory: Memory = None
+    ) -> Floats:
+        """Each new slice's sum of squared residuals at its amounts, on the scale of ``loss``."""
+        return self._score(new, threads=threads, max_memory=max_memory)[2]
+
+    @limits_blas
+    def _score(
+        self, new: SlicesLike, *, threads: int | None, max_memory: Memory
+    ) -> tuple[Floats, list[Floats], Floats]:
+        groups = read_groups(new, "new", self.labels.dims, self.labels.coords)
+        unknown = np.isnan(self._c[:, 0])
+        with iteration_options(
+            1, _SCORING_ITERATIONS, _SCORING_TOL, 0, threads, False, None
+        ) as run:
+            data = Slices(groups, max_memory, run["n_threads"])
+            if data.n_columns != len(unknown):
+                raise ValueError(
+                    f"new has {data.n_columns} columns, but the fit has {len(unknown)}"
+                )
+            data.look(self.mean, self.scale, hidden=unknown)
+            check_long_enough(data, self.rank, "leave that slice out")
+            layout = data.layout
+            fit: Parafac2Fit = _core.fit_parafac2(
+                data.data,
+                layout,
+                self.rank,
+                constraints=[self.constraints[0], sqrt(self.phi), np.nan_to_num(self._c)],
+                nonnegative_varying=self.constraints[1] is not None,
+                ridge=self.ridge * self._observed_share,
+                textbook=False,
+                init=[],
+                **run,
+            )
+        unit = layout["loss_unit"]
+        amounts = fit["factors"][0] * (fit["weights"] / unit)
+        signs = slice_signs(amounts) if not any(self.constraints[:2]) else np.ones(len(amounts))
+        for profiles, sign, empty in zip(fit["varying"], signs, data.empty_rows, strict=True):
+            profiles *= sign
+            profiles[empty] = np.nan
+        return amounts * signs[:, None], fit["varying"], fit["losses"] / unit / unit
+
+    def _is_consistent(self) -> bool:
+        slices, rows, columns = self.labels.coords if len(self.labels.coords) == 3 else [()] * 3
+        along = [(slices, self._a), (columns, self._c), *zip(self.row_labels, self._b, strict=True)]
+        return (
+            self.rank > 0
+            and 0 <= float(self.ridge) < math.inf
+            and 0 < self._observed_share <= 1
+            and len(self.constraints) == 3
+            and set(self.constraints) <= {None, "nonnegative"}
+            and rows is None
+            and all(labels is None or len(labels) == len(factor) for labels, factor in along)
+        )
+
+    def _parts(self) -> Parts:
+        slices, rows, columns = self.labels._axes()
+        component = self.labels._new_axis()
+        parts = parts_of(self, weights=(component,), slice_losses=(slices,))
+        parts[f"{slices.name}_factor"] = self._a, (slices, component)
+        # The profiles of all slices stand below each other, labelled by slice and row.
+        names = range(len(self._b)) if slices.labels is None else slices.labels
+        both = [
+            (name, row)
+            for name, labels, b in zip(names, self.row_labels, self._b, strict=True)
+            for row in (range(len(b)) if labels is None else labels)
+        ]
+        stacked = np.vstack([np.empty((0, self.rank)), *self._b])
+        parts[f"{rows.name}_factor"] = stacked, (Axis(rows.name, both), component)
+        parts[f"{columns.name}_factor"] = self._c, (columns, component)
+        return parts
+
+    def _describe(self) -> dict[str, object]:
+        sizes = {"slices": len(self._a), "columns": len(self._c), "rank": self.rank}
+        flags = {name: value for name in ("degenerate", "ridge") if (value := getattr(self, name))}
+        return sizes | super()._describe() | flags
+
+
+def slice_signs(amounts: Floats) -> Floats:
+    """A slice's amounts and profiles can change sign together. Its amounts get a positive sum."""
+    return np.where(amounts.sum(axis=1) < 0, -1.0, 1.0)
+
+
+def check_long_enough(data: Slices, rank: int, remedy: str) -> None:
+    """Fewer rows than components cannot hold profiles with the same cross-products as the others."""
+    if (short := np.flatnonzero(data.observed_rows < rank)).size:
+        k = int(short[0])
+        raise ValueError(
+            f"{data.groups.called(k)} has {data.observed_rows[k]} observed rows, but {rank} "
+            f"components need at least {rank}; {remedy}"
+        )
