@@ -14,7 +14,7 @@ from lsfast.linalg import TraceMinimum
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis
 from lsfast.multivariate.sca_result import ScaResult
 from lsfast.multiway.diagnostics.rank_rule import CONSISTENT
-from lsfast.multiway.diagnostics.rank_search import REPRODUCED
+from lsfast.multiway.diagnostics.search import REPRODUCED
 from lsfast.multiway.diagnostics.select_rank import RankSelection
 from lsfast.plot._canvas import (
     GUIDE,

@@ -13,6 +13,8 @@ from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.iteration import check_threads
 from lsfast._limits import limits_blas
 from lsfast._types import Floats
+from lsfast.multiway.diagnostics.slice_core import core_of_slices
+from lsfast.multiway.parafac2_result import Parafac2Result, SlicesLike
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.passes import multiply, plain_cells, project, residual_cells
 
@@ -25,8 +27,8 @@ _MOST_UNKNOWNS = 1500
 
 @limits_blas
 def core_consistency(
-    X: ArrayLike,
-    fit: ParafacResult,
+    X: SlicesLike,
+    fit: ParafacResult | Parafac2Result,
     *,
     observed: ArrayLike | None = None,
     threads: int | None = None,
@@ -37,13 +39,17 @@ def core_consistency(
     ``G`` the least squares Tucker core for the fit's factors, with the weights in the first. It is
     near 100 for a valid model, and falls, often below 0, once there are too many components.
 
+    For PARAFAC2 it is that of the PARAFAC model within, whose array holds each slice projected on
+    its profiles (Kamstrup-Nielsen, Johnsen and Bro, 2013). The model fills the missing cells.
+
     Parameters
     ----------
     X
-        The fitted array. The fit's centring and scaling are applied to it. ``G`` is fitted to its
-        observed cells; if it has over 1500 entries, as though the others were missing at random.
+        The fitted array or slices, to which the fit's centring and scaling are applied. ``G`` is
+        fitted to an array's observed cells; if it has over 1500 entries, as though the others were
+        missing at random.
     fit
-        The result of :func:`parafac`.
+        The result of :func:`parafac` or :func:`parafac2`.
     observed, threads
         As for :func:`parafac`.
 
@@ -54,8 +60,12 @@ def core_consistency(
     >>> round(core_consistency(X, parafac(X, 1)))
     100
     """
+    if isinstance(fit, Parafac2Result):
+        if observed is not None:
+            raise TypeError("observed is not for PARAFAC2; mark the missing cells by NaN or a mask")
+        return _consistency(core_of_slices(X, fit)) if fit.weights.any() else 0.0
     if not isinstance(fit, ParafacResult):
-        raise TypeError(f"fit must be the result of parafac, not {type(fit).__name__}")
+        raise TypeError(f"fit must be the result of parafac or parafac2, not {type(fit).__name__}")
     samples, mask = align_samples(X, "X", observed, fit.labels.dims, fit.labels.coords)
     data, shape = multiway_source(samples, "X", mask, None)
     if shape != fit.shape:
@@ -81,9 +91,8 @@ def core_consistency(
         spans.append(vt[:kept])
     if not fit.weights.any():
         return 0.0
-    identity = np.zeros((rank,) * len(shape))
-    identity[(np.arange(rank),) * len(shape)] = 1
     if skips_cells:
+        identity = _superdiagonal(rank, len(shape))
         excess = project(data, cells, bases, n_threads)
         excess = _over_observed(data, cells, bases, excess, n_threads)
         core = multiply(identity, [v.T @ v for v in spans]) + multiply(excess, inverses)
@@ -95,7 +104,18 @@ def core_consistency(
             "X has missing or infinite cells that the fit did not have; "
             "pass the fitted array, and the same observed"
         )
-    return float(100 * (1 - np.sum((core - identity) ** 2) / rank))
+    return _consistency(core)
+
+
+def _superdiagonal(rank: int, n_axes: int) -> Floats:
+    identity = np.zeros((rank,) * n_axes)
+    identity[(np.arange(rank),) * n_axes] = 1
+    return identity
+
+
+def _consistency(core: Floats) -> float:
+    rank = len(core)
+    return float(100 * (1 - np.sum((core - _superdiagonal(rank, core.ndim)) ** 2) / rank))
 
 
 def _over_observed(

@@ -13,10 +13,10 @@ from lsfast._sources.stored import Viewed
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning, held_warnings
 from lsfast.multiway.diagnostics.match import Match, match
-from lsfast.multiway.diagnostics.options import LABEL_WIDTH, ParafacOptions, Request
+from lsfast.multiway.diagnostics.options import LABEL_WIDTH, AnyFit, ParafacOptions, Request
+from lsfast.multiway.diagnostics.slice_request import SliceRequest
 from lsfast.multiway.factors import check_constraints
 from lsfast.multiway.parafac import parafac
-from lsfast.multiway.parafac_result import ParafacResult
 
 Rows: TypeAlias = NDArray[np.intp]
 
@@ -32,21 +32,21 @@ class Split:
     """The models of two halves, and their match on all axes but 0."""
 
     samples: tuple[Rows, Rows]
-    fits: tuple[ParafacResult, ParafacResult]
+    fits: tuple[AnyFit, AnyFit]
     match: Match
     warnings: tuple[FitWarning, ...]
 
 
-def dealt_samples(request: Request) -> Iterator[tuple[Rows, Rows]]:
+def dealt_samples(request: Request | SliceRequest) -> Iterator[tuple[Rows, Rows]]:
     """All distinct ways to part each two neighbouring samples, in a random order."""
-    positions = np.arange(len(request.values))
+    positions = np.arange(request.n_samples)
     n_pairs = (len(positions) + 1) // 2
     random = np.random.default_rng(request.seed)
     seen: set[bytes] = set()
     # To swap every pair gives the same two halves.
     while len(seen) < 2 ** (n_pairs - 1):
         swaps = random.integers(2, size=len(positions))[:n_pairs]
-        if not seen and request.values.nbytes > LARGEST_COPY:
+        if not seen and isinstance(request, Request) and request.values.nbytes > LARGEST_COPY:
             # The even and the odd samples are views, and so the quickest to fit.
             swaps[:] = 0
         key = (swaps != swaps[0]).tobytes()
@@ -57,7 +57,7 @@ def dealt_samples(request: Request) -> Iterator[tuple[Rows, Rows]]:
 
 
 def fit_halves(
-    request: Request,
+    request: Request | SliceRequest,
     samples: tuple[Rows, Rows],
     rank: int,
     options: ParafacOptions,
@@ -75,13 +75,19 @@ def fit_halves(
             raise ValueError(f"in half {number}, of the samples [{shown}], {error}") from error
         warnings += [type(each)(f"in half {number}, {each}") for each in held]
     first, second = fits
-    pairs = match(first, second, axes=tuple(range(1, request.values.ndim)))
+    pairs = match(first, second, axes=tuple(range(1, len(request.labels.dims))))
     return Split(samples, (first, second), pairs, tuple(warnings))
 
 
 def _fit_rows(
-    request: Request, rows: Rows, rank: int, options: ParafacOptions, start: list[Floats] | None
-) -> ParafacResult:
+    request: Request | SliceRequest,
+    rows: Rows,
+    rank: int,
+    options: ParafacOptions,
+    start: list[Floats] | None,
+) -> AnyFit:
+    if isinstance(request, SliceRequest):
+        return request.fit_some(rows, rank, options, start)
     values, labels = request.values, request.labels
     first, *others = check_constraints(options["constraints"], values.shape, rank)
     index = _as_slice(rows)

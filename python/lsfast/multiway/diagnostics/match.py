@@ -12,11 +12,19 @@ from lsfast._inputs.labels import Coords, places
 from lsfast._inputs.readers import read
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
+from lsfast.multiway.diagnostics.congruence import cosines_of
+from lsfast.multiway.diagnostics.slice_match import (
+    align_slices,
+    has_same_slices,
+    slice_rows,
+    stacked,
+)
 from lsfast.multiway.factors import split_model
+from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import AxisNames, check_axes
 
-Components: TypeAlias = ParafacResult | Sequence[ArrayLike]
+Components: TypeAlias = ParafacResult | Parafac2Result | Sequence[ArrayLike]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,6 +39,9 @@ class Match(Frozen):
     """The axes that were compared."""
     axis_congruences: Floats
     """Compared axes by components: the cosine between partners, after the change of signs."""
+    slice_signs: Floats | None = None
+    """For PARAFAC2, a further sign for each slice's row of A and its B, in the order of ``fit``.
+    None unless A was compared."""
 
     @property
     def congruences(self) -> Floats:
@@ -50,13 +61,17 @@ class Match(Frozen):
 
 
 def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Match:
-    """Pair the components of two PARAFAC models so that the congruences have the largest sum.
+    """Pair the components of two models so that the congruences have the largest sum.
+
+    The B of PARAFAC2 are compared below each other, each with the sign that suits it. If A is left
+    out, or the slices differ in their rows, only their cross-products ``phi`` are compared.
 
     Parameters
     ----------
     fit, other
-        Results of :func:`parafac`, TensorLy's ``CPTensor``, or one matrix per axis. ``other`` may
-        have more components. Labelled rows are aligned by name, and rows of NaN are left out.
+        Results of :func:`parafac` or :func:`parafac2`, TensorLy's models, one matrix per axis, or
+        ``(A, B, C)`` with a list for B. ``other`` may have more components. Labelled rows are
+        aligned by name, and rows of NaN are left out.
     axes
         The axes to compare, by number or dimension name. By default all of them, except axis 0 if
         the models have different samples.
@@ -77,7 +92,8 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
         raise ValueError(
             f"other has {theirs[0].shape[1]} components, fewer than fit's {rank}; swap the two"
         )
-    dims = fit.labels.dims if isinstance(fit, ParafacResult) else ()
+    dims = fit.labels.dims if isinstance(fit, ParafacResult | Parafac2Result) else ()
+    rows = slice_rows(fit), slice_rows(other)
     if isinstance(other, ParafacResult) and sorted(other.labels.dims) == sorted(dims):
         moved = [other.labels.dims.index(dim) for dim in dims]
         if moved != sorted(moved):
@@ -85,15 +101,17 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
     if axes is None:
         samples = [set(each.tolist()) for each in (wanted[0], present[0]) if each is not None]
         same = len(ours[0]) == len(theirs[0]) and samples[:1] == samples[-1:]
+        same = same and (len(samples) == 2 or has_same_slices(*rows))
         axes = tuple(range(0 if same else 1, n_axes))
     compared = check_axes(axes, "axes", n_axes, dims)
     if not compared:
         raise ValueError("axes must name at least one axis")
-    for axis in compared:
-        rows = places(present[axis], wanted[axis], f"axis {axis} of other", "fit")
-        theirs[axis] = theirs[axis] if rows is None else theirs[axis][rows]
+    moves = {n: places(present[n], wanted[n], f"axis {n} of other", "fit") for n in compared}
+    for axis, moved_rows in moves.items():
+        theirs[axis] = theirs[axis] if moved_rows is None else theirs[axis][moved_rows]
+    slice_signs = align_slices(ours, theirs, rows, moves.get(0), compared) if any(rows) else None
 
-    cosines = np.array([_cosines(ours[axis], theirs[axis], axis) for axis in compared])
+    cosines = np.array([cosines_of(ours[axis], theirs[axis], axis) for axis in compared])
     products = cosines.prod(axis=0)
     left_out = [axis for axis in range(n_axes) if axis not in compared]
     # An axis that is left out can take up a change of sign.
@@ -103,7 +121,11 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
     signs[list(compared)] = np.where(paired < 0, -1, 1)
     signs[left_out[0] if left_out else np.abs(paired).argmin(axis=0), own] *= signs.prod(axis=0)
     return Match(
-        order=order, signs=signs, axes=compared, axis_congruences=paired * signs[list(compared)]
+        order=order,
+        signs=signs,
+        axes=compared,
+        axis_congruences=paired * signs[list(compared)],
+        slice_signs=slice_signs,
     )
 
 
@@ -111,10 +133,13 @@ def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
     """The matrices, and the labels of their rows."""
     if isinstance(model, ParafacResult):
         return list(model.factors), model.labels.coords
-    weights, model = split_model(model, "weights")
+    if isinstance(model, Parafac2Result):
+        a, b, c = model.factors
+        return [a, np.vstack(b), c], model.labels.coords
+    weights, model = split_model(stacked(model, name), "weights")
     if not isinstance(model, list | tuple):
         raise TypeError(
-            f"{name} must be the result of parafac or a list of one matrix per axis, "
+            f"{name} must be the result of parafac or parafac2, or a list of one matrix per axis, "
             f"not {type(model).__name__}"
         )
     given = {f"{name}[{axis}]": read(each, f"{name}[{axis}]") for axis, each in enumerate(model)}
@@ -136,17 +161,3 @@ def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
             finite_matrix([weights], f"the weights of {name}", (1, shapes[0][1])) < 0, -1, 1
         )
     return factors, tuple(each.coords[0] for each in given.values())
-
-
-def _cosines(ours: Floats, theirs: Floats, axis: int) -> Floats:
-    """Between the columns of the two, over the rows without NaN. A column of zeros gives 0."""
-    if len(ours) != len(theirs):
-        raise ValueError(
-            f"axis {axis} has length {len(ours)} in fit and {len(theirs)} in other; "
-            "leave it out of axes"
-        )
-    both = np.concatenate([ours, theirs], axis=1)
-    both = both[~np.isnan(both).any(axis=1)]
-    both /= np.linalg.norm(both, axis=0) + 1e-150
-    rank = ours.shape[1]
-    return np.asarray((both[:, :rank].T @ both[:, rank:]).clip(-1, 1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,7 @@ from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import FitWarning, held_warnings
 from lsfast.multiway.factors import ConstraintLike
 from lsfast.multiway.parafac import parafac
+from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import AxisNames, check_axes
 
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from numpy.ma import MaskedArray
 
     from lsfast._core import InMemory
+
+AnyFit: TypeAlias = ParafacResult | Parafac2Result
+Fit_co = TypeVar("Fit_co", bound=AnyFit, covariant=True)
 
 # The most characters of a label in a message.
 LABEL_WIDTH = 30
@@ -44,10 +48,18 @@ class ParafacOptions(TypedDict, total=False):
     callback: Callback | None
 
 
-class Fitted(NamedTuple):
+def check_option_names(
+    options: ParafacOptions, known: list[str], function: str, method: str
+) -> None:
+    for name in options:
+        if name not in known:
+            raise TypeError(f"{function} has no option {name!r}; of {method}'s it takes {known}")
+
+
+class Fitted(NamedTuple, Generic[Fit_co]):
     """A model, and the warnings that the user should get if it is returned."""
 
-    model: ParafacResult
+    model: Fit_co
     warnings: tuple[FitWarning, ...]
 
 
@@ -64,10 +76,7 @@ class Request:
 
     @classmethod
     def of(cls, X: object, options: ParafacOptions, function: str) -> "Request":
-        known = list(ParafacOptions.__annotations__)
-        for name in options:
-            if name not in known:
-                raise TypeError(f"{function} has no option {name!r}; of parafac's it takes {known}")
+        check_option_names(options, list(ParafacOptions.__annotations__), function, "parafac")
         given = read(X, "X")
         array, flags = multiway_data(given, "X", options.get("observed"))
         masks, shape = {hides: mask for mask, hides in flags}, array.shape
@@ -82,10 +91,16 @@ class Request:
         values = np.ma.MaskedArray(array, masks.get(True, np.ma.nomask))
         return cls(values, options | resolved, Labels(**given.axes()), seed, threads)
 
+    @property
+    def n_samples(self) -> int:
+        return len(self.values)
+
     def labelled(self) -> Labelled:
         return Labelled(self.values, self.labels.dims, self.labels.coords)
 
-    def fit(self, rank: int, options: ParafacOptions, init: list[Floats] | None = None) -> Fitted:
+    def fit(
+        self, rank: int, options: ParafacOptions, init: list[Floats] | None = None
+    ) -> Fitted[ParafacResult]:
         """``parafac`` on these values, with its warnings held back."""
         with held_warnings() as held:
             model = parafac(self.labelled(), rank, init=init, **options)  # type: ignore[arg-type]

@@ -5,12 +5,13 @@ for these. So its verdict does not depend on the range, and the highest rank tha
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lsfast._warnings import FitWarning
-from lsfast.multiway.diagnostics.options import Fitted
-from lsfast.multiway.diagnostics.rank_search import EXACT, MOST_SPLITS, REPRODUCED, RankSearch
-from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.diagnostics.options import AnyFit, Fitted
+from lsfast.multiway.diagnostics.search import EXACT, MOST_SPLITS, REPRODUCED, Search
+
+RankSearch: TypeAlias = Search[AnyFit]
 
 # The core consistency from which a model counts as valid.
 CONSISTENT = 80.0
@@ -31,7 +32,7 @@ _MOST_STARTS = 0.5
 
 
 class Choice(NamedTuple):
-    fitted: Fitted
+    fitted: Fitted[AnyFit]
     reason: str
     doubts: tuple[FitWarning, ...]
 
@@ -90,7 +91,7 @@ def _objection(search: RankSearch, rank: int) -> str | None:
     return None
 
 
-def _is_usable(fit: ParafacResult) -> bool:
+def _is_usable(fit: AnyFit) -> bool:
     return fit.converged and not fit.degenerate
 
 
@@ -135,6 +136,10 @@ def _against_next(search: RankSearch, rank: int, ranks: Sequence[int]) -> str:
         return f"rank {above} did not converge"
     if _fall(search, above) < _SUBSTANTIAL:
         return f"rank {above} adds little, and its core is inconsistent"
+    if search.has_few_samples:
+        return (
+            f"rank {above} has an inconsistent core, and the slices are too few to judge by halves"
+        )
     return f"rank {above} has neither a consistent core nor halves that agree"
 
 
@@ -154,7 +159,7 @@ def _range_doubts(search: RankSearch, rank: int, ranks: Sequence[int]) -> tuple[
     return (FitWarning(f"{cause}, so a higher rank may be better; widen ranks beyond {top}"),)
 
 
-def _unsupported(search: RankSearch, fitted: Fitted, ranks: Sequence[int]) -> Choice:
+def _unsupported(search: RankSearch, fitted: Fitted[AnyFit], ranks: Sequence[int]) -> Choice:
     rank = fitted.model.rank
     if rank == 1:
         return Choice(fitted, "no rank fits more than it would of noise, and 1 is the lowest", ())
@@ -165,7 +170,7 @@ def _unsupported(search: RankSearch, fitted: Fitted, ranks: Sequence[int]) -> Ch
     return Choice(fitted, reason, doubts)
 
 
-def _last_resort(fitted: Fitted) -> Choice:
+def _last_resort(fitted: Fitted[AnyFit]) -> Choice:
     fit = fitted.model
     flaw = "is degenerate" if fit.degenerate else "did not converge"
     reason = f"no rank that was tried gave a usable model: rank {fit.rank} {flaw}"

@@ -8,7 +8,6 @@ its effort.
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,8 +16,8 @@ from numpy.typing import NDArray
 from lsfast import _core
 from lsfast._types import Floats
 from lsfast.multiway.diagnostics.core_consistency import core_consistency
-from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
 from lsfast.multiway.diagnostics.options import Fitted, ParafacOptions, Request
+from lsfast.multiway.diagnostics.search import CHECKING, COMPARING, EXACT, Search
 from lsfast.multiway.diagnostics.spikes import Cell, find_spike, mask_of
 from lsfast.multiway.factors import FIXED, allows_rank
 from lsfast.multiway.parafac import MAX_RANK
@@ -28,22 +27,14 @@ from lsfast.multiway.passes import plain_cells, residual_cells
 if TYPE_CHECKING:
     from lsfast._core import Cells
 
-# A share of the sum of squares that counts as nothing, even for data rounded to float32.
-EXACT = 1e-12
 # From this many cells on, a pass over the data is worth avoiding.
 LARGE = 500_000
 
-# The limits below yield to those that the user gives.
-# Enough to compare ranks, without the slow last digits of components that fit noise.
-_COMPARING: ParafacOptions = {"tol": 1e-6, "max_iter": 300}
+# These limits, too, yield to those that the user gives.
 # One component of noise gains a share of about 1e-4 of the loss on a large array.
 _COMPARING_LARGE: ParafacOptions = {"tol": 1e-5, "max_iter": 300}
-# Held-out errors and congruences are read to two or three digits.
-_CHECKING: ParafacOptions = {"tol": 1e-4, "max_iter": 50, "n_starts": 4}
 # Under a loose tol, a degenerate fit stops before the penalty has cleared the held-out cells.
 _BOUNDING: ParafacOptions = {"max_iter": 100, "n_starts": 4}
-# For a rank that its model of all cells has ruled out.
-_GLANCING: ParafacOptions = {"tol": 1e-3, "max_iter": 20, "n_starts": 1}
 # One iteration from a known model, where that is all but right or only fills a row of the table.
 _SKETCHING: ParafacOptions = {"tol": 0, "max_iter": 1}
 
@@ -53,15 +44,6 @@ _CLEAR_GAIN = 0.1
 # One that removes less than this share, and does not help to predict, ends the ascent there.
 _SLIGHT_GAIN = 0.01
 
-# Splits for one rank. The mean of ten has a standard error of 0.1 at worst, and near 0.02 for a
-# model that is stable.
-MOST_SPLITS = 10
-# The mean split-half similarity from which components count as found again. It is that of the
-# worst component, and asks for a cosine of 0.9 on each of two axes.
-REPRODUCED = 0.8
-# Two or more splits settle the matter if all reach the first similarity, or none the second.
-_SURELY_STABLE = 0.98
-_SURELY_UNSTABLE = 0.6
 # With more spikes than this, the noise has heavy tails, and the search for them ends.
 _MOST_SPIKES = 10
 # The most flags that are drawn for the held-out cells, per axis.
@@ -81,13 +63,14 @@ def held_out_cells(
     return np.lib.stride_tricks.as_strided(flags, shape, strides, writeable=False)
 
 
-class RankSearch:
+class RankSearch(Search[ParafacResult]):
     """The models of one array, and their diagnostics, by rank."""
 
+    request: Request
+
     def __init__(self, request: Request, holdout: float) -> None:
+        super().__init__(request)
         shape = request.values.shape
-        self.request = request
-        self.spikes: list[Cell] = []
         self.is_large = request.values.size >= LARGE
         self._held = held_out_cells(shape, holdout, np.random.default_rng([request.seed, 1]))
         held = request.within(self._held)
@@ -95,11 +78,7 @@ class RankSearch:
         if n_skipped == request.values.size:
             raise ValueError("X has too few observed cells to hold any out; raise holdout")
         self._held_total: float | None = None
-        self._fits: dict[int, Fitted] = {}
         self._training_fits: dict[int, ParafacResult] = {}
-        self._errors: dict[int, float] = {}
-        self._consistencies: dict[int, float] = {}
-        self._similarities: dict[int, list[float]] = {}
         self._sketched: set[int] = set()
         self._spiked: set[int] = set()
 
@@ -113,7 +92,7 @@ class RankSearch:
                 continue
             # At a rank that is too low, a sharp peak may lose its component to a broader one.
             judges = [each for each in (rank, rank + 2) if self.can_fit(each)]
-            spike = find_spike(self.request, fit, judges, _CHECKING | self.request.options)
+            spike = find_spike(self.request, fit, judges, CHECKING | self.request.options)
             if spike is not None and len(self.spikes) < _MOST_SPIKES:
                 self._leave_out(spike)
                 pending = list(ranks)
@@ -136,19 +115,13 @@ class RankSearch:
                 self._sketched.add(rank)
                 self._fits[rank] = self._sketch(self.request, self.fit(below), rank)
             else:
-                limits = _COMPARING_LARGE if self.is_large else _COMPARING
+                limits = _COMPARING_LARGE if self.is_large else COMPARING
                 self._fits[rank] = self.request.fit(rank, limits | self.request.options)
         return self._fits[rank].model
 
-    def finish(self, rank: int) -> Fitted:
-        """Replace the model of all cells by the one that ``parafac`` gives the user."""
-        self._fits[rank] = self.request.fit(rank, self.request.options)
-        self._consistencies.pop(rank, None)
+    def finish(self, rank: int) -> Fitted[ParafacResult]:
         self._sketched.discard(rank)
-        return self._fits[rank]
-
-    def unexplained(self, rank: int) -> float:
-        return max(1 - self.fit(rank).explained, 0)
+        return super().finish(rank)
 
     def is_sketched(self, rank: int) -> bool:
         self.fit(rank)
@@ -174,40 +147,17 @@ class RankSearch:
             self._errors[rank] = missed / self._held_total if self._held_total > 0 else 0.0
         return self._errors[rank]
 
-    def core_consistency(self, rank: int) -> float:
-        if rank not in self._consistencies:
-            request = self.request
-            self._consistencies[rank] = core_consistency(
-                request.values,
-                self.fit(rank),
-                observed=request.options["observed"],
-                threads=request.threads,
-            )
-        return self._consistencies[rank]
+    def _find_consistency(self, rank: int) -> float:
+        request = self.request
+        observed, threads = request.options["observed"], request.threads
+        return core_consistency(request.values, self.fit(rank), observed=observed, threads=threads)
 
-    def split_half(self, rank: int, n_splits: int) -> float:
-        """The mean similarity of halves, over the splits so far and new ones up to ``n_splits``.
+    def _fit_fully(self, rank: int) -> Fitted[ParafacResult]:
+        return self.request.fit(rank, self.request.options)
 
-        It is NaN where the samples cannot be split, and for the ranks of a large array that add
-        nothing.
-        """
-        found = self._similarities.setdefault(rank, [])
-        if len(self.request.values) < 2 or self._is_exhausted(rank):
-            return math.nan
-        for samples in islice(dealt_samples(self.request), len(found), n_splits):
-            if _is_settled(found):
-                break
-            try:
-                split = fit_halves(self.request, samples, rank, self._effort_for_halves(rank))
-                found.append(split.match.similarity)
-            except ValueError:
-                # The whole array took these options, so the half has too few samples or cells.
-                found.append(0.0)
-        return float(np.mean(found))
-
-    def _effort_for_halves(self, rank: int) -> ParafacOptions:
-        is_ruled_out = self.fit(rank).degenerate or self.fits_noise(rank)
-        return (_GLANCING if is_ruled_out else _CHECKING) | self.request.options
+    def _can_split(self, rank: int) -> bool:
+        """Not for the ranks of a large array that add nothing."""
+        return self.request.n_samples >= 2 and not self._is_exhausted(rank)
 
     def _leave_out(self, spike: Cell) -> None:
         self.spikes.append(spike)
@@ -248,25 +198,15 @@ class RankSearch:
             elif self.is_large and self._gain(rank) >= _CLEAR_GAIN:
                 fitted = self._sketch(training, self.fit(rank), rank)
             else:
-                fitted = training.fit(rank, _CHECKING | training.options)
+                fitted = training.fit(rank, CHECKING | training.options)
                 if fitted.model.degenerate and not self.is_large:
                     fitted = training.fit(rank, _BOUNDING | training.options)
             self._training_fits[rank] = fitted.model
         return self._training_fits[rank]
 
-    def _sketch(self, request: Request, known: ParafacResult, rank: int) -> Fitted:
+    def _sketch(self, request: Request, known: ParafacResult, rank: int) -> Fitted[ParafacResult]:
         start = _grown(known, rank, np.random.default_rng([request.seed, 2, rank]))
         return request.fit(rank, _SKETCHING | request.options | {"n_starts": None}, start)
-
-
-def _is_settled(similarities: list[float]) -> bool:
-    """Whether more splits could not, or would hardly, carry the mean across REPRODUCED."""
-    shortfall = len(similarities) - sum(similarities)
-    if shortfall > MOST_SPLITS * (1 - REPRODUCED):
-        return True
-    if len(similarities) < 2:
-        return False
-    return min(similarities) >= _SURELY_STABLE or max(similarities) < _SURELY_UNSTABLE
 
 
 def _grown(fit: ParafacResult, rank: int, random: np.random.Generator) -> list[Floats]:

@@ -1,4 +1,4 @@
-"""Choosing the number of PARAFAC components."""
+"""Choosing the number of PARAFAC or PARAFAC2 components."""
 
 import math
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from lsfast._inputs.checks import check_integer, check_share, check_workspace
 from lsfast._inputs.iteration import progress_steps
@@ -14,13 +14,16 @@ from lsfast._limits import limits_blas
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats
 from lsfast._warnings import warn
-from lsfast.multiway.diagnostics.options import ParafacOptions, Request
+from lsfast.multiway.diagnostics.options import AnyFit, ParafacOptions, Request
 from lsfast.multiway.diagnostics.rank_rule import choose, is_plausible
-from lsfast.multiway.diagnostics.rank_search import EXACT, MOST_SPLITS, RankSearch
+from lsfast.multiway.diagnostics.rank_search import RankSearch
+from lsfast.multiway.diagnostics.search import EXACT, MOST_SPLITS, Search
+from lsfast.multiway.diagnostics.slice_request import ModelName, SliceRequest, asks_for_parafac2
+from lsfast.multiway.diagnostics.slice_search import SliceSearch
 from lsfast.multiway.diagnostics.spikes import spike_warning
 from lsfast.multiway.factors import check_constraints
 from lsfast.multiway.parafac import MAX_RANK
-from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.parafac2_result import SlicesLike
 
 # The splits for a rank on which the choice does not turn. On a large array it gets one.
 _FEW_SPLITS = 3
@@ -28,7 +31,7 @@ _FEW_SPLITS = 3
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RankSelection(RankChoice):
-    """The diagnostics of PARAFAC models of several ranks."""
+    """The diagnostics of PARAFAC or PARAFAC2 models of several ranks."""
 
     reason: str
     """Why ``best`` is recommended, in a line."""
@@ -43,10 +46,10 @@ class RankSelection(RankChoice):
     agreement: Floats
     """The share of starts that reached the best loss. NaN if float64 cannot hold the losses."""
     degenerate: NDArray[np.bool_]
-    """Whether :func:`parafac` found the model degenerate."""
+    """Whether the model is degenerate."""
     converged: NDArray[np.bool_]
     """Whether the model converged with the effort that it got."""
-    fits: tuple[ParafacResult, ...]
+    fits: tuple[AnyFit, ...]
     """The model of each rank, on all observed cells but the spikes."""
     spikes: tuple[tuple[int, ...], ...]
     """The indices of the cells that were left out because each took a component for itself."""
@@ -62,7 +65,7 @@ class RankSelection(RankChoice):
     )
 
     @property
-    def fit(self) -> ParafacResult:
+    def fit(self) -> AnyFit:
         """The model of rank ``best``."""
         return self.fits[int(np.searchsorted(self.ranks, self.best))]
 
@@ -84,36 +87,40 @@ class RankSelection(RankChoice):
 
 @limits_blas
 def select_rank(
-    X: ArrayLike,
+    X: SlicesLike,
     ranks: int | Iterable[int],
     *,
+    model: ModelName = None,
     holdout: float = 0.1,
     progress: bool = False,
     **options: Unpack[ParafacOptions],
 ) -> RankSelection:
-    """Fit PARAFAC models of several ranks, tabulate their diagnostics, and recommend one.
+    """Fit PARAFAC or PARAFAC2 at several ranks, tabulate the diagnostics, and recommend one.
 
     A rank is ruled out if its model is degenerate, does not converge, has a component that fits
     only noise, or predicts held-out cells no better than the rank below. ``best`` is the highest
     other rank that leaves only noise, has a core consistency of 80 or more, divides the unexplained
     share by 3, or is found again in halves of the samples. ``reason`` says which.
 
-    A cell that takes a component for itself is left out as a spike, with a warning. It also warns
-    if a rank above those tried may be better.
+    In PARAFAC, a cell that takes a component for itself is left out as a spike, with a warning. It
+    also warns if a rank above those tried may be better.
 
     Parameters
     ----------
     X
-        As for :func:`parafac`.
+        As for :func:`parafac`, or the slices of :func:`parafac2`.
     ranks
         The ranks to try, or a number ``n`` for 1 to ``n``.
+    model
+        ``"parafac"`` or ``"parafac2"``. By default the first, unless ``X`` is a list of tables of
+        unequal length, a dict or a grouped frame.
     holdout
         The share of cells that is held out, at random.
     progress
         Show a tqdm bar.
     **options
-        As for :func:`parafac`. Unless ``tol`` and ``max_iter`` are given, models other than the
-        best get only the effort that ranking them takes.
+        As for that method. Unless ``tol`` and ``max_iter`` are given, models other than the best
+        get only the effort that ranking them takes.
 
     Examples
     --------
@@ -122,13 +129,8 @@ def select_rank(
     >>> select_rank(X + 0.1 * rng.normal(size=X.shape), range(1, 5)).best
     2
     """
-    request = Request.of(X, options, "select_rank")
-    shape = request.values.shape
-    tried = _check_ranks(ranks, shape)
-    check_workspace(3 * tried[-1] ** len(shape), f"the core of rank {tried[-1]} in ranks")
-    for rank in (tried[-1], tried[0]):
-        check_constraints(request.options["constraints"], shape, rank)
-    search = RankSearch(request, check_share(holdout, "holdout"))
+    prepare = _search_slices if asks_for_parafac2(X, model) else _search_array
+    search, tried = prepare(X, ranks, check_share(holdout, "holdout"), options)
 
     with progress_steps(2 * len(tried), progress) as step:
         for count in range(1, len(tried) + 1):
@@ -148,7 +150,7 @@ def select_rank(
         if not search.is_large:
             search.split_half(best, MOST_SPLITS)
 
-    about_data = [spike_warning(search.spikes, request.labels)] if search.spikes else []
+    about_data = [spike_warning(search.spikes, search.request.labels)] if search.spikes else []
     about_fit = [type(each)(f"at rank {best}, {each}") for each in choice.fitted.warnings]
     for each in (*about_data, *choice.doubts, *about_fit):
         warn(str(each), type(each))
@@ -170,15 +172,35 @@ def select_rank(
     )
 
 
-def _agreement(fit: ParafacResult) -> float:
+def _search_array(
+    X: object, ranks: object, holdout: float, options: ParafacOptions
+) -> tuple[Search[AnyFit], list[int]]:
+    request = Request.of(X, options, "select_rank")
+    shape = request.values.shape
+    # One component for each fibre along the longest axis fits any array. A few more do no harm.
+    tried = _check_ranks(ranks, min(max(math.prod(shape) // max(shape), 20), MAX_RANK))
+    check_workspace(3 * tried[-1] ** len(shape), f"the core of rank {tried[-1]} in ranks")
+    for rank in (tried[-1], tried[0]):
+        check_constraints(request.options["constraints"], shape, rank)
+    return RankSearch(request, holdout), tried
+
+
+def _search_slices(
+    X: object, ranks: object, holdout: float, options: ParafacOptions
+) -> tuple[Search[AnyFit], list[int]]:
+    request = SliceRequest.of(X, options, "select_rank")
+    tried = _check_ranks(ranks, MAX_RANK)
+    request.check_rank(tried[-1])
+    return SliceSearch(request, holdout), tried
+
+
+def _agreement(fit: AnyFit) -> float:
     if fit.loss in (0, math.inf) and fit.explained < 1 - EXACT:
         return math.nan
     return fit.n_agreeing / len(fit.start_losses)
 
 
-def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
-    # One component for each fibre along the longest axis fits any array. A few more do no harm.
-    most = min(max(math.prod(shape) // max(shape), 20), MAX_RANK)
+def _check_ranks(ranks: object, most: int) -> list[int]:
     ranks = ranks.tolist() if isinstance(ranks, np.ndarray) else ranks
     if isinstance(ranks, str) or not isinstance(ranks, Iterable):
         return list(range(1, 1 + check_integer(ranks, "ranks", least=1, most=most)))

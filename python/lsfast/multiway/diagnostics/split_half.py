@@ -15,10 +15,17 @@ from lsfast._types import Floats
 from lsfast._warnings import warn
 from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
 from lsfast.multiway.diagnostics.match import Match
-from lsfast.multiway.diagnostics.options import ParafacOptions, Request
+from lsfast.multiway.diagnostics.options import AnyFit, ParafacOptions, Request
+from lsfast.multiway.diagnostics.slice_request import (
+    AMPLE_SLICES,
+    LEAST_SLICES,
+    ModelName,
+    SliceRequest,
+    asks_for_parafac2,
+)
 from lsfast.multiway.factors import check_constraints
 from lsfast.multiway.parafac import MAX_RANK, _check_init
-from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.parafac2_result import SlicesLike
 
 # Splits whose distances from the mean similarity differ by less than this are equally typical.
 _AS_TYPICAL = 0.01
@@ -34,7 +41,7 @@ class SplitHalf(Match):
 
     similarities: Floats
     """For each split, the congruence of the pair of components that agrees least."""
-    fits: tuple[ParafacResult, ParafacResult]
+    fits: tuple[AnyFit, AnyFit]
     """The model of each half."""
     samples: tuple[NDArray[np.intp], NDArray[np.intp]]
     """The positions along axis 0 of each half's samples."""
@@ -55,11 +62,12 @@ class SplitHalf(Match):
 
 @limits_blas
 def split_half(
-    X: ArrayLike,
+    X: SlicesLike,
     rank: int,
     *,
+    model: ModelName = None,
     n_splits: int = 30,
-    init: ParafacResult | Sequence[ArrayLike] | None = None,
+    init: AnyFit | Sequence[ArrayLike] | None = None,
     progress: bool = False,
     **options: Unpack[ParafacOptions],
 ) -> SplitHalf:
@@ -67,12 +75,16 @@ def split_half(
 
     Real components turn up in both halves however the samples are split, and give a ``similarity``
     above about 0.9. Each two neighbouring samples are dealt to the halves at random, so that groups
-    and trends are shared evenly.
+    and trends are shared evenly. The samples of PARAFAC2 are its slices, and its halves are
+    compared on ``C`` and ``phi``. It needs 4 slices, and warns with fewer than 8.
 
     Parameters
     ----------
     X, rank, init, progress, **options
-        As for :func:`parafac`. ``rng`` also seeds the splits.
+        As for :func:`parafac` or :func:`parafac2`. ``rng`` also seeds the splits.
+    model
+        ``"parafac"`` or ``"parafac2"``. By default the first, unless ``X`` is a list of tables of
+        unequal length, a dict or a grouped frame.
     n_splits
         The number of distinct splits, if the samples allow that many. Each takes two fits.
 
@@ -82,14 +94,20 @@ def split_half(
     >>> round(split_half(X, 1).similarity, 6)
     1.0
     """
-    request = Request.of(X, options, "split_half")
-    shape = request.values.shape
-    if shape[0] < 2:
-        raise ValueError("X has 1 sample along axis 0, and two halves need at least 2")
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     n_splits = check_integer(n_splits, "n_splits", least=1, most=10_000)
-    check_constraints(request.options["constraints"], shape, rank)
-    start = _check_init(init, request.labelled(), rank)
+    request: Request | SliceRequest
+    if asks_for_parafac2(X, model):
+        request = SliceRequest.of(X, options, "split_half")
+        request.check_rank(rank)
+        start = request.start(init, rank)
+        _check_slice_count(request.n_samples, rank)
+    else:
+        request = Request.of(X, options, "split_half")
+        check_constraints(request.options["constraints"], request.values.shape, rank)
+        start = _check_init(init, request.labelled(), rank)
+    if request.n_samples < 2:
+        raise ValueError("X has 1 sample along axis 0, and two halves need at least 2")
 
     deals = list(islice(dealt_samples(request), n_splits))
     splits = []
@@ -106,3 +124,17 @@ def split_half(
     return SplitHalf(
         **vars(typical.match), similarities=similarities, fits=typical.fits, samples=typical.samples
     )
+
+
+def _check_slice_count(n_slices: int, rank: int) -> None:
+    """One component is unique even in one slice."""
+    if rank > 1 and n_slices < 2 * LEAST_SLICES:
+        raise ValueError(
+            f"X has too few slices to split, {n_slices}: each half needs at least {LEAST_SLICES} "
+            f"to tell {rank} components apart. Use core_consistency or select_rank instead"
+        )
+    if rank > 1 and n_slices < 2 * AMPLE_SLICES:
+        warn(
+            f"X has only {n_slices} slices, and a half with fewer than {AMPLE_SLICES} may have "
+            "many models that fit as well. So a low similarity does not show that the rank is wrong"
+        )
