@@ -49,6 +49,23 @@ DIVERGING = GAPPY * 0.01 + tangent(*(rng.normal(size=(n, 2)) for n in CUBE.shape
 DIVERGING_PRODUCTS = PRODUCTS * 0.01 + tangent(rng.normal(size=(8, 2)), POINTS, POINTS)
 
 
+def chromatograms(lengths):
+    """Two peaks that shift from run to run. The runs are padded with NaN to one length."""
+    times = 0.5 * np.arange(max(lengths))
+    centres = np.add.outer(rng.uniform(-0.5, 0.5, len(lengths)), [2.5, 4])
+    peaks = np.exp(-((times[:, None] - centres[:, None]) ** 2))
+    cells = peaks * rng.uniform(0.2, 2, (len(lengths), 1, 2)) @ rng.random((2, 5)) ** 2
+    cells += 0.005 * rng.normal(size=cells.shape)
+    cells[np.arange(len(times)) >= np.array(lengths)[:, None]] = np.nan
+    runs = [f"run {k}" for k in range(len(lengths))]
+    return xr.DataArray(cells, {"run": runs, "time": times, "sensor": [*"pqrst"]})
+
+
+PADDED = chromatograms([14, 12, 16, 13, 15, 16, 12, 14])
+GAPPY_PADDED = PADDED.where(rng.random(PADDED.shape) > 0.05)
+RUNS = {run.run.item(): run.dropna("time", how="all") for run in GAPPY_PADDED}
+
+
 def quietly(method, *args, **options):
     with warnings.catch_warnings(action="ignore", category=lsfast.FitWarning):
         return method(*args, **options)
@@ -74,6 +91,10 @@ CASES = {
     ),
     "parafac_degenerate": Case(lambda: quietly(lsfast.parafac, DIVERGING, 2), DIVERGING),
     "parafac_noise": Case(lambda: quietly(lsfast.parafac, CUBE, 3), CUBE),
+    "parafac2": Case(lambda: lsfast.parafac2(RUNS, 2, center=True, scale=True), GAPPY_PADDED),
+    "parafac2_nonnegative": Case(
+        lambda: lsfast.parafac2(PADDED, 2, constraints="nonnegative"), PADDED
+    ),
     "tucker": Case(lambda: lsfast.tucker(CUBE, (2, 3, 2)), CUBE),
     "indscal": Case(lambda: lsfast.indscal(PRODUCTS, 2), PRODUCTS),
     "indscal_degenerate": Case(
@@ -99,6 +120,8 @@ CASES = {
     "superimpose": Case(lambda: lsfast.linalg.superimpose(TABLE[[*"abc"]], RESPONSES), TABLE),
 }
 SCORING = [name for name, case in CASES.items() if case.new is not None]
+# The first format version that has a case's record, where that is not 1.
+FIRST_VERSION = {"parafac2": 2, "parafac2_nonnegative": 2}
 
 
 @cache

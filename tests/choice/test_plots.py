@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 from lsfast import plot
+from matplotlib.colors import to_rgb
 from matplotlib.text import Text
-from oracles import planted
+from oracles import planted, planted_slices
 
 # Invalid as mathtext, and hidden from legends by default.
 AWKWARD = [r"$\nope{$", "_private", "a", "b", "c", "d"]
@@ -120,6 +121,55 @@ def test_long_labels_leave_room_and_stay_apart(frame, array):
 def test_times_are_drawn_in_their_zone(array):
     hours = pd.date_range("2024-01-01 10:00", periods=7, freq="h", tz="Asia/Tokyo")
     assert "13:00" in texts(plot.factors(lsfast.parafac(array.assign_coords(other=hours), 1))[2])
+
+
+def labelled_slices(index):
+    """Three slices, which take 6, 5 and 4 labels from the end of the index."""
+    slices = planted_slices((6, 5, 4), 5, 2, noise=0.01)[0]
+    return {AWKWARD[k]: pd.DataFrame(x, index[k:]) for k, x in enumerate(slices)}
+
+
+@pytest.mark.parametrize(
+    ("index", "places", "tick"),
+    [
+        ([9.0, 1, 2, 5, 3, 4], [9, 1, 2, 5, 3, 4], "axis_1"),
+        (AWKWARD, range(6), AWKWARD[0]),
+        (
+            pd.to_timedelta([0, 1, 2, 3, 5, 8], unit="min"),
+            [0, 60, 120, 180, 300, 480],
+            "axis_1 (s)",
+        ),
+        (pd.MultiIndex.from_product([["batch"], range(10, 16)]), range(10, 16), "12"),
+        (
+            pd.date_range("1970-01-01 09:00", periods=6, freq="h", tz="Asia/Tokyo"),
+            np.arange(6) / 24,
+            "13:00",
+        ),
+    ],
+)
+def test_profiles_are_overlaid_along_their_own_rows(index, places, tick):
+    fit = lsfast.parafac2(labelled_slices(index), 2)
+    amounts, profiles, columns = plot.factors(fit)
+    assert tick in texts(profiles)
+    assert set(AWKWARD[:3]) <= texts(amounts)
+    assert len(profiles.collections) == 2
+    for r, curves in enumerate(profiles.collections):
+        assert tuple(curves.get_color()[0, :3]) == to_rgb(columns.lines[r].get_color())
+        for k, (curve, b) in enumerate(zip(curves.get_segments(), fit.factors[1], strict=True)):
+            np.testing.assert_allclose(curve, sorted(zip(places[k:], b[:, r], strict=True)))
+
+
+def test_diagnostics_of_slices():
+    slices = labelled_slices(range(6))
+    fit = lsfast.parafac2(slices, 2)
+    np.testing.assert_array_equal(plot.history(fit).lines[0].get_ydata(), fit.history)
+    for given in dict(reversed(slices.items())), iter(slices.values()):
+        ax = plot.outliers(fit, given)
+        expected = np.column_stack([fit.leverage, fit.slice_losses])
+        np.testing.assert_allclose(ax.collections[0].get_offsets(), expected, rtol=1e-3)
+        assert set(AWKWARD[:3]) <= texts(ax)
+    with pytest.raises(ValueError, match="3 fitted samples"):
+        plot.outliers(fit, list(slices.values())[:2])
 
 
 def test_category_map(frame):

@@ -9,8 +9,9 @@ import polars as pl
 import pytest
 import xarray as xr
 from lsfast import sklearn as estimators
-from models import ANSWERS, CUBE, PRODUCTS, RESPONSES, TABLE, fitted
+from models import ANSWERS, CUBE, PADDED, PRODUCTS, RESPONSES, TABLE, fitted
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import planted_slices
 from sklearn import decomposition
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -23,7 +24,7 @@ from sklearn.utils import estimator_checks as checks
 TABLES = [
     getattr(estimators, name)()
     for name in estimators.__all__
-    if name not in ("Parafac", "Tucker", "Indscal")
+    if name not in ("Parafac", "Parafac2", "Tucker", "Indscal")
 ]
 # The checks' tiny random tables rightly draw warnings.
 pytestmark = pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
@@ -52,7 +53,7 @@ def test_parameters_are_those_of_the_function(name):
     estimator = getattr(estimators, name)
     own = estimator().get_params().keys() - {"rotation", "unknown"}
     theirs = inspect.signature(estimator._function).parameters.keys()
-    assert own == theirs - {"X", "Y", "S", "y", "precomputed", "n_samples"}
+    assert own == theirs - {"X", "Y", "S", "y", "slices", "precomputed", "n_samples"}
 
 
 @pytest.mark.parametrize(
@@ -93,6 +94,31 @@ def test_parafac_in_a_parallel_grid_search():
     search.fit(X, A @ [1, 2, 3])
     assert search.best_params_ == {"parafac__rank": 3}
     assert search.best_score_ > 0.999
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_parafac2_in_a_grid_search(padded):
+    X, (A, _, _) = planted_slices(range(20, 50), 8, 3, noise=0.01)
+    if padded:
+        X = np.array([np.vstack([x, np.full((50 - len(x), 8), np.nan)]) for x in X])
+    pipeline = make_pipeline(estimators.Parafac2(), LinearRegression())
+    search = GridSearchCV(pipeline, {"parafac2__rank": [1, 2, 3]}, cv=3, error_score="raise")
+    search.fit(X, A @ [1, -2, 3])
+    assert search.best_params_ == {"parafac2__rank": 3}
+    assert search.best_score_ > 0.99
+
+
+def test_parafac2_on_a_list_of_frames():
+    frames = [run.dropna("time").to_pandas() for run in PADDED]
+    frames = [frame.set_axis([f"scan{i}" for i in range(len(frame))]) for frame in frames]
+    estimator = estimators.Parafac2(2, constraints="nonnegative").set_output(transform="pandas")
+    scores, fit = estimator.fit_transform(frames), fitted("parafac2_nonnegative")
+    assert list(scores) == ["parafac20", "parafac21"]
+    assert_allclose(scores, fit.factors[0] * fit.weights, rtol=1e-3)
+    assert estimator.score(frames) == pytest.approx(-fit.loss / len(frames), rel=1e-3)
+    stored = pickle.dumps(estimator)
+    assert b"scan" not in stored.replace(b"\0", b"")
+    assert_array_equal(pickle.loads(stored).transform(frames), scores)
 
 
 @pytest.mark.parametrize("estimator", TABLES, ids=repr)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorly as tl
-from models import CASES, CUBE, TABLE, fitted
+from models import CASES, CUBE, LABELS, RUNS, TABLE, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 
 
@@ -32,6 +32,31 @@ def test_labelled_factors_rebuild_the_labelled_array():
     assert fit.to_pandas()["day_factor"].index.equals(CUBE.indexes["day"])
     parts.weights[0] = 0
     assert fit.weights[0] > 0
+
+
+def test_stacked_profiles_rebuild_the_labelled_slices():
+    fit = fitted("parafac2")
+    tables = fit.to_pandas()
+    for (name, run), model in zip(RUNS.items(), fit.reconstruct(), strict=True):
+        profiles = tables["time_factor"].loc[name]
+        amounts = tables["axis_0_factor"].loc[name] * tables["weights"]
+        assert list(profiles.index) == list(run.time)
+        assert_allclose(profiles.T @ profiles, tables["phi"])
+        assert_allclose(
+            (profiles * amounts) @ tables["sensor_factor"].T * fit.scale + fit.mean, model
+        )
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_slices_and_their_rows_keep_any_labels(kind, tmp_path):
+    index = LABELS[kind]
+    slices = [pd.DataFrame(CUBE.values[k, : 4 - k], index[k:]) for k in range(3)]
+    lsfast.parafac2(dict(zip(index[:3], slices, strict=True)), 1).save(tmp_path / "model.npz")
+    fit = lsfast.load(tmp_path / "model.npz")
+    expected = [(index[k], row) for k in range(3) for row in index[k:]]
+    assert list(fit.to_pandas()["axis_1_factor"].index) == expected
+    assert fit.to_xarray().sizes["axis_1"] == 9
+    assert "axis_1_factor" in fit.summary()
 
 
 def test_default_names_and_names_that_clash_with_ours():

@@ -16,6 +16,7 @@ from lsfast._results.schema import RECORDS, VERSION
 from models import (
     ANSWERS,
     CASES,
+    FIRST_VERSION,
     LABELS,
     RESPONSES,
     SCORING,
@@ -77,6 +78,8 @@ def test_loaded_model_scores_bit_for_bit_from_four_threads(name, tmp_path):
 @pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
 def test_files_of_every_version_still_load(folder):
     for name, case in CASES.items():
+        if folder in FIXTURES[: FIRST_VERSION.get(name, 1) - 1]:
+            continue
         old = lsfast.load(folder / f"{name}.npz")
         assert old.summary()
         if case.new is not None:
@@ -95,7 +98,7 @@ def saved_fields(path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in CASES if name.startswith(("parafac", "indscal"))]
+    "name", [name for name in CASES if name.partition("_")[0] in ("parafac", "indscal")]
 )
 def test_version_1_opens_whole_and_saves_as_the_present_version(name, tmp_path):
     old = lsfast.load(FIXTURES[0] / f"{name}.npz")
@@ -192,6 +195,11 @@ def test_noise_components_are_kept():
         (2, "parafac_ridge", {"noise_components": [-1]}),
         (2, "parafac_ridge", {"noise_components": [1, 1]}),
         (2, "parafac_ridge", {"ridge": -1}),
+        (2, "parafac2", {"ridge": -1}),
+        (2, "parafac2", {"observed_share": 0}),
+        (2, "parafac2", {"constraints": [None, None]}),
+        (2, "parafac2", {"constraints": [None, "unimodal", None]}),
+        (2, "parafac2", {"row_labels": []}),
         (2, "indscal", {"ridge": -1}),
         (2, "indscal", {"ridge": 10**400}),
         (2, "indscal", {"ridge": {"float": "inf"}}),

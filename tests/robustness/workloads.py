@@ -41,6 +41,12 @@ def parafac(d, options, array="cube", **more):
     return lsfast.parafac(X, d.rank, **options, **more).residual_ss(X, threads=options["threads"])
 
 
+def parafac2(d, options, array="cube", **more):
+    slices = [table[k % 2 :] for k, table in enumerate(getattr(d, array))]
+    fit = lsfast.parafac2(slices, d.rank, **options, **more)
+    return fit.residual_ss(slices, threads=options["threads"])
+
+
 def tucker(d, options):
     fit = lsfast.tucker(d.cube.astype("f4"), d.rank, **options)
     return fit.transform(d.cube, threads=options["threads"])
@@ -73,6 +79,10 @@ ITERATIVE = {
         d, o, constraints=("nonnegative", "unimodal", "orthogonal")
     ),
     "parafac_missing": lambda d, o: parafac(d, o, "gappy", center=0, scale=1),
+    "parafac2": parafac2,
+    "parafac2_als": lambda d, o: parafac2(d, o, solver="als"),
+    "parafac2_nonnegative": lambda d, o: parafac2(d, o, constraints="nonnegative"),
+    "parafac2_missing": lambda d, o: parafac2(d, o, "gappy", center=True, scale=True),
     "tucker": tucker,
     "indscal": indscal,
     "minres": lambda d, o: lsfast.minres(d.table, d.rank, **o),

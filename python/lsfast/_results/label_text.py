@@ -18,15 +18,20 @@ def zone_of(labels: object) -> str | None:
     return metadata["zone"] if metadata else None
 
 
-def label_texts(labels: Any, places: Iterable[int], width: int) -> list[str]:
-    """The labels at these places. Without labels, the places themselves."""
+def labels_at(labels: Any, places: Iterable[int]) -> list[Any]:
+    """The labels at these places, with times in their zone; or without labels, the places."""
     chosen = [place if labels is None else labels[place] for place in places]
     if zone := zone_of(labels):
         chosen = [
             x.replace(tzinfo=UTC).astimezone(ZoneInfo(zone)) if isinstance(x, datetime) else x
             for x in map(plain_label, chosen)
         ]
-    texts = list(map(_whole, chosen))
+    return chosen
+
+
+def label_texts(labels: Any, places: Iterable[int], width: int) -> list[str]:
+    """The same as short texts."""
+    texts = list(map(_whole, labels_at(labels, places)))
     if len(set(texts)) > 1 and max(map(len, texts)) > width:
         # The words with which all begin, such as the stem of a question, tell none apart.
         words = zip(*(text.split(" ")[:-1] for text in texts), strict=False)

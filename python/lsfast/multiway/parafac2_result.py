@@ -13,6 +13,7 @@ from lsfast._inputs.groups import read_groups
 from lsfast._inputs.iteration import iteration_options
 from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult
+from lsfast._results.label_text import labels_at
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Axis, Parts, parts_of
@@ -170,15 +171,16 @@ class Parafac2Result(IterativeResult):
         parts = parts_of(self, weights=(component,), slice_losses=(slices,))
         parts[f"{slices.name}_factor"] = self._a, (slices, component)
         # The profiles of all slices stand below each other, labelled by slice and row.
-        names = range(len(self._b)) if slices.labels is None else slices.labels
+        names = labels_at(slices.labels, range(len(self._b)))
         both = [
             (name, row)
             for name, labels, b in zip(names, self.row_labels, self._b, strict=True)
-            for row in (range(len(b)) if labels is None else labels)
+            for row in labels_at(labels, range(len(b)))
         ]
         stacked = np.vstack([np.empty((0, self.rank)), *self._b])
         parts[f"{rows.name}_factor"] = stacked, (Axis(rows.name, both), component)
         parts[f"{columns.name}_factor"] = self._c, (columns, component)
+        parts["phi"] = self.phi, (component, self.labels._new_axis("other_component"))
         return parts
 
     def _describe(self) -> dict[str, object]:
@@ -193,7 +195,7 @@ def slice_signs(amounts: Floats) -> Floats:
 
 
 def check_long_enough(data: Slices, rank: int, remedy: str) -> None:
-    """Fewer rows than components cannot hold profiles with the same cross-products as the others."""
+    """Fewer rows than components cannot hold profiles with the cross-products of the others."""
     if (short := np.flatnonzero(data.observed_rows < rank)).size:
         k = int(short[0])
         raise ValueError(

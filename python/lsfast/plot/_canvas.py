@@ -11,6 +11,7 @@ from lsfast._results.label_text import label_texts
 
 try:
     from matplotlib.axes import Axes as Axes
+    from matplotlib.collections import LineCollection as LineCollection
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:

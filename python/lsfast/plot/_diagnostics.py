@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from lsfast._inputs.alignment import sample_places
 from lsfast._inputs.checks import check_integer
+from lsfast._inputs.groups import read_groups
+from lsfast._inputs.labels import places
 from lsfast._inputs.readers import read
 from lsfast._results.base import IterativeResult, Result
 from lsfast._types import Floats
@@ -16,6 +18,7 @@ from lsfast.multivariate.sca_result import ScaResult
 from lsfast.multiway.diagnostics.rank_rule import CONSISTENT
 from lsfast.multiway.diagnostics.search import REPRODUCED
 from lsfast.multiway.diagnostics.select_rank import RankSelection
+from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.plot._canvas import (
     GUIDE,
     Axes,
@@ -123,6 +126,14 @@ def outliers(
 
 def _sample_measures(fit: Any, X: object, options: dict[str, Any]) -> tuple[Floats, Floats, Any]:
     """The leverages, the residual sums of squares in their order, and the samples' labels."""
+    if isinstance(fit, Parafac2Result):
+        slices, labels = (
+            read_groups(X, "X", fit.labels.dims, fit.labels.coords),
+            fit.labels.coords[0],
+        )
+        squares = fit.residual_ss(slices.members, **options)  # type: ignore[arg-type]
+        rows = places(slices.labels, labels, "the slices of X", "the fit")
+        return fit.leverage, squares if rows is None else squares[rows], labels
     data = read(X, "X")
     leverage, squares = fit.leverage, fit.residual_ss(data, **options)
     if hasattr(fit, "labels"):

@@ -12,6 +12,7 @@ from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.pca import PcaResult
 from lsfast.multivariate.rotation import Rotation
 from lsfast.multivariate.sca_result import ScaResult
+from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.tucker_result import TuckerResult
 from lsfast.plot._canvas import (
@@ -30,32 +31,44 @@ from lsfast.plot._canvas import (
     titles,
     whole_ticks,
 )
+from lsfast.plot._overlay import overlay_profiles
 
 _MOST_TICKS = 20
 
 
-def factors(fit: ParafacResult | TuckerResult, *, ax: PanelsLike = None) -> Panels:
-    """Draw each axis's factor against its coordinates: a panel per axis, a line per component."""
-    check_result(fit, "fit", ParafacResult | TuckerResult, "parafac or tucker")
+def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLike = None) -> Panels:
+    """Draw each axis's factor against its coordinates: a panel per axis, a line per component.
+
+    For ``parafac2``, the middle panel overlays the profiles of all slices, each along the labels
+    of its own rows.
+    """
+    kinds = ParafacResult | Parafac2Result | TuckerResult
+    check_result(fit, "fit", kinds, "parafac, parafac2 or tucker")
     margins = [tick_margin(c, len(c), _MOST_TICKS) for c in fit.labels.coords if _are_names(c)]
     axes = panels(ax, len(fit.factors), (4.0, 3.2 + max(margins, default=0)))
     parts = zip(axes, fit.factors, fit.labels.dims, fit.labels.coords, strict=True)
     for each, factor, dim, coords in parts:
-        named = _are_names(coords)
-        x = np.arange(len(factor)) if coords is None or named else coords
+        if isinstance(fit, Parafac2Result) and each is axes[1]:
+            _ticks(each, overlay_profiles(each, fit))
+            continue
+        x = np.arange(len(factor)) if coords is None or _are_names(coords) else coords
         order = np.argsort(x, kind="stable")
-        lines = each.plot(x[order], factor[order], marker="." if len(x) <= 40 else "")
+        lines = each.plot(x[order], np.asarray(factor)[order], marker="." if len(x) <= 40 else "")
         titles(each, dim, "loading")
-        if named:
-            named_ticks(each.xaxis, coords, len(x), _MOST_TICKS, rotation=90, fontsize="small")
-        elif x.dtype.kind == "M":
-            date_ticks(each, zone_of(coords))
-        elif x.dtype.kind in "iu":
-            whole_ticks(each)
+        _ticks(each, x if coords is None else coords)
         # PARAFAC's components are the same in every panel, and Tucker's are not.
         if len(lines) <= 10 and (isinstance(fit, TuckerResult) or each is axes[-1]):
             legend(each, lines, names_of(None, range(len(lines))), title="component")
     return axes
+
+
+def _ticks(ax: Axes, coords: NDArray[Any]) -> None:
+    if _are_names(coords):
+        named_ticks(ax.xaxis, coords, len(coords), _MOST_TICKS, rotation=90, fontsize="small")
+    elif coords.dtype.kind == "M":
+        date_ticks(ax, zone_of(coords))
+    elif coords.dtype.kind in "iu":
+        whole_ticks(ax)
 
 
 def _are_names(coords: NDArray[Any] | None) -> TypeGuard[NDArray[Any]]:

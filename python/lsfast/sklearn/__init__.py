@@ -4,7 +4,7 @@ Their parameters are those of the functions, and ``result_`` is the fitted resul
 leaves out what that holds about single training samples.
 """
 
-from lsfast.sklearn._multiway import Indscal, Parafac, Tucker
+from lsfast.sklearn._multiway import Indscal, Parafac, Parafac2, Tucker
 from lsfast.sklearn._tables import (
     CCA,
     PCA,
@@ -25,6 +25,7 @@ __all__ = [
     "Minres",
     "Mrfa",
     "Parafac",
+    "Parafac2",
     "Redundancy",
     "Regression",
     "SingularWeightPCA",

@@ -42,6 +42,24 @@ class Parafac(AcceptsMissing, _Multiway):
 
 
 @dataclass(eq=False, repr=False)
+class Parafac2(AcceptsMissing, _Multiway):
+    """:func:`lsfast.parafac2`, which turns slices into their amounts.
+
+    ``X`` is a list of tables, which may differ in length, or an array with three axes.
+    """
+
+    rank: int = 2
+    _: KW_ONLY
+    constraints: Any = None
+    ridge: float | str = "auto"
+    center: bool = False
+    scale: bool = False
+    solver: str = "auto"
+
+    _function = lsfast.parafac2
+
+
+@dataclass(eq=False, repr=False)
 class Tucker(_Multiway):
     """:func:`lsfast.tucker`."""
 

@@ -8,10 +8,10 @@ def without_samples(result: Any) -> Any:
     """It scores as before, but whatever had a row for each training sample has no rows."""
     changes: dict[str, Any] = {}
     for name, value in vars(result).items():
-        if name in ("scores", "_scores", "saliences"):
+        if name in ("scores", "_scores", "saliences", "_a", "_b", "slice_losses"):
             changes[name] = value[:0]
         elif name == "row_labels":
-            changes[name] = None
+            changes[name] = () if isinstance(value, tuple) else None
         elif name == "factors":
             changes[name] = (value[0][:0], *value[1:])
         elif name == "labels":
