@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from models import ANSWERS, CASES, CUBE, PRODUCTS, SCORING, TABLE, fitted, outputs
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import shifted_peaks
 
 SEEN = xr.DataArray(np.random.default_rng(1).random(CUBE.shape) > 0.2, CUBE.coords)
 
@@ -43,6 +44,15 @@ def test_aligned_by_name(name):
         assert_allclose(outputs(name, fit, form), outputs(name, fit, new), rtol=1e-9, atol=1e-12)
     with pytest.raises(ValueError, match=message):
         outputs(name, fit, short)
+
+
+@pytest.mark.parametrize("constraints", [None, "nonnegative"])
+def test_a_column_that_all_new_slices_lack_is_missing(constraints):
+    X = np.array(shifted_peaks(noise=0)[0])
+    fit = lsfast.parafac2(X, 3, constraints=constraints)
+    new = np.where(np.arange(30) < 10, np.nan, X[:2])
+    assert_allclose(fit.transform(new), (fit.factors[0] * fit.weights)[:2], rtol=1e-3)
+    assert fit.residual_ss(new).max() < 1e-6 * np.sum(X[0] ** 2)
 
 
 def test_dimensions_and_coordinates_that_do_not_match():

@@ -132,25 +132,31 @@ class Parafac2Result(IterativeResult):
                 )
             data.look(self.mean, self.scale, hidden=unknown)
             check_long_enough(data, self.rank, "leave that slice out")
-            layout = data.layout
-            fit: Parafac2Fit = _core.fit_parafac2(
-                data.data,
-                layout,
-                self.rank,
-                constraints=[self.constraints[0], sqrt(self.phi), np.nan_to_num(self._c)],
-                nonnegative_varying=self.constraints[1] is not None,
-                ridge=self.ridge * self._observed_share,
-                textbook=False,
-                init=[],
-                **run,
-            )
-        unit = layout["loss_unit"]
-        amounts = fit["factors"][0] * (fit["weights"] / unit)
+            # One at a time: under a joint stopping rule, each would depend on the others.
+            fixed = [self.constraints[0], sqrt(self.phi), np.nan_to_num(self._c)]
+            fits: list[Parafac2Fit] = [
+                _core.fit_parafac2(
+                    [values],
+                    layout,
+                    self.rank,
+                    constraints=fixed,
+                    nonnegative_varying=self.constraints[1] is not None,
+                    ridge=self.ridge * self._observed_share,
+                    textbook=False,
+                    init=[],
+                    **run,
+                )
+                for values, layout in data.singly(np.count_nonzero(~unknown))
+            ]
+        unit = data.layout["loss_unit"]
+        amounts = np.vstack([fit["factors"][0] * fit["weights"] for fit in fits]) / unit
+        profiles = [fit["varying"][0] for fit in fits]
+        losses = np.concatenate([fit["losses"] for fit in fits]) / unit / unit
         signs = slice_signs(amounts) if not any(self.constraints[:2]) else np.ones(len(amounts))
-        for profiles, sign, empty in zip(fit["varying"], signs, data.empty_rows, strict=True):
-            profiles *= sign
-            profiles[empty] = np.nan
-        return amounts * signs[:, None], fit["varying"], fit["losses"] / unit / unit
+        for b, sign, empty in zip(profiles, signs, data.empty_rows, strict=True):
+            b *= sign
+            b[empty] = np.nan
+        return amounts * signs[:, None], profiles, losses
 
     def _is_consistent(self) -> bool:
         slices, rows, columns = self.labels.coords if len(self.labels.coords) == 3 else [()] * 3

@@ -1,7 +1,7 @@
 """The slices of PARAFAC2 as the compiled passes take them, and a first look at each."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -114,6 +114,21 @@ class Slices:
             "scales": self._cells["scales"],
             "loss_unit": self._loss_unit,
         }
+
+    def singly(self, n_modelled: int) -> Iterator[tuple["InMemory", "SliceLayout"]]:
+        """Each slice with a layout of its own, for a fixed C that models so many columns.
+
+        Such a column is a hole also if the slice lacks all of it.
+        """
+        whole = self.layout
+        for k, observed_rows in enumerate(self.observed_rows):
+            n_observed = self.rows[k] * self.n_columns - self._n_missing[k]
+            layout = whole.copy()
+            layout["rows"] = whole["rows"][k : k + 1]
+            layout["sum_squares"] = whole["sum_squares"][k : k + 1]
+            layout["complete"] = whole["complete"][k : k + 1]
+            layout["has_holes"] = bool(n_observed < observed_rows * n_modelled)
+            yield self._get(k), layout
 
     def _read(self, k: int) -> "InMemory":
         return with_masks(self.groups.members[k].in_memory(self.groups.called(k)), [])
