@@ -45,6 +45,7 @@ nav:
   - install.md
   - Methods:
       - methods/parafac.md
+      - methods/parafac2.md
       - methods/tucker.md
       - methods/indscal.md
       - methods/regression.md

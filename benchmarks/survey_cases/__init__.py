@@ -1,6 +1,6 @@
 """The survey's cases. Importing a module registers its cases in `CASES`."""
 
-from survey_cases import factors, linalg, multiway, plots, results, tables
+from survey_cases import factors, linalg, multiway, plots, results, slices, tables
 from survey_cases.case import CASES
 
-__all__ = ["CASES", "factors", "linalg", "multiway", "plots", "results", "tables"]
+__all__ = ["CASES", "factors", "linalg", "multiway", "plots", "results", "slices", "tables"]

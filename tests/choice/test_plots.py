@@ -159,6 +159,13 @@ def test_profiles_are_overlaid_along_their_own_rows(index, places, tick):
             np.testing.assert_allclose(curve, sorted(zip(places[k:], b[:, r], strict=True)))
 
 
+def test_numbered_columns_of_a_grouped_frame_keep_their_places():
+    slices = labelled_slices(range(6))
+    frame = pd.concat(x.set_axis([1, 2, 4, 8, 16], axis=1).assign(run=k) for k, x in slices.items())
+    columns = plot.factors(lsfast.parafac2(frame.groupby("run"), 2))[2]
+    assert columns.lines[0].get_xdata().tolist() == [1, 2, 4, 8, 16]
+
+
 def test_diagnostics_of_slices():
     slices = labelled_slices(range(6))
     fit = lsfast.parafac2(slices, 2)

@@ -20,6 +20,13 @@ def run(tmp_path, monkeypatch):
     plt.close("all")
 
 
+def test_chromatography(run, tmp_path):
+    found = run("chromatography")
+    assert not found["fit"].degenerate
+    assert found["errors"].max() < 0.01
+    assert len(list(tmp_path.glob("*.png"))) == 2
+
+
 def test_fluorescence(run, tmp_path):
     found = run("fluorescence")
     assert found["fit"].explained > 0.99

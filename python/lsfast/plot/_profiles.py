@@ -44,9 +44,10 @@ def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLik
     """
     kinds = ParafacResult | Parafac2Result | TuckerResult
     check_result(fit, "fit", kinds, "parafac, parafac2 or tucker")
-    margins = [tick_margin(c, len(c), _MOST_TICKS) for c in fit.labels.coords if _are_names(c)]
+    labels = list(map(_unboxed, fit.labels.coords))
+    margins = [tick_margin(c, len(c), _MOST_TICKS) for c in labels if _are_names(c)]
     axes = panels(ax, len(fit.factors), (4.0, 3.2 + max(margins, default=0)))
-    parts = zip(axes, fit.factors, fit.labels.dims, fit.labels.coords, strict=True)
+    parts = zip(axes, fit.factors, fit.labels.dims, labels, strict=True)
     for each, factor, dim, coords in parts:
         if isinstance(fit, Parafac2Result) and each is axes[1]:
             _ticks(each, overlay_profiles(each, fit))
@@ -60,6 +61,13 @@ def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLik
         if len(lines) <= 10 and (isinstance(fit, TuckerResult) or each is axes[-1]):
             legend(each, lines, names_of(None, range(len(lines))), title="component")
     return axes
+
+
+def _unboxed(coords: NDArray[Any] | None) -> NDArray[Any] | None:
+    """Numbers are held as objects if they were keys, or stood beside a column named by text."""
+    if coords is not None and coords.dtype == object and set(map(type, coords)) <= {int, float}:
+        return np.array(coords.tolist())
+    return coords
 
 
 def _ticks(ax: Axes, coords: NDArray[Any]) -> None:
