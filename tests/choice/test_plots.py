@@ -167,15 +167,15 @@ def test_numbered_columns_of_a_grouped_frame_keep_their_places():
 
 
 def test_diagnostics_of_slices():
-    slices = labelled_slices(range(6))
+    slices = dict(zip(AWKWARD, planted_slices(range(10, 16), 8, 2)[0], strict=True))
     fit = lsfast.parafac2(slices, 2)
     np.testing.assert_array_equal(plot.history(fit).lines[0].get_ydata(), fit.history)
     for given in dict(reversed(slices.items())), iter(slices.values()):
-        ax = plot.outliers(fit, given)
+        ax = plot.outliers(fit, given, n_named=6)
         expected = np.column_stack([fit.leverage, fit.slice_losses])
         np.testing.assert_allclose(ax.collections[0].get_offsets(), expected, rtol=1e-3)
-        assert set(AWKWARD[:3]) <= texts(ax)
-    with pytest.raises(ValueError, match="3 fitted samples"):
+        assert set(AWKWARD) <= texts(ax)
+    with pytest.raises(ValueError, match="6 fitted samples"):
         plot.outliers(fit, list(slices.values())[:2])
 
 

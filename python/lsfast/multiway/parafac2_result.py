@@ -146,7 +146,7 @@ class Parafac2Result(IterativeResult):
                     init=[],
                     **run,
                 )
-                for values, layout in data.singly(np.count_nonzero(~unknown))
+                for values, layout in data.singly(int(np.sum(~unknown)))
             ]
         unit = data.layout["loss_unit"]
         amounts = np.vstack([fit["factors"][0] * fit["weights"] for fit in fits]) / unit

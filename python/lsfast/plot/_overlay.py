@@ -10,37 +10,39 @@ from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.plot._canvas import Axes, LineCollection, titles
 
 # The lines of more slices than this are drawn fainter, down to the least opacity.
-_OPAQUE_SLICES = 5
-_LEAST_OPACITY = 0.1
+_OPAQUE_SLICES = 10
+_LEAST_OPACITY = 0.02
 
 
-def overlay_profiles(ax: Axes, fit: Parafac2Result) -> NDArray[Any]:
-    """Draw each slice along its own row labels. Returns labels from which to make the ticks."""
-    profiles, title = fit.factors[1], fit.labels.dims[1]
-    if not profiles:
-        raise ValueError("fit comes from a pickled estimator, which keeps no profiles to draw")
-    rows = list(map(_within_slice, fit.row_labels, map(len, profiles)))
-    kinds = {labels.dtype.kind for labels in rows}
-    if kinds == {"m"}:
-        rows, title = [labels / np.timedelta64(1, "s") for labels in rows], f"{title} (s)"
-    if kinds <= set("iuf") or kinds in ({"m"}, {"M"}):
-        ticks = rows[0]
-        ax.xaxis.update_units(ticks)
-        places = [np.asarray(ax.convert_xunits(labels), float) for labels in rows]
-    else:
-        ticks, places = _common_names(rows)
+class Overlay:
+    """Each slice runs along the labels of its own rows."""
 
-    orders = [np.argsort(x, kind="stable") for x in places]
-    opacity = np.clip(np.sqrt(_OPAQUE_SLICES / len(profiles)), _LEAST_OPACITY, 1)
-    for r in range(fit.rank):
-        curves = [
-            np.column_stack([x[order], b[order, r]])
-            for x, b, order in zip(places, profiles, orders, strict=True)
+    def __init__(self, fit: Parafac2Result) -> None:
+        self._profiles, self._title = fit.factors[1], fit.labels.dims[1]
+        if not self._profiles:
+            raise ValueError("fit comes from a pickled estimator, which keeps no profiles to draw")
+        rows = list(map(_within_slice, fit.row_labels, map(len, self._profiles)))
+        kinds = {labels.dtype.kind for labels in rows}
+        if kinds == {"m"}:
+            rows = [labels / np.timedelta64(1, "s") for labels in rows]
+            self._title += " (s)"
+        have_places = kinds <= set("iuf") or kinds in ({"m"}, {"M"})
+        self.ticks, self._places = (rows[0], rows) if have_places else _common_names(rows)
+
+    def draw(self, ax: Axes) -> None:
+        """One collection of lines for each component."""
+        axis: Any = ax.xaxis
+        axis.update_units(self._places[0])
+        tables = [
+            np.column_stack([axis.convert_units(x), b])[np.argsort(x, kind="stable")]
+            for x, b in zip(self._places, self._profiles, strict=True)
         ]
-        ax.add_collection(LineCollection(curves, colors=f"C{r}", linewidths=1, alpha=opacity))
-    ax.autoscale_view()
-    titles(ax, title, "loading")
-    return ticks
+        opacity = np.clip(_OPAQUE_SLICES / len(tables), _LEAST_OPACITY, 1)
+        for r in range(self._profiles[0].shape[1]):
+            curves = [table[:, [0, 1 + r]] for table in tables]
+            ax.add_collection(LineCollection(curves, colors=f"C{r}", linewidths=1, alpha=opacity))
+        ax.autoscale_view()
+        titles(ax, self._title, "loading")
 
 
 def _within_slice(labels: NDArray[Any] | None, count: int) -> NDArray[Any]:

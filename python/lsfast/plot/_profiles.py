@@ -31,7 +31,7 @@ from lsfast.plot._canvas import (
     titles,
     whole_ticks,
 )
-from lsfast.plot._overlay import overlay_profiles
+from lsfast.plot._overlay import Overlay
 
 _MOST_TICKS = 20
 
@@ -45,16 +45,21 @@ def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLik
     kinds = ParafacResult | Parafac2Result | TuckerResult
     check_result(fit, "fit", kinds, "parafac, parafac2 or tucker")
     labels = list(map(_unboxed, fit.labels.coords))
+    overlay = Overlay(fit) if isinstance(fit, Parafac2Result) else None
+    if overlay:
+        labels[1] = overlay.ticks
     margins = [tick_margin(c, len(c), _MOST_TICKS) for c in labels if _are_names(c)]
     axes = panels(ax, len(fit.factors), (4.0, 3.2 + max(margins, default=0)))
     parts = zip(axes, fit.factors, fit.labels.dims, labels, strict=True)
     for each, factor, dim, coords in parts:
-        if isinstance(fit, Parafac2Result) and each is axes[1]:
-            _ticks(each, overlay_profiles(each, fit))
+        if overlay and each is axes[1]:
+            overlay.draw(each)
+            _ticks(each, overlay.ticks)
             continue
-        x = np.arange(len(factor)) if coords is None or _are_names(coords) else coords
+        matrix = np.asarray(factor)
+        x = np.arange(len(matrix)) if coords is None or _are_names(coords) else coords
         order = np.argsort(x, kind="stable")
-        lines = each.plot(x[order], np.asarray(factor)[order], marker="." if len(x) <= 40 else "")
+        lines = each.plot(x[order], matrix[order], marker="." if len(x) <= 40 else "")
         titles(each, dim, "loading")
         _ticks(each, x if coords is None else coords)
         # PARAFAC's components are the same in every panel, and Tucker's are not.
