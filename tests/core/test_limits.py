@@ -184,6 +184,7 @@ CALLS = {
     "minres": (TABLE, 1),
     "mrfa": (TABLE, 1),
     "parafac": (CUBE, 1),
+    "parafac2": (CUBE, 1),
     "parallel_analysis": (TABLE,),
     "pca": (TABLE, 1),
     "procrustes": (TABLE,),

@@ -179,7 +179,7 @@ def diverging_slices():
 
 def test_a_degenerate_fit_is_bounded():
     slices = diverging_slices()
-    with pytest.warns(lsfast.DegeneracyWarning, match=r"components \[0, 1\].*ridge="):
+    with pytest.warns(lsfast.DegeneracyWarning, match=r"components 0 and 1.*ridge="):
         fit = lsfast.parafac2(slices, 2)
     assert (fit.degenerate, fit.converged) == (True, True)
     assert fit.weights[0] < 10 * np.linalg.norm(np.vstack(slices))

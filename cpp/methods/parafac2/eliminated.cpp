@@ -91,7 +91,8 @@ Vector sign_losses(const Projection& data, const Problem& problem, const Factors
 
 double least_sign_gain(const Projection& data, const Evaluation& at) {
   constexpr double variances = 25;
-  return variances * at.criterion / data.n_cells + at.resolution;
+  // The variance is that of the residuals after the change.
+  return variances * at.criterion / (data.n_cells + variances) + at.resolution;
 }
 
 ReducedMatrix::ReducedMatrix(const Projection& data, const Problem& problem, const Factors& point,

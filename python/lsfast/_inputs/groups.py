@@ -69,14 +69,14 @@ def _members(value: Any, name: str, dims: tuple[str, ...]) -> Groups:
     if isinstance(value, Mapping):
         labels = label_array(np.fromiter(value, object))
         return Groups([read(each, f"{name}[{key!r}]") for key, each in value.items()], name, labels)
-    holds_objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+    holds_objects = getattr(value, "dtype", None) == np.dtype(object) and value.ndim == 1
     if holds_objects or (isinstance(value, Iterable) and not hasattr(value, "shape")):
         return Groups([read(each, f"{name}[{k}]") for k, each in enumerate(value)], name)
     whole = read(value, name)
     if len(whole.values.shape) != 3:
         raise ValueError(
-            f"{name} must be a list or dict of tables, a grouped frame or an array with three axes, "
-            f"but its shape is {whole.values.shape}; for one table pass [{name}]"
+            f"{name} must be a list or dict of tables, a grouped frame or an array with three "
+            f"axes, but its shape is {whole.values.shape}; for one table pass [{name}]"
         )
     if dims[1:] and set(dims[1:]) <= set(whole.dims):
         whole = whole.taken(whole.axis_order(dims[1:], name, "the fit"), {}, name)

@@ -17,6 +17,10 @@ from lsfast._sources.files import File, Hdf5, NetCdf, Unread
 from lsfast._sources.stored import InDask, OnDevice, Viewed, builtin_floats, loaded, to_host
 
 
+class RaggedError(ValueError):
+    """The parts of a nested list differ in shape."""
+
+
 def read(value: Any, name: str) -> Labelled:
     """The values, mask and labels of whatever was passed as the argument ``name``."""
     if isinstance(value, np.ndarray):
@@ -82,7 +86,7 @@ def _cells(nested: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(nested)
     except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array, but it is ragged") from error
+        raise RaggedError(f"{name} must be a rectangular array, but it is ragged") from error
     rounds = array.dtype.kind == "f" and (np.abs(array) >= np.float64(EXACT_INTEGERS)).any()
     return np.array(nested, object) if rounds or array.dtype.kind in "US" else array
 
@@ -97,7 +101,7 @@ def _stack(items: Any, name: str) -> Labelled:
             order = sample.axis_order(first.dims, own, f"{name}[0]")
             sample = replace(sample, counted=()).aligned(order, first.coords, own, f"{name}[0]")
         if sample.values.shape != first.values.shape:
-            raise ValueError(
+            raise RaggedError(
                 f"{name} is ragged: {own} has shape {shape}, but {name}[0] has {first.values.shape}"
             )
         arrays.append(loaded(sample.array(own)))

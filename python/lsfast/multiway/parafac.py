@@ -12,7 +12,7 @@ from lsfast._inputs.arrays import finite_matrix, multiway_source
 from lsfast._inputs.checks import check_choice, check_integer, check_ridge, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labelled import Labelled
-from lsfast._inputs.readers import read
+from lsfast._inputs.readers import RaggedError, read
 from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
@@ -111,7 +111,10 @@ def parafac(
     >>> parafac(X, 1).weights.round(6)
     array([5.])
     """
-    given = read(X, "X")
+    try:
+        given = read(X, "X")
+    except RaggedError as error:
+        raise ValueError(f"{error}; parafac2 fits slices of unequal length") from None
     data, shape = multiway_source(given, "X", observed, max_memory)
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=0)

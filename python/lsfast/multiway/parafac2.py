@@ -23,9 +23,10 @@ from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast._warnings import DegeneracyWarning, warn
+from lsfast._warnings import warn
 from lsfast.linalg import sqrt
 from lsfast.linalg.support import column_signs
+from lsfast.multiway.degeneracy import divergence, warn_of_degeneracy
 from lsfast.multiway.parafac2_result import (
     DEFAULT_TOL,
     Parafac2Result,
@@ -253,20 +254,10 @@ def _warn_about(result: Parafac2Result, data: Slices, culprits: list[int]) -> No
         columns = result.labels.coords[2]
         names = (empty if columns is None else columns[empty]).tolist()
         warn(f"the columns {names} have no observed cell, so their rows of C are NaN")
-    if not result.degenerate:
-        return
-    who = f"components {culprits}" if len(culprits) > 1 else "components"
-    cause = f"{who} diverge: they grow while they cancel each other"
-    remedy = "Lower the rank, or use constraints='nonnegative'"
-    if result.ridge and result.converged:
-        warn(
-            f"without a penalty, {cause}. The model was fitted under ridge={result.ridge:.3g}, "
-            f"which bounds it: its fitted values are usable, but do not interpret these. {remedy}",
-            DegeneracyWarning,
-        )
-    else:
-        warn(
-            f"{cause}, so the fit is degenerate. {remedy}; or get a bounded model from "
+    if result.degenerate:
+        warn_of_degeneracy(
+            divergence("components", culprits),
+            "Lower the rank, or use constraints='nonnegative'",
+            result.ridge if result.ridge and result.converged else None,
             "ridge='auto' with solver='auto'",
-            DegeneracyWarning,
         )
