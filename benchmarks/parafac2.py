@@ -145,7 +145,7 @@ def peers_for(case: Case, slices: Slices) -> Iterator[tuple[str, Peer]]:
 
 
 def time_short_of(peer: Peer, slices: Slices, rank: int, target: float, limit: float) -> float:
-    """The longest run that did not reach the target. Runs end once one has taken `limit` seconds."""
+    """The longest run that did not reach the target. Runs end after one of `limit` seconds."""
     n_iter, short = 4.0, 0.0
     while short < limit:
         start = time.perf_counter()

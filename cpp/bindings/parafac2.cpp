@@ -29,7 +29,7 @@ SliceSource::Loader loader_for(const py::handle& slices, Team& team) {
 // Without a `ridge`, the search chooses one.
 py::dict fit(py::handle slices, const py::dict& layout, Index rank, const py::sequence& constraints,
              bool nonnegative_varying, std::optional<double> ridge, bool textbook, Factors init,
-             const py::kwargs& iteration) {
+             Factors init_varying, const py::kwargs& iteration) {
   IterativeRun run(iteration);
   const Offsets offsets = to_offsets(layout["offsets"]);
   const auto scales = layout["scales"].cast<Scales>();
@@ -51,6 +51,7 @@ py::dict fit(py::handle slices, const py::dict& layout, Index rank, const py::se
                                 .ridge = ridge,
                                 .textbook = textbook,
                                 .init = std::move(init),
+                                .init_varying = std::move(init_varying),
                                 .search = run.search};
   Parafac2Fit fit = without_gil([&] { return fit_parafac2(data, options, run.race); });
   Model& model = fit.fitted.model;
@@ -66,7 +67,7 @@ py::dict fit(py::handle slices, const py::dict& layout, Index rank, const py::se
 
 void bind_parafac2(py::module_& module) {
   module.def("fit_parafac2", &fit, "slices"_a, "layout"_a, "rank"_a, py::kw_only(), "constraints"_a,
-             "nonnegative_varying"_a, "ridge"_a, "textbook"_a, "init"_a);
+             "nonnegative_varying"_a, "ridge"_a, "textbook"_a, "init"_a, "init_varying"_a);
 }
 
 }  // namespace lsfast

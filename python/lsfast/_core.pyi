@@ -206,6 +206,7 @@ def fit_parafac2(
     ridge: float | None,
     textbook: bool,
     init: Sequence[Floats],
+    init_varying: Sequence[Floats],
     **options: Unpack[IterationOptions],
 ) -> Parafac2Fit: ...
 def score(

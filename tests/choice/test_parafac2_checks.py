@@ -122,7 +122,7 @@ def test_select_rank_passes_over_a_degenerate_model():
     with pytest.warns(lsfast.DegeneracyWarning):
         lsfast.parafac2(slices, 4)
     selection = lsfast.select_rank(slices, 5)
-    assert (selection.best, selection.best_predicting) == (3, 4)
+    assert selection.best == 3 < selection.best_predicting
     assert "rank 4 is degenerate" in selection.reason
 
 

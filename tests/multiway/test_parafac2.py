@@ -246,6 +246,25 @@ def test_init_goes_on_from_a_result():
     assert rough.loss > fit.loss == pytest.approx(lsfast.parafac2(slices, 3).loss)
 
 
+@pytest.mark.parametrize("constraints", [None, N])
+def test_init_keeps_its_filling(constraints):
+    slices = with_holes(shifted_peaks(n_columns=12)[0], 0.4)
+    fit = lsfast.parafac2(slices, 3, constraints=constraints)
+    again = lsfast.parafac2(slices, 3, constraints=constraints, init=fit)
+    assert again.history[0] == pytest.approx(fit.loss, rel=1e-3)
+    assert again.loss <= fit.loss * (1 + 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nonnegative_fit_of_too_high_a_rank_ends(seed):
+    slices = shifted_peaks(8, 20, 20, seed=seed)[0]
+    fit = lsfast.parafac2(slices, 4, constraints=N)
+    assert fit.converged
+    assert fit.n_iter < 50
+    assert_honest(slices, fit, 1e-4)
+    assert fit.loss < lsfast.parafac2(slices, 3, constraints=N).loss
+
+
 def test_starts_and_callback():
     slices = planted_slices(ROWS, 30, 3)[0]
     fit = lsfast.parafac2(slices, 3, n_starts=3)

@@ -46,7 +46,10 @@ FORMS = {
     "groupby": lambda: LONG.groupby("run"),
     "groupby level": lambda: LONG.set_index("run").groupby(level=0),
     "groupby selection": lambda: LONG.assign(note="a").groupby(["run"])[COLUMNS],
+    "groupby series": lambda: LONG.groupby(LONG["run"]),
+    "grouper": lambda: LONG.groupby(pd.Grouper(key="run")),
     "polars": lambda: pl.from_pandas(LONG).group_by("run", maintain_order=True),
+    "polars in any order": lambda: pl.from_pandas(LONG).group_by("run"),
     "padded": lambda: padded(SLICES),
     "masked": lambda: np.ma.masked_invalid(padded(SLICES)),
     "xarray": lambda: xr.DataArray(padded(SLICES), {"run": NAMES, "c": COLUMNS}, ("run", "t", "c")),
@@ -192,5 +195,7 @@ def test_parafac_names_parafac2():
 
 def test_negative_data_leave_a_nonnegative_model_nothing():
     slices = [-np.abs(X) for X in shifted_peaks()[0]]
-    fit = lsfast.parafac2(slices, 2, constraints="nonnegative")
+    with pytest.warns(lsfast.FitWarning, match=r"components \[0, 1\] are zero"):
+        fit = lsfast.parafac2(slices, 2, constraints="nonnegative")
     assert fit.explained == pytest.approx(0, abs=1e-9)
+    assert not fit.transform([-X for X in slices]).any()

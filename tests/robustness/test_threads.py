@@ -1,6 +1,7 @@
 """Every compiled solver at a size where threads share the work, and fail in it."""
 
 import pytest
+from threadpoolctl import threadpool_limits
 from workloads import ITERATIVE, NAMES, large_data, run_workload
 
 
@@ -11,7 +12,9 @@ def data():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_threads_change_no_bit(name, data):
-    assert run_workload(name, data, 4) == run_workload(name, data, 1)
+    # LAPACK's own sums depend on its threads, so it gets one in both runs.
+    with threadpool_limits(1, user_api="blas"):
+        assert run_workload(name, data, 4) == run_workload(name, data, 1)
 
 
 @pytest.mark.parametrize("name", ITERATIVE)

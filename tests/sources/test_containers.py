@@ -99,7 +99,11 @@ def test_arrow_text_and_dictionaries():
         name: pa.array(column, pa.string()) for name, column in zip(NAMES, words.T, strict=True)
     }
     expected = lsfast.homogeneity(words, 2).loss
-    for change in (lambda c: c, pa.Array.dictionary_encode, lambda c: c.cast(pa.string_view())):
+
+    def as_view(column):
+        return pa.array(column.to_pylist(), pa.string_view())
+
+    for change in (lambda c: c, pa.Array.dictionary_encode, as_view):
         parts = [{k: change(c[rows]) for k, c in plain.items()} for rows in np.s_[:25, 25:]]
         table = pa.concat_tables(map(pa.table, parts))
         assert lsfast.homogeneity(table, 2).loss == pytest.approx(expected)
@@ -145,7 +149,7 @@ def test_coordinates_count_whatever_their_index():
     assert_allclose(fit.transform(backwards.drop_indexes("em")), fit.transform(CUBE))
     table = lsfast.pca(X[0], 2)
     assert_allclose(table.transform(backwards[0].drop_indexes("em")), table.scores)
-    if not hasattr(xr.indexes, "RangeIndex"):
+    if not hasattr(getattr(xr, "indexes", None), "RangeIndex"):
         return
     index = xr.indexes.RangeIndex.arange(7.0, -1.0, -1.0, dim="em")
     ranged = backwards.drop_vars("em").assign_coords(xr.Coordinates.from_xindex(index))

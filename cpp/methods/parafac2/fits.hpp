@@ -11,9 +11,14 @@ namespace lsfast {
 std::unique_ptr<Fit> free_fit(const Projection& data, const Problem& problem, Model start,
                               Stopping stopping, bool warm);
 
-// For a non-negative B: each slice's B_k less the multipliers of that constraint, over their
-// penalty. Its positive part is B_k. Fits leave it for the next to go on from; it starts empty.
-using Splitting = Factors;
+// What a fit with a non-negative B leaves for the next to go on from.
+struct Splitting {
+  // Each slice's B_k less the multipliers of the constraint, over their penalty. Its positive part
+  // is B_k. Empty at first.
+  Factors parts = {};
+  // By how much the penalty has had to grow.
+  double growth = 1;
+};
 
 // The alternating direction method of multipliers, for a projection that has kept its rows. The
 // criterion rises while the constraint is not yet met, so one iteration runs it to the end.

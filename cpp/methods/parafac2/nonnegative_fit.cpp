@@ -20,6 +20,10 @@ constexpr double component_floor = 0.1, slice_floor = 1e-4;
 // Where sweeps do not shrink their change by `least_progress` in so many, the penalty grows.
 constexpr Index stage_sweeps = 150;
 constexpr double least_progress = 0.3, penalty_growth = 3;
+// Such slow sweeps follow a flat valley, as at too high a rank. They end once B is this close to
+// its constraint.
+constexpr double feasible_gap = 3e-6;
+constexpr double most_growth = 1e6;
 constexpr Index most_stages = 14;
 constexpr Index anderson_depth = 16;
 // An extrapolation is given up if the change that follows is this many times the last, in squares.
@@ -34,7 +38,10 @@ class NonnegativeFit final : public Fit {
  public:
   NonnegativeFit(const Projection& data, const Problem& given, Model start, Stopping stopping,
                  Splitting& splitting)
-      : Fit(given, std::move(start), stopping), data_(data), splitting_(splitting) {}
+      : Fit(given, std::move(start), stopping),
+        data_(data),
+        splitting_(splitting.parts),
+        growth_(splitting.growth) {}
 
  private:
   Index n_slices() const { return std::ssize(data_.rows); }
@@ -188,7 +195,7 @@ class NonnegativeFit final : public Fit {
     ending = Ending::converged;
     if (!(model.weights.maxCoeff() > 0)) return problem.criterion.total;
     const Vector weights = model.weights.cwiseMax(slice_floor * model.weights.maxCoeff());
-    set_penalties(penalty_share);
+    set_penalties(penalty_share * growth_);
     Anderson<Matrix> anderson(anderson_depth);
     double criterion = 0, last_change = Race::no_rival, stage_change = Race::no_rival;
     bool extrapolated = false;
@@ -211,7 +218,9 @@ class NonnegativeFit final : public Fit {
       if (n == 1) stage_change = change;
       if (n >= next_stage_) {
         next_stage_ = n + stage_sweeps;
-        if (change > least_progress * std::exchange(stage_change, change)) {
+        const bool slow = change > least_progress * std::exchange(stage_change, change);
+        if (slow && is_feasible(from, to)) return criterion;
+        if (slow && growth_ < most_growth) {
           scale_penalties(penalty_growth);
           anderson.forget();
           continue;
@@ -221,18 +230,29 @@ class NonnegativeFit final : public Fit {
       extrapolated = anderson.can_extrapolate() && n < most_stages * stage_sweeps;
       if (extrapolated) unpack(anderson.extrapolate(), weights);
     }
+    // The next round may go on from here.
     ending = Ending::max_iter;
     return criterion;
   }
 
+  // Whether B has met its constraint. A sweep changes the splitting by the gap that remains.
+  bool is_feasible(const Matrix& from, const Matrix& to) const {
+    Index n_rows = 0;
+    for (const Matrix& part : splitting_) n_rows += part.rows();
+    const double gap = (to - from).bottomRows(n_rows).squaredNorm();
+    return gap <= feasible_gap * feasible_gap * penalties_.sum();
+  }
+
   // The multipliers stay as they are.
   void scale_penalties(double factor) {
+    growth_ *= factor;
     penalties_ *= factor;
     for (Matrix& part : splitting_) part = part.cwiseMax(part / factor);
   }
 
   const Projection& data_;
-  Splitting& splitting_;
+  Factors& splitting_;
+  double& growth_;
   Matrix penalties_;  // rho
   Index next_stage_ = stage_sweeps;
 };

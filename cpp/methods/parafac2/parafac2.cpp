@@ -77,7 +77,13 @@ class Solver {
   // Takes a candidate to its minimum on a projection. PARAFAC's search gives the verdict there, and
   // chooses a ridge if it has to.
   void settle(const Projection& projection, Candidate& candidate, double tol) {
-    Problem problem = projection.problem->with_ridge(candidate.ridge);
+    settle(projection, candidate, tol, options_.constraints);
+  }
+
+  void settle(const Projection& projection, Candidate& candidate, double tol,
+              const Constraints& constraints) {
+    Problem problem(projection.problem->criterion, options_.rank, constraints, race_.team);
+    problem.criterion.ridge = candidate.ridge;
     problem.own_fit = [&](const Problem& own, Model start, Stopping stopping, bool warm) {
       if (!options_.nonnegative_varying) {
         return free_fit(projection, own, std::move(start), stopping, warm);
@@ -91,7 +97,7 @@ class Solver {
                                 .seed = options_.search.seed};
     const std::unique_ptr<Fit> fit = search(problem, options, race_).winner;
     candidate.fitted = {.model = projection.expand(fit->model), .varying = {}, .losses = {}};
-    for (const Matrix& part : candidate.splitting) {
+    for (const Matrix& part : candidate.splitting.parts) {
       candidate.fitted.varying.push_back(part.cwiseMax(0.0));
     }
     if (candidate.ridge == 0 || fit->flaw != Flaw::none) candidate.flaw = fit->flaw;
@@ -112,11 +118,33 @@ class Solver {
   // The rounding of a root T_k hides smaller gains from the fits.
   double resolution() const { return exact_share * total_ / 10; }
 
+  // Beside a non-negative B, an amount of the wrong sign is a trap. This is the same start after a
+  // fit with non-negative amounts.
+  Candidate with_positive_amounts(const Projection& projection, Candidate candidate) {
+    Matrix& amounts = candidate.fitted.model.factors[slice_axis];
+    amounts = amounts.cwiseAbs();
+    Constraints constraints = options_.constraints;
+    constraints[slice_axis] = nonnegative();
+    settle(projection, candidate, tuning.first_tol, constraints);
+    return candidate;
+  }
+
   Matrix first_basis() {
+    if (!options_.init_varying.empty()) {
+      Model model;
+      model.assign(options_.init);
+      filling_ = filling_from(model, options_.init_varying);
+      return basis_for({options_.init[column_axis]}, race_.team);
+    }
     const Matrix leading =
         leading_basis(data_, options_.rank, fixed_columns(), filling_, random_, race_.team);
     return options_.init.empty() ? leading
                                  : basis_for({options_.init[column_axis], leading}, race_.team);
+  }
+
+  // A ridge that the search chose is no part of the user's criterion.
+  double judged(const Candidate& candidate) const {
+    return options_.ridge ? candidate.criterion() : candidate.loss;
   }
 
   Matrix measure_best() {
@@ -150,9 +178,16 @@ class Solver {
     std::vector<double> losses;
     for (Model& model : contenders.models) {
       Candidate candidate{.fitted = {projection->expand(std::move(model)), {}, {}}, .ridge = ridge};
+      if (options_.nonnegative_varying) candidate.splitting.parts = options_.init_varying;
+      std::optional<Candidate> positive;
+      if (options_.nonnegative_varying && options_.init.empty() &&
+          options_.constraints[slice_axis]->frees_signs()) {
+        positive = with_positive_amounts(*projection, candidate);
+        settle(*projection, *positive, last_tol_);
+      }
       settle(*projection, candidate, last_tol_);
-      // A ridge that the search chose is no part of the user's criterion.
-      losses.push_back(options_.ridge ? candidate.criterion() : candidate.loss);
+      if (positive && judged(*positive) < judged(candidate)) candidate = std::move(*positive);
+      losses.push_back(judged(candidate));
       if (losses.back() <= std::ranges::min(losses)) best_ = std::move(candidate);
     }
     const double least = std::ranges::min(losses);
@@ -205,6 +240,17 @@ class Solver {
     filling_ = std::move(next);
   }
 
+  bool is_in_tail() const {
+    const Index n = std::ssize(history_);
+    const auto gain_over = [&](Index n_rounds) {
+      return history_[n - 1 - n_rounds] - history_.back();
+    };
+    if (stopping_.tol == 0 || n <= tuning.idle_rounds) return false;
+    if (gain_over(tuning.idle_rounds) <= 0) return true;
+    return n > tuning.tail_start &&
+           gain_over(tuning.tail_rounds) < std::sqrt(stopping_.tol) * history_.back();
+  }
+
   Ending refine(Matrix back) {
     Matrix earlier_columns(data_.layout.n_columns, 0);
     // The change in the criterion that the last round made.
@@ -221,7 +267,9 @@ class Solver {
       const bool stuck = stopping_.negligible(change / tuning.inner_share, history_.back(), 0);
       const double open = stuck ? 0 : filling() ? std::max(ahead, change) : ahead;
       const bool tight = last_tol_ <= std::max(stopping_.tol, epsilon);
-      if (tight && stopping_.negligible(open, history_.back(), resolution())) return best_.ending;
+      const bool settled = tight && best_.ending == Ending::converged;
+      if (settled && stopping_.negligible(open, history_.back(), resolution())) return best_.ending;
+      if (is_in_tail() && tight) return best_.ending;
       if (std::ssize(history_) >= stopping_.max_iter) return Ending::max_iter;
 
       if (filling()) refill(goes_on);
@@ -237,7 +285,7 @@ class Solver {
       std::optional<Candidate> before;
       if (anderson_.can_extrapolate()) before = best_;
       const double ridge = best_.ridge;
-      last_tol_ = inner_tol(open, history_.back());
+      last_tol_ = inner_tol(is_in_tail() ? 0 : open, history_.back());
       settle(*projection, best_, last_tol_);
       Matrix next_back = measure_best();
       const double gain = history_.back() - best_.criterion();

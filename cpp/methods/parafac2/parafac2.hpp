@@ -15,7 +15,8 @@ struct Parafac2Options {
   // Multiplies the sum of the squared weights. Without one, the search chooses.
   std::optional<double> ridge;
   bool textbook;
-  Factors init;  // A with the weights, F and C; or empty
+  Factors init;          // A with the weights, F and C; or empty
+  Factors init_varying;  // the B_k that go with it; or empty
   Search search;
 };
 

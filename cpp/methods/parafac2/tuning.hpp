@@ -52,8 +52,14 @@ struct Parafac2Tuning {
   // whose gain is not known, stops at first_tol.
   double inner_share = 1e-3;
   double first_tol = 1e-7;
+  // A flat tail ends the rounds: after tail_start of them, once the last tail_rounds together
+  // gained less than the root of tol. Holes that leave rows few cells take thousands of rounds to
+  // gain 0.1%. So do idle_rounds without a gain: a non-negative B can wander along a valley.
+  Index tail_start = 100;
+  Index tail_rounds = 20;
+  Index idle_rounds = 6;
   // The fillings that an extrapolation combines.
-  Index filling_depth = 8;
+  Index filling_depth = 16;
 };
 
 inline constexpr Parafac2Tuning parafac2_tuning;

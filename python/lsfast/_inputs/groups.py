@@ -92,10 +92,20 @@ def _without_keys(grouped: Any) -> dict[Any, Any]:
     """The groups of pandas, Polars or xarray, less the columns by which they were made."""
     # pandas calls them keys, and Polars by. They may also be arrays or functions.
     by: Any = next((vars(grouped)[name] for name in ("keys", "by") if name in vars(grouped)), [])
-    keys = [key for key in (by if isinstance(by, list | tuple) else [by]) if np.isscalar(key)]
+    by = by if isinstance(by, list | tuple) else [by]
+    # A Series has the name of its column, and a Grouper has it as its key.
+    keys = [getattr(key, "name", None) or getattr(key, "key", key) for key in by]
+    keys = list(filter(np.isscalar, keys))
     groups = {}
     for label, group in grouped:
         if hasattr(group, "columns"):
             group = group[[column for column in group.columns if column not in keys]]
         groups[label[0] if isinstance(label, tuple) and len(label) == 1 else label] = group
+    if vars(grouped).get("maintain_order") is False:
+        # Polars would give its groups in another order each time. Null sorts last.
+        return dict(sorted(groups.items(), key=lambda item: _sortable(item[0])))
     return groups
+
+
+def _sortable(label: Any) -> list[tuple[bool, Any]]:
+    return [(part is None, part) for part in (label if isinstance(label, tuple) else [label])]

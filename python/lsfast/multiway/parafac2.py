@@ -144,6 +144,7 @@ def parafac2(
             ridge=None if penalty is None else penalty * data.observed_share,
             textbook=textbook,
             init=start,
+            init_varying=_profiles_of(init, labels, data.rows),
             **options,
         )
 
@@ -229,6 +230,16 @@ def _check_init(init: Any, data: Slices, labels: Labels, rank: int) -> list[Floa
     return start
 
 
+def _profiles_of(init: object, labels: Labels, rows: list[int]) -> list[Floats]:
+    """A result's B, if it is about the same slices. It then also fills the missing cells."""
+    if not isinstance(init, Parafac2Result):
+        return []
+    profiles = init.factors[1]
+    moves = places(init.labels.coords[0], labels.coords[0], "init's slices", "slices")
+    chosen = [profiles[k] for k in (range(len(profiles)) if moves is None else moves)]
+    return list(map(np.nan_to_num, chosen)) if list(map(len, chosen)) == rows else []
+
+
 def _put_in_order(fit: "Parafac2Fit", constraints: tuple[str | None, ...]) -> list[int]:
     """Sort the components by weight and settle the signs, in place. Returns their old places."""
     order = np.argsort(-fit["weights"], kind="stable")
@@ -254,7 +265,17 @@ def _warn_about(result: Parafac2Result, data: Slices, culprits: list[int]) -> No
         columns = result.labels.coords[2]
         names = (empty if columns is None else columns[empty]).tolist()
         warn(f"the columns {names} have no observed cell, so their rows of C are NaN")
+    if (dead := np.flatnonzero(result.weights == 0)).size:
+        warn(
+            f"the components {dead.tolist()} are zero, since the constraints leave them nothing to "
+            "fit; lower the rank, or drop a constraint if the data can be negative"
+        )
     if result.degenerate:
+        if len(culprits) < 2:
+            # The ridge has parted them. They are still the most opposed pair.
+            a, _, c = result.factors
+            cosines = (a.T @ a) * result.phi * (np.nan_to_num(c.T) @ np.nan_to_num(c))
+            culprits = sorted(divmod(int(cosines.argmin()), result.rank))
         warn_of_degeneracy(
             divergence("components", culprits),
             "Lower the rank, or use constraints='nonnegative'",

@@ -18,6 +18,7 @@ from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._types import Floats, Memory
+from lsfast._warnings import ConvergenceWarning, warn
 from lsfast.linalg import sqrt
 from lsfast.multiway.slices import Slices
 
@@ -144,12 +145,20 @@ class Parafac2Result(IterativeResult):
                     ridge=self.ridge * self._observed_share,
                     textbook=False,
                     init=[],
+                    init_varying=[],
                     **run,
                 )
                 for values, layout in data.singly(int(np.sum(~unknown)))
             ]
+        if unfinished := [groups.called(k) for k, fit in enumerate(fits) if _is_unfinished(fit)]:
+            warn(
+                f"the amounts of {', '.join(unfinished)} had not converged, so they are "
+                "approximate; such slices may have too few observed cells in their rows",
+                ConvergenceWarning,
+            )
         unit = data.layout["loss_unit"]
         amounts = np.vstack([fit["factors"][0] * fit["weights"] for fit in fits]) / unit
+        amounts *= self.weights > 0
         profiles = [fit["varying"][0] for fit in fits]
         losses = np.concatenate([fit["losses"] for fit in fits]) / unit / unit
         signs = slice_signs(amounts) if not any(self.constraints[:2]) else np.ones(len(amounts))
@@ -193,6 +202,10 @@ class Parafac2Result(IterativeResult):
         sizes = {"slices": len(self._a), "columns": len(self._c), "rank": self.rank}
         flags = {name: value for name in ("degenerate", "ridge") if (value := getattr(self, name))}
         return sizes | super()._describe() | flags
+
+
+def _is_unfinished(fit: "Parafac2Fit") -> bool:
+    return fit["report"]["ending"] == "max_iter"
 
 
 def slice_signs(amounts: Floats) -> Floats:

@@ -13,8 +13,8 @@ from lsfast.multiway.diagnostics.slice_core import cells_of, preprocessed
 from lsfast.multiway.diagnostics.slice_request import AMPLE_SLICES, LEAST_SLICES, SliceRequest
 from lsfast.multiway.parafac2_result import Parafac2Result
 
-# Left to itself, the search adds dozens of starts for a component that fits noise.
-_COMPARING: ParafacOptions = COMPARING | {"n_starts": 4}
+# A degenerate fit needs all its iterations to show itself, and a rank's verdict all its starts.
+_COMPARING: ParafacOptions = {"tol": COMPARING["tol"]}
 # The bound on a gain from noise is nearly attained, and the variance is only estimated.
 _MARGIN = 1.2
 
