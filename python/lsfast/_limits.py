@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import cache, wraps
 from importlib import import_module
 from numbers import Integral
@@ -19,8 +18,15 @@ _T = TypeVar("_T")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 
+# OpenBLAS multiplies smaller matrices on one thread of its own accord.
+_THREADED_ORDER = 64
+# From here on its threads gain more than they cost.
+_SHARED_ORDER = 1500
+
 # The limit of each Python thread that is within a call under limits_blas.
 _calls: dict[int, int] = {}
+# Those of these threads whose BLAS is held to one thread.
+_serial: set[int] = set()
 # The user's setting for each BLAS that is held lower, by its file and the thread that it is for.
 _settings: dict[tuple[str, int | None], int] = {}
 _lock = RLock()
@@ -64,15 +70,15 @@ def limits_blas(function: Callable[_P, _T]) -> Callable[_P, _T]:
     return limited
 
 
-@contextmanager
-def blas_threads(limit: int) -> Iterator[None]:
-    """A lower limit for a part of such a function."""
-    outer = _calls.get(get_ident())
-    try:
-        _hold_blas(min(limit, outer or limit))
-        yield
-    finally:
-        _hold_blas(outer)
+def serial_blas(order: int) -> None:
+    """Hold BLAS to one thread for the rest of such a function, unless its matrices are large.
+
+    After a call, the threads of BLAS spin for a while, on the cores that the next kernel needs.
+    """
+    thread = get_ident()
+    if thread in _calls and _THREADED_ORDER <= order < _SHARED_ORDER:
+        _serial.add(thread)
+        _hold_blas(_calls[thread])
 
 
 def _hold_blas(limit: int | None) -> None:
@@ -81,6 +87,7 @@ def _hold_blas(limit: int | None) -> None:
     with _lock:
         if limit is None:
             _calls.pop(thread, None)
+            _serial.discard(thread)
         else:
             _calls[thread] = limit
         for library in threadpoolctl.get_cached_controller().lib_controllers:
@@ -97,7 +104,8 @@ def _is_set_per_thread(library: threadpoolctl.LibController) -> bool:
 def _adjust(library: threadpoolctl.LibController, owner: int | None) -> None:
     key, current = (library.filepath, owner), library.num_threads
     setting = _settings.setdefault(key, current)
-    limits = [limit for thread, limit in _calls.items() if owner in (None, thread)]
+    threads = [thread for thread in _calls if owner in (None, thread)]
+    limits = [1 if thread in _serial else _calls[thread] for thread in threads]
     wanted = min([setting, *limits])
     if wanted != current:
         # The thread that sets OpenBLAS keeps the sole right to do so until it leaves such a block.
@@ -113,6 +121,7 @@ def _after_fork() -> None:
     if _calls:
         own = _calls.get(get_ident())
         _calls.clear()
+        _serial.clear()
         _hold_blas(own)
 
 

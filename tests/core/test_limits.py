@@ -159,6 +159,16 @@ def test_a_call_lowers_blas_but_never_raises_it(blas_of_four, machine):
     assert blas_threads() == {4}
 
 
+@pytest.mark.parametrize(("order", "threads"), [(10, 4), (200, 1), (5000, 4)])
+def test_blas_is_serial_on_moderate_matrices_until_the_call_ends(blas_of_four, order, threads):
+    def action():
+        _limits.serial_blas(order)
+        return blas_threads(), default_threads()
+
+    assert call(action) == ({threads}, 8)
+    assert call() == {4}
+
+
 class Watched:
     """Data that note how many threads BLAS has whenever they are read."""
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._inputs.checks import check_choice, check_workspace
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
-from lsfast._limits import limits_blas
+from lsfast._limits import limits_blas, serial_blas
 from lsfast._moments.given import ROUNDING
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Memory, Seed
@@ -115,6 +115,7 @@ def _prepare(
     p = table.n_columns
     starts = check_starts(n_starts, init is not None, default=30 if p <= 50 else 10)
     check_workspace(24 * starts * p * k, f"rank={k} with {starts} starts on {p} variables")
+    serial_blas(p)
     problem = FactorProblem.of(table, k, precomputed, n_samples, threads)
     R = problem.correlations
     if (alone := np.count_nonzero(problem.weights, axis=0) == 1).any():

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.tables import as_table
-from lsfast._limits import limits_blas
+from lsfast._limits import limits_blas, serial_blas
 from lsfast._moments.complete import find_moments
 from lsfast._moments.given import ROUNDING, check_n_samples, check_raw_data, given_moments
 from lsfast._moments.moments import warn_if_constant
@@ -180,6 +180,7 @@ def pca(
     rank = check_integer(rank, "rank", least=1, most=min(n, p))
     threads = check_threads(threads)
     check_workspace((n + 3 * p) * rank, f"rank={rank} on shape {(n, p)}")
+    serial_blas(min(n, p))
     wide = p > n
     if precomputed:
         moments = given_moments(table)

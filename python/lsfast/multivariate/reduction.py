@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from lsfast._inputs.tables import Table, find_bad_cell, side_by_side
+from lsfast._limits import serial_blas
 from lsfast._moments.complete import find_moments
 from lsfast._moments.moments import Moments
 from lsfast._moments.rounding import relative_noise
@@ -86,6 +87,7 @@ class TablePair:
         self.both = side_by_side(x, y)
         self.threads = threads
         self.tall = max(x.n_columns, y.n_columns) < x.n_rows
+        serial_blas(min(x.n_rows, self.both.n_columns))
         try:
             self.joint = find_moments(
                 self.both, center=center, correlations=self.tall, threads=threads

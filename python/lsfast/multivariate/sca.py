@@ -15,14 +15,13 @@ from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labels import in_order
 from lsfast._inputs.readers import read
 from lsfast._inputs.tables import Table, rows_by_name
-from lsfast._limits import blas_threads, limits_blas
+from lsfast._limits import limits_blas, serial_blas
 from lsfast._moments.given import check_n_samples
 from lsfast._results.base import closed_form_report, final_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.multivariate.components import padded, warn_if_short
 from lsfast.multivariate.sca_algebra import Pooled, regress_groups, rounding_variances
 from lsfast.multivariate.sca_groups import (
-    LARGE_ORDER,
     Group,
     checked_bounds,
     group_table,
@@ -119,11 +118,10 @@ def sca(
         mass = float(given_weights @ counts)
         shares = given_weights * counts / mass * relative
         matrices = [g.matrix for g in parts]
-        # BLAS's threads gain nothing on a small matrix, and would then spin beside the search's.
-        with blas_threads(1 if p < LARGE_ORDER else n_threads):
-            pooled = Pooled(matrices, shares)
-            iterates = shared == "weights" and rank < pooled.span
-            basis = start if iterates and start is not None else pooled.principal_weights(rank)
+        serial_blas(p)
+        pooled = Pooled(matrices, shares)
+        iterates = shared == "weights" and rank < pooled.span
+        basis = start if iterates and start is not None else pooled.principal_weights(rank)
         rounding = rounding_variances(matrices, pooled.spreads)
 
         # A closed form counts as one iteration.

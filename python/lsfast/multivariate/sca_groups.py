@@ -18,7 +18,7 @@ from lsfast._warnings import warn
 from lsfast.linalg.support import eigenvectors, is_definite
 
 # From this order on, iterating for a few eigenvectors is quicker than the tridiagonal form.
-LARGE_ORDER = 400
+_LARGE_ORDER = 400
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ def checked_bounds(groups: Sequence[Group], rank: int, threads: int) -> Floats:
     """
     matrices = [group.matrix for group in groups]
     order = len(matrices[0])
-    if order < LARGE_ORDER:
+    if order < _LARGE_ORDER:
         leading, least = _core.group_spectra(matrices, rank, threads)
     else:
         leading = np.array([eigenvectors(matrix, rank)[0].sum() for matrix in matrices])
