@@ -4,6 +4,7 @@ Each row gives both times, their ratio beside its goal, and how far the two answ
 """
 
 import argparse
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -153,6 +154,7 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", lsfast.FitWarning)
     for suite in options.suites:
         for method in options.methods:
             for data, form in inputs(method, suite):
@@ -165,7 +167,7 @@ def main() -> None:
                 line = f"{line:50}{1e3 * ours:10.3f} ms"
                 if not options.no_peers:
                     peer, expected = best_time(case.peer, *runs)
-                    goal = {"goal": f"(goal {case.goal})", "ends": "(goal 1)"}.get(suite, "")
+                    goal = f"(goal {case.goal})" if suite == "goal" else ""
                     difference = np.abs(got - expected).max() / np.abs(expected).max()
                     line += f"{1e3 * peer:11.3f} ms{peer / ours:7.1f}x {goal:10}{difference:.0e}"
                 print(line, flush=True)
