@@ -82,6 +82,7 @@ nav:
       - benchmarks/index.md
       - benchmarks/survey.md
       - benchmarks/multiway.md
+      - benchmarks/parafac2.md
       - benchmarks/tables.md
       - benchmarks/factors.md
       - benchmarks/scale.md

@@ -12,7 +12,7 @@ from survey_cases.multiway import RANDOM, RANK, WAYS, floating
 from survey_cases.ways import ARRAYS, fitted, fitting, held, plain
 
 SLICES = {"small": (12, 10, 8), "large": (60, 200, 100)}
-SCORING_TOL = 1e-12
+SCORING_TOL = 1e-14
 
 
 def planted_slices(rng, way, n_slices, n_rows, n_columns):
