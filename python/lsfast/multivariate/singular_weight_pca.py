@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_integer, check_nonnegative, check_workspace
 from lsfast._inputs.tables import as_table, threads_for
-from lsfast._limits import limits_blas
+from lsfast._limits import limits_blas, serial_blas
 from lsfast._moments.complete import find_moments
 from lsfast._moments.rounding import relative_noise, stored_precision
 from lsfast._results.base import Result
@@ -129,6 +129,7 @@ def singular_weight_pca(
     rank = check_integer(rank, "rank", least=1, most=m)
     threads = threads_for((n + m) * m, threads)
     check_workspace(n * rank, f"rank={rank} on shape {(n, m)}")
+    serial_blas(m)
     A = weight_matrix(weight, table, weight_rtol)
     moments = find_moments(table, center=False, correlations=True, threads=threads)
     as_given = weight_rtol is not None or data_rtol is not None
