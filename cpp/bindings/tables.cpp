@@ -6,8 +6,10 @@
 namespace lsfast {
 namespace {
 
-// The table must outlive the source.
-TableSource open_table(const py::handle& data, Team& team) {
+using Roots = py::array_t<double, py::array::c_style | py::array::forcecast>;
+
+// The table and the roots must outlive the source.
+TableSource open_table(const py::handle& data, Team& team, const std::optional<Roots>& roots = {}) {
   std::vector<Columns> parts;
   Index n_rows = 0, n_columns = 0;
   for (const py::handle item : data) {
@@ -27,26 +29,29 @@ TableSource open_table(const py::handle& data, Team& team) {
                      .byte_swapped = is_byte_swapped(type)});
     n_columns = range.end;
   }
-  require_shape(!parts.empty());
-  return {n_rows, std::move(parts), team};
+  require_shape(!parts.empty() && (!roots || roots->size() == n_rows));
+  return {n_rows, std::move(parts), team, roots ? roots->data() : nullptr};
 }
 
 // pass(source, arguments...) as a function of a table in memory, the arguments and the threads.
+// The keyword `roots` weights the rows.
 template <class Result, class... Arguments>
 py::cpp_function threaded(Result (*pass)(const TableSource&, Arguments...)) {
-  return [pass](py::handle data, Arguments... arguments, int n_threads) {
-    const auto team = make_team(n_threads);
-    const TableSource source = open_table(data, *team);
-    return without_gil([&] { return pass(source, arguments...); });
-  };
+  return
+      [pass](py::handle data, Arguments... arguments, int n_threads, const py::kwargs& keywords) {
+        const auto roots = keywords.attr("get")("roots").cast<std::optional<Roots>>();
+        const auto team = make_team(n_threads);
+        const TableSource source = open_table(data, *team, roots);
+        return without_gil([&] { return pass(source, arguments...); });
+      };
 }
 
 // For a table that is not in memory, the function calls the method of its name, less any "table_".
 void bind_pass(py::module_& module, const char* name, const py::object& in_memory) {
   const py::object method = py::str(name).attr("removeprefix")("table_");
-  module.def(name, [=](py::handle table, const py::args& arguments) {
-    return py::isinstance<py::list>(table) ? in_memory(table, *arguments)
-                                           : table.attr(method)(*arguments);
+  module.def(name, [=](py::handle table, const py::args& arguments, const py::kwargs& keywords) {
+    return py::isinstance<py::list>(table) ? in_memory(table, *arguments, **keywords)
+                                           : table.attr(method)(*arguments, **keywords);
   });
 }
 

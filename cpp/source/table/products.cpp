@@ -187,7 +187,7 @@ Matrix TableSource::times_in_place(const Scaling& scaling, const Matrix& v) cons
 }
 
 Matrix TableSource::times(const TableView& view, const Matrix& v) const {
-  if (parts_.size() == 1 && !view.transposed && goes_into_weights(view.scaling)) {
+  if (parts_.size() == 1 && !roots_ && !view.transposed && goes_into_weights(view.scaling)) {
     if (is_dense(parts_[0], Scalar::f8, 8, by_rows_))
       return times_in_place<double>(view.scaling, v);
     if (is_dense(parts_[0], Scalar::f4, 4, by_rows_)) return times_in_place<float>(view.scaling, v);

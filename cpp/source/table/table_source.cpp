@@ -34,8 +34,12 @@ const char* address(const Columns& part, Index row, Index column) {
 
 }  // namespace
 
-TableSource::TableSource(Index n_rows, std::vector<Columns> parts, Team& team)
-    : n_rows(n_rows), n_columns(parts.back().range.end), parts_(std::move(parts)), team_(team) {
+TableSource::TableSource(Index n_rows, std::vector<Columns> parts, Team& team, const double* roots)
+    : n_rows(n_rows),
+      n_columns(parts.back().range.end),
+      parts_(std::move(parts)),
+      team_(team),
+      roots_(roots) {
   Index in_rows = 0;
   for (const Columns& part : parts_) {
     const bool row_major = n_rows == 1 || std::abs(part.column_stride) < std::abs(part.row_stride);
@@ -65,6 +69,7 @@ Slab TableSource::read(const TableView& view, Range along, Range across, Slot sl
   const Range inner = by_rows_ ? columns : rows, outer = by_rows_ ? rows : columns;
   Panel<double> block = scratch<double>(slot, inner.size(), outer.size());
   const Index ld = block.outerStride();
+  Matrix* const plain_totals = roots_ ? nullptr : totals;
   for (auto part = part_of(columns.begin); part != parts_.end() && part->range.begin < columns.end;
        ++part) {
     const Index first = std::max(part->range.begin, columns.begin);
@@ -90,10 +95,43 @@ Slab TableSource::read(const TableView& view, Range along, Range across, Slot sl
                           .shift = &view.scaling(first, shift_column),
                           .unit = &view.scaling(first, unit_column),
                           .offset = &view.scaling(first, offset_column),
-                          .sums = totals ? &(*totals)(first, 0) : nullptr,
-                          .squares = totals ? &(*totals)(first, 1) : nullptr});
+                          .sums = plain_totals ? &(*plain_totals)(first, 0) : nullptr,
+                          .squares = plain_totals ? &(*plain_totals)(first, 1) : nullptr});
   }
+  if (roots_) weigh(block, view.scaling, rows, columns, totals);
   return {block, by_rows_ != view.transposed};
+}
+
+void TableSource::weigh(Panel<double> block, const Scaling& scaling, Range rows, Range columns,
+                        Matrix* totals) const {
+  const Eigen::Map<const Vector> roots(roots_ + rows.begin, rows.size());
+  const auto hide = [&](Index place, bool is_line) {
+    if (is_line) {
+      block.col(place).setZero();
+    } else {
+      block.row(place).setZero();
+    }
+  };
+  for (Index i = 0; i < rows.size(); ++i) {
+    if (roots(i) == 0) hide(i, by_rows_);
+  }
+  for (Index j = 0; j < columns.size(); ++j) {
+    if (scaling(columns.begin + j, unit_column) == 0) hide(j, !by_rows_);
+  }
+  for (Index line = 0; line < block.cols(); ++line) {
+    auto cells = block.col(line);
+    if (by_rows_) {
+      cells *= roots(line);
+      if (!totals) continue;
+      totals->col(0).segment(columns.begin, columns.size()) += roots(line) * cells;
+      totals->col(1).segment(columns.begin, columns.size()) += cells.cwiseAbs2();
+    } else {
+      cells.array() *= roots.array();
+      if (!totals) continue;
+      (*totals)(columns.begin + line, 0) += cells.dot(roots);
+      (*totals)(columns.begin + line, 1) += cells.squaredNorm();
+    }
+  }
 }
 
 // Covers the array in which the block begins, which is usually all or most of it.

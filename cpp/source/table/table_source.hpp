@@ -44,13 +44,15 @@ struct Slab {
 // A table in memory, whose columns may lie in several arrays of different types.
 class TableSource {
  public:
-  // The arrays must outlive the source.
-  TableSource(Index n_rows, std::vector<Columns> parts, Team& team);
+  // The arrays must outlive the source. Unless `roots` is null, the numeric passes multiply each
+  // row of Z by its entry, the root of a sample weight. A root of 0 then hides whatever the row
+  // holds, and a unit of 0 whatever the column holds.
+  TableSource(Index n_rows, std::vector<Columns> parts, Team& team, const double* roots = nullptr);
 
   // The stored values in rows first, first + step, ...
   Matrix rows(Index first, Index step, Index count) const;
 
-  // Each column's sum and its sum of squares, side by side.
+  // Each column's sum and its sum of squares, side by side. Both are weighted by the squared roots.
   Matrix column_sums(const Scaling& scaling) const;
   // M'M. Unless null, `totals` gets the column_sums() from the same pass.
   Matrix cross_products(const TableView& view, Matrix* totals = nullptr) const;
@@ -83,6 +85,8 @@ class TableSource {
   // sums of squares of the table's columns to the two columns of `totals`, unless that is null.
   Slab read(const TableView& view, Range along, Range across, Slot slot,
             Matrix* totals = nullptr) const;
+  void weigh(Panel<double> block, const Scaling& scaling, Range rows, Range columns,
+             Matrix* totals) const;
   Ahead ahead(const TableView& view, Range along, Range across) const;
   std::vector<Columns>::const_iterator part_of(Index column) const;
   // Calls body(rows, next rows) for each block of the rows of M. `work` is per cell.
@@ -102,6 +106,7 @@ class TableSource {
   // Whether a block holds each row of the table contiguously, as most of the arrays do.
   bool by_rows_;
   Team& team_;
+  const double* const roots_;
 };
 
 }  // namespace lsfast

@@ -17,6 +17,7 @@ from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.labels import label_array, places_of, plain_labels
 from lsfast._inputs.readers import read
+from lsfast._inputs.weights import SampleWeights, read_weights
 from lsfast._sources.blocks import blocks_of
 from lsfast._sources.stored import Stored, nan_where_masked
 from lsfast._sources.sums import Operand, Output, Pieces, assemble, pieces_of
@@ -47,6 +48,8 @@ class Table:
     is_vector: bool = False
     dims: tuple[str, ...] = ()
     """The dimension names of the rows and of the columns."""
+    weights: SampleWeights | None = None
+    """The moments heed them. Scores and residuals are found for all rows alike."""
 
     @classmethod
     def like(cls, data: Labelled, name: str, vector: bool = False) -> "Table":
@@ -68,6 +71,42 @@ class Table:
     def dim(self) -> str | None:
         """The dimension name of the columns, by which new samples are told from variables."""
         return self.dims[1] if len(self.dims) == 2 else None
+
+    @property
+    def roots(self) -> Floats | None:
+        """What a weighted pass multiplies the rows by. Their squares have mean 1."""
+        return None if self.weights is None else self.weights.roots
+
+    @property
+    def row_weights(self) -> Floats:
+        """Ones for a table without weights."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights.values
+
+    @property
+    def total_weight(self) -> float:
+        """What turns a mean square into a loss."""
+        return self.n_rows if self.weights is None else self.weights.total
+
+    @property
+    def n_samples(self) -> int:
+        """The sum of whole weights. Under others, the number of rows that count."""
+        return self.n_rows if self.weights is None else self.weights.n_samples
+
+    @property
+    def n_counted(self) -> int:
+        """The number of rows whose weight is not 0."""
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights.values))
+
+    def weighted(
+        self, sample_weight: object, precomputed: bool = False, name: str = "sample_weight"
+    ) -> "Table":
+        """The same table under the user's weights, if there are any."""
+        if sample_weight is None:
+            return self
+        if precomputed:
+            raise ValueError(f"{name} needs raw data, and does not go with precomputed=True")
+        weights = read_weights(sample_weight, name, self.n_rows, self.index, self.name)
+        return replace(self, weights=weights)
 
     @property
     def row_labels(self) -> NDArray[Any] | None:
@@ -243,8 +282,9 @@ def check_paired(x: Table, y: Table) -> None:
 
 
 def side_by_side(x: Table, y: Table) -> Table:
-    """The columns of both, without their labels."""
-    return Table(x.data + y.data, x.n_rows, x.n_columns + y.n_columns, f"{x.name} and {y.name}")
+    """The columns of both, without their labels, under the weights of the first."""
+    width, name = x.n_columns + y.n_columns, f"{x.name} and {y.name}"
+    return Table(x.data + y.data, x.n_rows, width, name, weights=x.weights)
 
 
 def find_bad_cell(*tables: Table) -> None:
@@ -260,6 +300,7 @@ def refuse_infinite(table: Table) -> None:
 
 def _refuse_cells(table: Table, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> None:
     (bad_rows,) = table.reduce(lambda block: [is_bad(block).any(axis=1)], [PER_ROW])
+    bad_rows *= table.row_weights > 0
     if not bad_rows.any():
         return
     i = int(bad_rows.argmax())

@@ -15,7 +15,7 @@ _SQUARES_HELD = 6
 
 @dataclass(slots=True)
 class Moments:
-    """Of the columns of a table, with divisor n."""
+    """Of the columns of a table, with divisor n, or the sum of its weights."""
 
     mean: Floats
     remainder: Floats
@@ -59,7 +59,7 @@ def warn_if_constant(table: Table, spread: Floats, standardize: bool = True) -> 
     """Name the constant columns, which the methods leave out. To standardise, one must vary."""
     if spread.all():
         return
-    if standardize and table.n_rows == 1:
+    if standardize and table.n_counted == 1:
         raise ValueError(f"{table.name} has 1 sample, and standardising needs at least 2")
     if standardize and not spread.any():
         raise ValueError(f"every column of {table.name} is constant, so there is nothing to fit")

@@ -20,59 +20,108 @@ _CANCELLED = 1e-12
 def pairwise_moments(table: Table) -> tuple[Moments, Floats]:
     """The moments of the observed cells, and the number of rows that each pair shares.
 
-    A correlation that the data do not determine is NaN.
+    A correlation that the data do not determine is NaN. Weighted rows count so that together
+    they make ``table.n_samples``.
     """
     shift, unit = _shift_and_unit(table)
-    ((counts, sums, squares, products),) = table.reduce(partial(_pair_sums, shift, unit), [SUM])
-    means = sums / np.maximum(counts, 1)
+    weights = table.row_weights * (table.n_samples / table.total_weight)
+    (totals,) = table.reduce(partial(_pair_sums, shift, unit), [SUM], weights)
+    counts, sums, squares, products = totals
+    _refuse_unobserved(table, counts.diagonal())
+    means = sums / np.where(counts > 0, counts, 1)
     centred = np.maximum(squares - sums * means, 0)
     varies = (counts >= _LEAST_PAIRS) & (centred > _CANCELLED * squares)
     lengths = np.sqrt(np.where(varies, centred, np.nan))
     correlations = np.clip((products - sums * means.T) / (lengths * lengths.T), -1, 1)
     correlations = (correlations + correlations.T) / 2
 
-    offset = means.diagonal() * unit
-    mean = shift + offset
-    spread = np.sqrt(centred.diagonal() / counts.diagonal()) * unit
-    spread[constant_but_for_rounding(table, mean, spread)] = 0
-    correlations[spread == 0] = correlations[:, spread == 0] = 0
-    np.fill_diagonal(correlations, spread > 0)
-    return Moments(mean, offset - (mean - shift), spread, correlations), counts
+    own = (matrix.diagonal() for matrix in (counts, sums, squares))
+    moments = _column_moments(table, shift, unit, *own)
+    correlations[moments.spread == 0] = correlations[:, moments.spread == 0] = 0
+    np.fill_diagonal(correlations, moments.spread > 0)
+    moments.correlations = correlations
+    return moments, counts
+
+
+def observed_moments(table: Table, threads: int | None = None) -> tuple[Moments, Floats]:
+    """Each column's mean and spread over its observed cells, and the weight of these.
+
+    A column that is never observed has the mean NaN and the spread 0.
+    """
+    shift, unit = _shift_and_unit(table, threads)
+    column_sums = partial(_column_sums, shift, unit)
+    counts, sums, squares = table.reduce(column_sums, [SUM] * 3, table.row_weights, threads=threads)
+    return _column_moments(table, shift, unit, counts, sums, squares), counts
 
 
 def standard_scores(table: Table) -> tuple[Floats, Floats]:
     """The spreads, and the standardised columns that vary, with NaN where a cell is missing."""
-    shift, unit = _shift_and_unit(table)
-    values = (table.to_array() - shift) / unit
-    values -= np.nanmean(values, axis=0)
-    deviations = np.nanstd(values, axis=0)
-    spread = deviations * unit
-    spread[constant_but_for_rounding(table, shift, spread)] = 0
-    return spread, values[:, spread > 0] / deviations[spread > 0]
+    moments, counts = observed_moments(table)
+    _refuse_unobserved(table, counts)
+    varies = moments.spread > 0
+    values = table.to_array()[:, varies] - moments.mean[varies] - moments.remainder[varies]
+    return moments.spread, values / moments.spread[varies]
 
 
-def _shift_and_unit(table: Table) -> tuple[Floats, Floats]:
-    """About each column's mean, and half its range. They make a constant column exactly zero."""
-    extremes = [Output(combine=np.fmin), Output(combine=np.fmax)]
-    low, high, counts, sums = table.reduce(partial(_survey, table.n_rows), [*extremes, SUM, SUM])
-    if np.isinf([low, high]).any():
-        refuse_infinite(table)
+def _refuse_unobserved(table: Table, counts: Floats) -> None:
     if not counts.all():
         raise ValueError(f"{table.column(int(counts.argmin()))} of {table.name} is all missing")
-    shift = np.clip(sums * (table.n_rows / counts), low, high)
+
+
+def _column_moments(
+    table: Table, shift: Floats, unit: Floats, counts: Floats, sums: Floats, squares: Floats
+) -> Moments:
+    """From the sums of ``(x - shift) / unit``."""
+    divisors = np.where(counts > 0, counts, 1)
+    means = sums / divisors
+    offset = means * unit
+    mean = shift + offset
+    spread = np.sqrt(np.maximum(squares - sums * means, 0) / divisors) * unit
+    spread[constant_but_for_rounding(table, mean, spread)] = 0
+    return Moments(mean, offset - (mean - shift), spread, np.empty((0, 0)))
+
+
+def _shift_and_unit(table: Table, threads: int | None = None) -> tuple[Floats, Floats]:
+    """About each column's mean, and half its range. They make a constant column exactly zero."""
+    outputs = [Output(combine=np.fmin), Output(combine=np.fmax), SUM, SUM]
+    shares = table.row_weights / table.total_weight
+    low, high, observed, sums = table.reduce(_survey, outputs, shares, threads=threads)
+    if np.isinf([low, high]).any():
+        refuse_infinite(table)
+    shift = np.clip(sums / np.where(observed > 0, observed, 1), low, high)
     return shift, np.where(high > low, high / 2 - low / 2, 1)
 
 
-def _survey(n_rows: int, block: Floats) -> tuple[Floats, ...]:
-    sums = np.sum(block / n_rows, axis=0, where=np.isfinite(block))
-    return np.fmin.reduce(block), np.fmax.reduce(block), np.sum(~np.isnan(block), axis=0), sums
+def _counted(block: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Without the rows of weight 0."""
+    return (block, weights) if weights.all() else (block[weights > 0], weights[weights > 0])
 
 
-def _pair_sums(shift: Floats, unit: Floats, block: Floats) -> list[Floats]:
+def _survey(block: Floats, shares: Floats) -> tuple[Floats, ...]:
+    block, shares = _counted(block, shares)
+    low, high = np.fmin.reduce(block, initial=np.nan), np.fmax.reduce(block, initial=np.nan)
+    seen = np.isfinite(block)
+    return low, high, shares @ seen, shares @ np.where(seen, block, 0)
+
+
+def _column_sums(shift: Floats, unit: Floats, block: Floats, weights: Floats) -> list[Floats]:
+    """The weights, the values and the squares of each column's observed cells."""
+    block, weights = _counted(block, weights)
+    seen = ~np.isnan(block)
+    z = np.where(seen, (block - shift) / unit, 0)
+    return [weights @ seen, weights @ z, weights @ (z * z)]
+
+
+def _pair_sums(shift: Floats, unit: Floats, block: Floats, weights: Floats) -> list[Floats]:
     """Four matrices, whose entry (i, j) sums over the rows in which both i and j are observed.
 
     They hold the counts, the values and the squares of i, and the products.
     """
+    block, weights = _counted(block, weights)
     missing = np.isnan(block)
     seen, z = 1.0 - missing, np.where(missing, 0, (block - shift) / unit)
-    return [np.array([seen.T @ seen, z.T @ seen, (z * z).T @ seen, z.T @ z])]
+    # Counts must stay whole, which the roots of weights would not leave them.
+    plain = np.all(weights == 1)
+    weighted_seen, weighted_z = (each if plain else each * weights[:, None] for each in (seen, z))
+    squares = (z * z).T @ weighted_seen
+    return [np.array([seen.T @ weighted_seen, z.T @ weighted_seen, squares, z.T @ weighted_z])]

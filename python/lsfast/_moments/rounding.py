@@ -54,10 +54,11 @@ def constant_but_for_rounding(table: Table, mean: Floats, spread: Floats) -> NDA
 def _holds_exact_integers(table: Table) -> NDArray[np.bool_]:
     """Which columns hold only whole numbers, in the range where their type has every one."""
     outputs = [Output(combine=np.maximum), Output(combine=np.fmax)]
-    fractional, largest = table.reduce(_fractions_and_sizes, outputs)
+    fractional, largest = table.reduce(_fractions_and_sizes, outputs, table.row_weights)
     limit = 2 / np.where(table.single_precision(), _SINGLE, _DOUBLE)
     return np.asarray((fractional == 0) & (largest <= limit))
 
 
-def _fractions_and_sizes(block: Floats) -> tuple[ArrayLike, ArrayLike]:
-    return (block > np.floor(block)).any(axis=0), np.fmax.reduce(np.abs(block))
+def _fractions_and_sizes(block: Floats, weights: Floats) -> tuple[ArrayLike, ArrayLike]:
+    block = block if weights.all() else block[weights > 0]
+    return (block > np.floor(block)).any(axis=0), np.fmax.reduce(np.abs(block), initial=0)

@@ -45,35 +45,55 @@ class StoredTable:
         parts = [part[(chosen, slice(None))[: part.ndim]] for part in self._parts]
         return _core.table_rows(in_memory(parts), 0, 1, count)
 
-    def column_sums(self, scaling: Floats, with_products: bool, n_threads: int) -> list[Floats]:
+    def column_sums(
+        self, scaling: Floats, with_products: bool, n_threads: int, roots: Floats | None = None
+    ) -> list[Floats]:
+        run, weights = _weighted_pass("column_sums"), _per_row(roots)
         if with_products:
-            return self.over_rows(_pass("column_sums"), [scaling, True], [SUM] * 3, n_threads)
+            return self.over_rows(run, [weights, scaling, True], [SUM] * 3, n_threads)
         outputs = [_PER_COLUMN, _PER_COLUMN, SUM]
         parts = [
-            runner.total(_pass("column_sums"), [[part], own, False], outputs, n_threads)
+            runner.total(run, [[part], weights, own, False], outputs, n_threads)
             for runner, part, own, _ in self._each_part(scaling, whole_columns=False)
         ]
         sums, squares = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
         return [sums, squares, np.empty((0, 0))]
 
-    def cross_products(self, scaling: Floats, transposed: bool, n_threads: int) -> Floats:
+    def cross_products(
+        self, scaling: Floats, transposed: bool, n_threads: int, roots: Floats | None = None
+    ) -> Floats:
         if not transposed:
-            return self.column_sums(scaling, True, n_threads)[2]
-        return self._over_columns("cross_products", scaling, [], [SUM], n_threads)[0]
+            return self.column_sums(scaling, True, n_threads, roots)[2]
+        return self._over_columns("cross_products", roots, scaling, [], [SUM], n_threads)[0]
 
-    def times(self, scaling: Floats, transposed: bool, v: Floats, n_threads: int) -> Floats:
+    def times(
+        self,
+        scaling: Floats,
+        transposed: bool,
+        v: Floats,
+        n_threads: int,
+        roots: Floats | None = None,
+    ) -> Floats:
         v = v.reshape(len(v), -1)  # As for the compiled pass, a vector is one column.
         parts, output = [], _PER_COLUMN if transposed else PER_ROW
         for runner, part, own, columns in self._each_part(scaling, whole_columns=False):
-            weights = Operand(v, (0,)) if transposed else Operand(v[columns], (1,))
-            arguments = [[part], own, transposed, weights]
-            parts += runner.total(_pass("table_times"), arguments, [output], n_threads)
+            factor = Operand(v, (0,)) if transposed else Operand(v[columns], (1,))
+            arguments = [[part], _per_row(roots), own, transposed, factor]
+            parts += runner.total(_weighted_pass("table_times"), arguments, [output], n_threads)
         return np.concatenate(parts) if transposed else sum(parts[1:], parts[0])
 
-    def image(self, scaling: Floats, transposed: bool, v: Floats, n_threads: int) -> list[Floats]:
+    def image(
+        self,
+        scaling: Floats,
+        transposed: bool,
+        v: Floats,
+        n_threads: int,
+        roots: Floats | None = None,
+    ) -> list[Floats]:
         if transposed:
-            return self._over_columns("table_image", scaling, [v], [SUM, SUM], n_threads)
-        return self.over_rows(_pass("table_image"), [scaling, False, v], [SUM, SUM], n_threads)
+            return self._over_columns("table_image", roots, scaling, [v], [SUM, SUM], n_threads)
+        arguments = [_per_row(roots), scaling, False, v]
+        return self.over_rows(_weighted_pass("table_image"), arguments, [SUM, SUM], n_threads)
 
     def row_residuals(
         self, scaling: Floats, scores: Floats, loadings: Floats, n_threads: int
@@ -109,11 +129,19 @@ class StoredTable:
         return runner.total(function, [parts, *arguments], outputs, n_threads)
 
     def _over_columns(
-        self, name: str, scaling: Floats, rest: list[Floats], outputs: list[Output], n_threads: int
+        self,
+        name: str,
+        roots: Floats | None,
+        scaling: Floats,
+        rest: list[Floats],
+        outputs: list[Output],
+        n_threads: int,
     ) -> list[Floats]:
         """Sum a pass on the transposed table over blocks of whole columns."""
         parts = [
-            runner.total(_pass(name), [[part], own, True, *rest], outputs, n_threads)
+            runner.total(
+                _weighted_pass(name), [[part], roots, own, True, *rest], outputs, n_threads
+            )
             for runner, part, own, _ in self._each_part(scaling, whole_columns=True)
         ]
         return [sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True)]
@@ -147,17 +175,30 @@ def in_memory(parts: Sequence[Any]) -> list[Any]:
     return [nan_where_masked(loaded(part)) for part in parts]
 
 
+def _per_row(roots: Floats | None) -> Operand | None:
+    return None if roots is None else Operand(roots, (0,))
+
+
 def _pass(name: str) -> Callable[..., Sequence[Any]]:
+    return partial(_run_unweighted, name)
+
+
+def _weighted_pass(name: str) -> Callable[..., Sequence[Any]]:
+    """Its first argument after the block is the roots of the rows' weights, or None."""
     return partial(_run_pass, name)
 
 
-def _run_pass(name: str, parts: list[Any], *arguments: Any) -> Any:
+def _run_unweighted(name: str, parts: list[Any], *arguments: Any) -> Any:
+    return _run_pass(name, parts, None, *arguments)
+
+
+def _run_pass(name: str, parts: list[Any], roots: Floats | None, *arguments: Any) -> Any:
     """One pass over one block, where that lives, with its results in a sequence."""
     # The array API cannot count categories, so the blocks of some passes come to the host.
     if name in _ON_DEVICE and any(isinstance(part, OnDevice) for part in parts):
-        from lsfast._sources.device import DeviceTable
+        from lsfast._sources.device_table import DeviceTable
 
-        result = DeviceTable(parts).run(name, *arguments[:-1])
+        result = DeviceTable(parts, roots).run(name, *arguments[:-1])
     else:
-        result = getattr(_core, name)(in_memory(parts), *arguments)
+        result = getattr(_core, name)(in_memory(parts), *arguments, roots=roots)
     return [result] if isinstance(result, np.ndarray) else result

@@ -13,7 +13,10 @@ from lsfast._types import Floats
 
 @dataclass
 class ScaledTable:
-    """The matrix M: standard scores times ``sizes``, over the root of n; or its transpose."""
+    """The matrix M: standard scores times ``sizes``, over the root of n; or its transpose.
+
+    The rows of a weighted table are multiplied by its ``roots``.
+    """
 
     table: Table
     moments: Moments
@@ -33,23 +36,30 @@ class ScaledTable:
     def gram(self) -> Floats:
         """M'M, not to be written to."""
         if self.transposed:
-            return _core.cross_products(self.table.data, self._scaling, True, self.threads)
+            data, roots = self.table.data, self.table.roots
+            return _core.cross_products(data, self._scaling, True, self.threads, roots=roots)
         if np.all(self.sizes == 1):
             return self.moments.correlations
         return self.moments.correlations * np.outer(self.sizes, self.sizes)
 
     def times(self, v: Floats) -> Floats:
         """M V"""
-        return _core.table_times(self.table.data, self._scaling, self.transposed, v, self.threads)
+        data, roots = self.table.data, self.table.roots
+        return _core.table_times(data, self._scaling, self.transposed, v, self.threads, roots=roots)
 
     def image(self, v: Floats) -> tuple[Floats, Floats]:
         """M'(M V) and (M V)'(M V), from one pass."""
-        return _core.table_image(self.table.data, self._scaling, self.transposed, v, self.threads)
+        data, roots = self.table.data, self.table.roots
+        return _core.table_image(data, self._scaling, self.transposed, v, self.threads, roots=roots)
 
     def to_array(self) -> Floats:
         """M, for a table that is not transposed."""
         shift, factor, offset = self._scaling.T
-        return np.asarray((self.table.to_array() - shift) * factor + offset)
+        values, roots = self.table.to_array(), self.table.roots
+        if roots is None:
+            return np.asarray((values - shift) * factor + offset)
+        values[roots == 0] = shift
+        return np.asarray(((values - shift) * factor + offset) * roots[:, None])
 
 
 def relative_sizes(spread: Floats) -> tuple[Floats, float]:
