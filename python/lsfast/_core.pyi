@@ -106,16 +106,42 @@ def project(
 def require_complete(data: Data, name: str, n_threads: int, /) -> None: ...
 def table_rows(data: TableData, first: int, step: int, count: int, /) -> Floats: ...
 def column_sums(
-    data: TableData, scaling: Floats, with_products: bool, n_threads: int, /
+    data: TableData,
+    scaling: Floats,
+    with_products: bool,
+    n_threads: int,
+    /,
+    *,
+    roots: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]: ...
 def cross_products(
-    data: TableData, scaling: Floats, transposed: bool, n_threads: int, /
+    data: TableData,
+    scaling: Floats,
+    transposed: bool,
+    n_threads: int,
+    /,
+    *,
+    roots: Floats | None = None,
 ) -> Floats: ...
 def table_times(
-    data: TableData, scaling: Floats, transposed: bool, v: Floats, n_threads: int, /
+    data: TableData,
+    scaling: Floats,
+    transposed: bool,
+    v: Floats,
+    n_threads: int,
+    /,
+    *,
+    roots: Floats | None = None,
 ) -> Floats: ...
 def table_image(
-    data: TableData, scaling: Floats, transposed: bool, v: Floats, n_threads: int, /
+    data: TableData,
+    scaling: Floats,
+    transposed: bool,
+    v: Floats,
+    n_threads: int,
+    /,
+    *,
+    roots: Floats | None = None,
 ) -> tuple[Floats, Floats]: ...
 def row_residuals(
     data: TableData, scaling: Floats, scores: Floats, loadings: Floats, n_threads: int, /
@@ -168,6 +194,7 @@ def fit_parafac(
     textbook: bool,
     init: Sequence[Floats],
     spares_noise: bool,
+    multipliers: Sequence[Floats] = (),
     **options: Unpack[IterationOptions],
 ) -> ParafacFit: ...
 
