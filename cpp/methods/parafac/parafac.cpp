@@ -109,6 +109,13 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
   if (data.n_missing == source.size()) throw std::invalid_argument("X has no observed cell");
   ParafacFit fit{};
   Cells cells = data.cells;
+  Axes scaled = options.scale;
+  if (!options.multipliers.empty()) {
+    scaled = {source.n_axes() - 1};
+    fit.scales = std::move(options.multipliers);
+    fit.scales.back() /= cells.unit;
+    cells.scales = &fit.scales;
+  }
   if (!options.center.empty()) {
     Centering(source, cells, options.center).fit(cells, fit.offsets, until_settled);
     cells.offsets = &fit.offsets;
@@ -169,7 +176,7 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
       if (criterion.coverage->counts[axis](i) == 0) fit.empty_slices[axis].push_back(i);
     }
   }
-  restore_units(fit, cells.unit, options.scale);
+  restore_units(fit, cells.unit, scaled);
   fit.all_zero = total == 0;
   fit.n_missing = data.n_missing;
   return fit;
