@@ -21,6 +21,7 @@ TABLE = pd.DataFrame(
 )
 RESPONSES = pd.DataFrame(TABLE.to_numpy()[:, :3] + rng.normal(size=(40, 3)), TABLE.index, [*"xyz"])
 ANSWERS = (TABLE.round() % 3).astype(int).assign(a=lambda t: t.a.map(dict(enumerate("uvw"))))
+RATINGS = TABLE.round().clip(2, 4).assign(a=pd.qcut(TABLE.a, 3, ["low", "mid", "high"]))
 CUBE = xr.DataArray(
     np.einsum("ir,jr,kr->ijk", *(rng.random((n, 2)) for n in (9, 7, 5)))
     + 0.01 * rng.normal(size=(9, 7, 5)),
@@ -115,6 +116,22 @@ CASES = {
     "cca": Case(lambda: lsfast.cca(TABLE, RESPONSES, 2), TABLE),
     "redundancy": Case(lambda: lsfast.redundancy(TABLE, RESPONSES, 2), TABLE),
     "homogeneity": Case(lambda: lsfast.homogeneity(ANSWERS, 2), ANSWERS),
+    "homogeneity_weighted": Case(
+        lambda: lsfast.homogeneity(ANSWERS, 2, sample_weight=np.arange(40) % 4 + 1), ANSWERS
+    ),
+    "homogeneity_report": Case(
+        lambda: lsfast.homogeneity(ANSWERS[[*"abcd"]], 2).report(
+            ANSWERS, supplementary=ANSWERS[[*"ef"]], measurements=RESPONSES
+        )
+    ),
+    "correlations": Case(lambda: lsfast.correlations(RATINGS, "polychoric")),
+    "minres_polychoric": Case(
+        lambda: quietly(lsfast.minres, RATINGS, 1, correlation="polychoric"), RATINGS
+    ),
+    "factor_report": Case(lambda: lsfast.minres(TABLE, 2).rotate("geomin").report()),
+    "superimpose_all": Case(
+        lambda: lsfast.linalg.superimpose_all({"left": RESPONSES, "right": RESPONSES**2})
+    ),
     "rotate": Case(lambda: lsfast.rotate(pd.DataFrame(POINTS, ITEMS), "varimax")),
     "procrustes": Case(lambda: lsfast.linalg.procrustes(POINTS)),
     "superimpose": Case(lambda: lsfast.linalg.superimpose(TABLE[[*"abc"]], RESPONSES), TABLE),
@@ -122,6 +139,8 @@ CASES = {
 SCORING = [name for name, case in CASES.items() if case.new is not None]
 # The first format version that has a case's record, where that is not 1.
 FIRST_VERSION = {"parafac2": 2, "parafac2_nonnegative": 2}
+FIRST_VERSION |= dict.fromkeys(["homogeneity_weighted", "homogeneity_report", "factor_report"], 2)
+FIRST_VERSION |= dict.fromkeys(["correlations", "minres_polychoric", "superimpose_all"], 2)
 
 
 @cache

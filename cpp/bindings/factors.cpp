@@ -2,6 +2,7 @@
 #include "bindings/run.hpp"
 #include "methods/minres/minimum_rank.hpp"
 #include "methods/minres/minres.hpp"
+#include "methods/polychoric/polychoric.hpp"
 
 namespace lsfast {
 namespace {
@@ -23,11 +24,23 @@ py::tuple minimum_rank(const Matrix& correlations, Index rank, const Vector& lim
   });
 }
 
+Matrix polychoric(const MatrixView& tables, const std::vector<Index>& starts, const Vector& shares,
+                  const Vector& thresholds, double correction, int n_threads) {
+  const Index size = tables.rows();
+  require_shape(tables.cols() == size && shares.size() == size && thresholds.size() == size);
+  require_shape(!starts.empty() && starts.front() == 0 && starts.back() == size &&
+                std::ranges::is_sorted(starts));
+  return on_team(n_threads, [&](Team& team) {
+    return fit_polychoric(tables, starts, shares, thresholds, correction, team);
+  });
+}
+
 }  // namespace
 
 void bind_factors(py::module_& module) {
   module.def("fit_minres", &minres);
   module.def("fit_minimum_rank", &minimum_rank);
+  module.def("fit_polychoric", &polychoric);
 }
 
 }  // namespace lsfast

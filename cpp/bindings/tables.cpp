@@ -107,13 +107,19 @@ Coding checked_coding(const TableSource& source, const CodingTuple& given) {
   return {lowest, starts, categories, n_categories};
 }
 
-Matrix pair_counts(const TableSource& source, const CodingTuple& coding) {
-  return source.pair_counts(checked_coding(source, coding));
+// A pass whose operand has a row for each row of the table.
+template <auto Pass>
+Matrix per_sample(const TableSource& source, const CodingTuple& coding, const Matrix& operand) {
+  require_shape(operand.rows() == source.n_rows);
+  return (source.*Pass)(checked_coding(source, coding), operand);
 }
 
-Matrix category_sums(const TableSource& source, const CodingTuple& coding, const Matrix& x) {
-  require_shape(x.rows() == source.n_rows);
-  return source.category_sums(checked_coding(source, coding), x);
+Matrix category_image(const TableSource& source, const CodingTuple& given, const Matrix& y,
+                      const Matrix& row_weights) {
+  const Coding coding = checked_coding(source, given);
+  require_shape(y.rows() == coding.n_categories && y.cols() > 0);
+  require_shape(row_weights.rows() == source.n_rows);
+  return source.category_image(coding, y, row_weights);
 }
 
 // A pass whose operand has a row for each category.
@@ -133,10 +139,11 @@ void bind_table_passes(py::module_& module) {
   bind_pass(module, "table_times", threaded(&times));
   bind_pass(module, "table_image", threaded(&image));
   bind_pass(module, "row_residuals", threaded(&row_residuals));
-  bind_pass(module, "pair_counts", threaded(&pair_counts));
-  bind_pass(module, "category_sums", threaded(&category_sums));
+  bind_pass(module, "pair_counts", threaded(&per_sample<&TableSource::pair_counts>));
+  bind_pass(module, "two_way_tables", threaded(&per_sample<&TableSource::two_way_tables>));
+  bind_pass(module, "category_sums", threaded(&per_sample<&TableSource::category_sums>));
   bind_pass(module, "category_means", threaded(&per_category<&TableSource::category_means>));
-  bind_pass(module, "category_image", threaded(&per_category<&TableSource::category_image>));
+  bind_pass(module, "category_image", threaded(&category_image));
   bind_pass(module, "shared_answers", threaded(&per_category<&TableSource::shared_answers>));
 }
 

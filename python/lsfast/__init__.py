@@ -10,8 +10,11 @@ from lsfast._results.labels import Labels
 from lsfast._results.variables import Variables
 from lsfast._warnings import ConvergenceWarning, DegeneracyWarning, FitWarning
 from lsfast.multivariate.cca import CcaResult, cca
+from lsfast.multivariate.correlations import Correlations, correlations
+from lsfast.multivariate.factor_report import FactorReport
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.homogeneity import HomogeneityResult, homogeneity
+from lsfast.multivariate.homogeneity_report import HomogeneityReport
 from lsfast.multivariate.minres import minres, uls
 from lsfast.multivariate.mrfa import mrfa
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis, parallel_analysis
@@ -41,10 +44,13 @@ __all__ = [
     "CcaResult",
     "Config",
     "ConvergenceWarning",
+    "Correlations",
     "CrossValidation",
     "DegeneracyWarning",
+    "FactorReport",
     "FactorResult",
     "FitWarning",
+    "HomogeneityReport",
     "HomogeneityResult",
     "IndscalResult",
     "Labels",
@@ -65,6 +71,7 @@ __all__ = [
     "Variables",
     "cca",
     "core_consistency",
+    "correlations",
     "homogeneity",
     "indscal",
     "linalg",

@@ -150,9 +150,16 @@ def category_sums(data: TableData, coding: Coding, x: Floats, n_threads: int, /)
 def shared_answers(
     data: TableData, coding: Coding, weights: Floats, n_threads: int, /
 ) -> Floats: ...
-def pair_counts(data: TableData, coding: Coding, n_threads: int, /) -> Floats: ...
+def pair_counts(
+    data: TableData, coding: Coding, row_weights: Floats, n_threads: int, /
+) -> Floats: ...
+def two_way_tables(
+    data: TableData, coding: Coding, row_weights: Floats, n_threads: int, /
+) -> Floats: ...
 def category_means(data: TableData, coding: Coding, y: Floats, n_threads: int, /) -> Floats: ...
-def category_image(data: TableData, coding: Coding, y: Floats, n_threads: int, /) -> Floats: ...
+def category_image(
+    data: TableData, coding: Coding, y: Floats, row_weights: Floats, n_threads: int, /
+) -> Floats: ...
 def encode_columns(
     columns: list[NDArray[Any] | tuple[NDArray[np.uint8], NDArray[np.int64]]], n_threads: int, /
 ) -> list[Codes]: ...
@@ -308,6 +315,20 @@ def score_subjects(
     n_threads: int,
     /,
 ) -> tuple[Floats, Floats]: ...
+def fit_polychoric(
+    tables: Floats,
+    starts: list[int],
+    shares: Floats,
+    thresholds: Floats,
+    correction: float,
+    n_threads: int,
+    /,
+) -> Floats: ...
 def fit_rotation(
-    loadings: Floats, method: str, /, **options: Unpack[IterationOptions]
+    loadings: Floats,
+    method: str,
+    softening: float,
+    target: Floats,
+    /,
+    **options: Unpack[IterationOptions],
 ) -> tuple[Floats, float, Report]: ...

@@ -182,7 +182,8 @@ def test_diagnostics_of_slices():
 def test_category_map(frame):
     fit = lsfast.homogeneity(frame.map(lambda x: "_low" if x < 0 else r"$\high{$"), 2)
     ax = plot.category_map(fit)
-    assert {*AWKWARD, "_low", r"$\high{$"} <= texts(ax)
+    named = {f"{name}: {level}" for name in AWKWARD for level in ("_low", r"$\high{$")}
+    assert {*AWKWARD, *named} <= texts(ax)
     points = np.vstack([cloud.get_offsets() for cloud in ax.collections])
     np.testing.assert_array_equal(points, fit.quantifications)
 

@@ -93,6 +93,7 @@ ITERATIVE = {
     "sca_als": lambda d, o: lsfast.sca(np.split(d.table, 2), d.rank, solver="als", **o),
     "minres_precomputed": lambda d, o: lsfast.minres(d.square, d.rank, precomputed=True, **o),
     "rotate": lambda d, o: lsfast.rotate(d.table[:, : d.rank], "oblimin", **o),
+    "geomin": lambda d, o: lsfast.rotate(d.table[:, : d.rank], "geomin", **o),
     "homals": lambda d, o: homogeneity(d.answers, o | {"solver": "homals"}),
     "minimize_trace": minimize_trace,
 }
@@ -112,6 +113,7 @@ DIRECT = {
     "homogeneity_objects": lambda d, n: homogeneity(
         d.answers[:, :5].astype(object), {"threads": n}
     ),
+    "polychoric": lambda d, n: lsfast.correlations(d.answers[:, :40], "polychoric", threads=n),
     "core_consistency": core_consistency,
     "leading_eigen": lambda d, n: lsfast.linalg.max_quadratic_form(
         d.table[:600] @ d.table[:600].T, 2

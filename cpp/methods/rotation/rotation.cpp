@@ -19,14 +19,16 @@ constexpr double resolution = 1e-28;
 constexpr double most_inflation = 1e9;
 // The columns of U are scaled back once one is off by this factor.
 constexpr double scale_drift = 2;
-// Oblimin reads the loadings in bands of so many rows, which stay in the cache.
+// An oblique criterion reads the loadings in bands of so many rows, which stay in the cache.
 constexpr Index band = 120;
+// A product of so many of geomin's softened squares is within the range of a double.
+constexpr Index safe_factors = 12;
 // A sweep over more cells than this answers interrupts as it goes.
 constexpr Index large_size = 10'000;
 // What an iteration costs beyond its products with the loadings, for each pair of factors.
 constexpr double pair_work = 200;
 
-// Beyond this many factors, oblimin's starts build on the best so far, and run so many at a time.
+// Beyond this many factors, oblique starts build on the best so far, and run so many at a time.
 constexpr Index many_factors = 50;
 constexpr Index round_size = 2;
 // Each mixes about this share of the factors anew, and is judged by this loose rule.
@@ -35,15 +37,18 @@ constexpr double remixing_tol = 1e-6;
 constexpr Index remixing_iterations = 60;
 
 struct Problem {
-  Problem(const Matrix& loadings, Team& team)
+  Problem(const Matrix& loadings, const RotationCriterion& criterion, Team& team)
       : loadings(loadings),
+        criterion(criterion),
         transposed(loadings.transpose()),
+        products(gram(loadings)),
         bound(loadings.rowwise().squaredNorm().squaredNorm()),
         team(team) {}
 
   const Matrix& loadings;
-  const Matrix transposed;
-  const double bound;  // sum_i (sum_j s_ij)^2
+  const RotationCriterion& criterion;
+  const Matrix transposed, products;  // A' and A'A
+  const double bound;                 // sum_i (sum_j s_ij)^2
   Team& team;
 };
 
@@ -116,14 +121,29 @@ class PlanarRotations final : public Descent {
   Matrix stacked_;  // A T above T
 };
 
-// Direct oblimin with gamma = 0 (Jennrich & Sampson, 1966), over free U: T = U D, where
-// D^2 = diag (U'U)^-1 gives the factors unit variance.
-class Oblimin final : public QuasiNewton {
+// An oblique criterion over free U: T = U D, where D^2 = diag (U'U)^-1 gives the factors unit
+// variance.
+class Oblique : public QuasiNewton {
  public:
-  Oblimin(const Problem& problem, Matrix start, Stopping stopping)
+  Oblique(const Problem& problem, Matrix start, Stopping stopping)
       : QuasiNewton(std::move(start), problem.bound, stopping), problem_(problem) {}
 
   const Matrix& transformation() const { return turn_; }
+
+ protected:
+  // The criterion's part from a band of A T that begins at row `first`. Overwrites the band with
+  // half the gradient.
+  virtual double slopes_of(Matrix& rotated, Index first) = 0;
+
+  // Newton's E, roughly, for a step from T to T (I + E). E_lj adds column l of A T to column j, so
+  // its curvature goes with the sum of squares of column l.
+  virtual Matrix newton_step(const Matrix& slopes) const {
+    const Vector squares = column_dots(turn_, product(problem_.products, turn_));
+    return (0.5 / squares.array()).matrix().asDiagonal() * slopes;
+  }
+
+  const Problem& problem_;
+  Vector stretches_;  // half the criterion's slope as each column of T is stretched
 
  private:
   double evaluate(const Matrix& u, Matrix& gradient) override {
@@ -141,46 +161,29 @@ class Oblimin final : public QuasiNewton {
     // Half the gradient with respect to T.
     Matrix pull = Matrix::Zero(k, k);
     double value = 0;
-    fourth_powers_.setZero(k);
     for (Index first = 0; first < loadings.rows(); first += band) {
       const Index rows = std::min(band, loadings.rows() - first);
       Matrix rotated = product(loadings.middleRows(first, rows), turn_);
-      fourth_powers_ += rotated.cwiseAbs2().colwise().squaredNorm().transpose();
-      value += kernels->solvers->oblimin_slopes(rows, k, rotated.data());
+      value += slopes_of(rotated, first);
       multiply(problem_.transposed.middleCols(first, rows), rotated, pull, true);
     }
-    cross_terms_ = column_dots(turn_, pull).cwiseMax(0);
-    const Vector through_scales = cross_terms_.cwiseQuotient(inverse_.diagonal());
+    stretches_ = column_dots(turn_, pull);
+    const Vector through_scales = stretches_.cwiseQuotient(inverse_.diagonal());
     gradient = 2 * (pull * scales_.asDiagonal() -
                     product(u, product(inverse_ * through_scales.asDiagonal(), inverse_)));
     return value;
   }
 
-  // For a step from T to T (I + E), the Hessian nearly falls into a block for each E_lj and E_jl:
-  //
-  //   2 [2 c_l + q_l, 2 sqrt(c_l c_j); 2 sqrt(c_l c_j), 2 c_j + q_j].
-  //
-  // Far from simple structure c dwarfs q, so that turning a pair costs far less than skewing it.
   Matrix precondition(const Matrix& gradient) const override {
     const Vector unscale = scales_.cwiseInverse();
-    const Matrix slopes = cross_product(turn_, gradient) * unscale.asDiagonal();
-    const Matrix mirrored = slopes.transpose();
-    const Eigen::ArrayXd c = cross_terms_;
-    const Eigen::ArrayXd q = fourth_powers_.array() + epsilon * problem_.bound;
-    const Eigen::ArrayXd roots = c.sqrt();
-    Matrix step(slopes.rows(), slopes.cols());
-    for (Index j = 0; j < step.cols(); ++j) {
-      const auto determinants = 2 * (c * q(j) + c(j) * q) + q * q(j);
-      const auto own = (2 * c(j) + q(j)) * slopes.col(j).array();
-      const auto coupled = 2 * roots(j) * roots * mirrored.col(j).array();
-      step.col(j) = 0.5 * unscale(j) * (own - coupled) / determinants;
-    }
+    Matrix step = newton_step(cross_product(turn_, gradient) * unscale.asDiagonal());
     step.diagonal().setZero();
+    scale_columns(step, unscale);
     return product(turn_, step);
   }
 
   bool joins_leader() const override {
-    const auto& other = *static_cast<const Oblimin*>(leader);
+    const auto& other = *static_cast<const Oblique*>(leader);
     const Matrix relative = product(other.inverse_, cross_product(other.x, transformation()));
     return nearly_permutes(other.scales_.cwiseInverse().asDiagonal() * relative);
   }
@@ -191,12 +194,90 @@ class Oblimin final : public QuasiNewton {
     return true;
   }
 
-  const Problem& problem_;
   Matrix inverse_, turn_;  // (U'U)^-1 and T
   Vector scales_;
-  Vector fourth_powers_,
-      cross_terms_;  // q_j = sum_i s_ij^2, and c_j = sum_i sum_{l != j} s_ij s_il
 };
+
+// Direct oblimin with gamma = 0 (Jennrich & Sampson, 1966).
+class Oblimin final : public Oblique {
+ public:
+  using Oblique::Oblique;
+
+ private:
+  double slopes_of(Matrix& rotated, Index first) override {
+    if (first == 0) fourth_powers_.setZero(rotated.cols());
+    fourth_powers_ += rotated.cwiseAbs2().colwise().squaredNorm().transpose();
+    return kernels->solvers->oblimin_slopes(rotated.rows(), rotated.cols(), rotated.data());
+  }
+
+  // With c_j = sum_i sum_{l != j} s_ij s_il, the Hessian nearly falls into a block for each E_lj
+  // and E_jl:
+  //
+  //   2 [2 c_l + q_l, 2 sqrt(c_l c_j); 2 sqrt(c_l c_j), 2 c_j + q_j].
+  //
+  // Far from simple structure c dwarfs q, so that turning a pair costs far less than skewing it.
+  Matrix newton_step(const Matrix& slopes) const override {
+    const Matrix mirrored = slopes.transpose();
+    const Eigen::ArrayXd c = stretches_.cwiseMax(0);
+    const Eigen::ArrayXd q = fourth_powers_.array() + epsilon * problem_.bound;
+    const Eigen::ArrayXd roots = c.sqrt();
+    Matrix step(slopes.rows(), slopes.cols());
+    for (Index j = 0; j < step.cols(); ++j) {
+      const auto determinants = 2 * (c * q(j) + c(j) * q) + q * q(j);
+      const auto own = (2 * c(j) + q(j)) * slopes.col(j).array();
+      const auto coupled = 2 * roots(j) * roots * mirrored.col(j).array();
+      step.col(j) = 0.5 * (own - coupled) / determinants;
+    }
+    return step;
+  }
+
+  Vector fourth_powers_;  // q_j = sum_i s_ij^2
+};
+
+// The rows' geometric means of the softened squares (Yates, 1987; Browne, 2001).
+class Geomin final : public Oblique {
+ public:
+  using Oblique::Oblique;
+
+ private:
+  double slopes_of(Matrix& rotated, Index) override {
+    const Index k = rotated.cols();
+    const Eigen::ArrayXXd softened = rotated.array().square() + problem_.criterion.softening;
+    // One logarithm serves as many columns as can be multiplied without leaving the range.
+    Eigen::ArrayXd logs = Eigen::ArrayXd::Zero(rotated.rows());
+    for (Index j = 0; j < k; j += safe_factors) {
+      logs += softened.middleCols(j, std::min(safe_factors, k - j)).rowwise().prod().log();
+    }
+    const Eigen::ArrayXd means = (logs / k).exp();
+    rotated.array() /= softened;
+    rotated.array().colwise() *= (means / k).eval();
+    return means.sum();
+  }
+};
+
+// The distance of the pattern from a target that may leave entries free (Browne, 1972).
+class ObliqueTarget final : public Oblique {
+ public:
+  using Oblique::Oblique;
+
+ private:
+  double slopes_of(Matrix& rotated, Index first) override {
+    const auto target = problem_.criterion.target.middleRows(first, rotated.rows());
+    rotated = target.array().isNaN().select(0, rotated - target);
+    return rotated.squaredNorm();
+  }
+};
+
+std::unique_ptr<Oblique> oblique_descent(const Problem& problem, Matrix start, Stopping stopping) {
+  switch (problem.criterion.kind) {
+    case Simplicity::geomin:
+      return std::make_unique<Geomin>(problem, std::move(start), stopping);
+    case Simplicity::target:
+      return std::make_unique<ObliqueTarget>(problem, std::move(start), stopping);
+    default:
+      return std::make_unique<Oblimin>(problem, std::move(start), stopping);
+  }
+}
 
 // A random orthogonal mixture of some of the columns.
 Matrix remixed(Matrix turn, Random& random) {
@@ -211,19 +292,18 @@ Matrix remixed(Matrix turn, Random& random) {
 // Many factors have countless minima, and each fresh start crawls to another. Improving the best
 // one part by part gets as low in a third of the iterations. Returns the round with the best start.
 template <class Make>
-Starts<Oblimin> race_in_rounds(const Problem& problem, const Search& search, double work,
+Starts<Oblique> race_in_rounds(const Problem& problem, const Search& search, double work,
                                Race& race, const Make& make_fresh) {
   Search round{.n_starts = round_size,
                .stopping = search.stopping.loosened(remixing_tol, racing_iterations),
                .seed = search.seed};
-  Starts<Oblimin> held = race_starts(round, work, race, make_fresh);
+  Starts<Oblique> held = race_starts(round, work, race, make_fresh);
   round.stopping = round.stopping.loosened(remixing_tol, remixing_iterations);
   for (Index done = round_size; done < search.n_starts && !race.stopped(); done += round_size) {
-    const Oblimin& best = best_of(held);
+    const Oblique& best = best_of(held);
     ++round.seed;
-    Starts<Oblimin> next = race_starts(round, work, race, [&](Index, Random& random) {
-      return std::make_unique<Oblimin>(problem, remixed(best.transformation(), random),
-                                       round.stopping);
+    Starts<Oblique> next = race_starts(round, work, race, [&](Index, Random& random) {
+      return oblique_descent(problem, remixed(best.transformation(), random), round.stopping);
     });
     if (best_of(next).loss() < best.loss()) held = std::move(next);
   }
@@ -232,24 +312,27 @@ Starts<Oblimin> race_in_rounds(const Problem& problem, const Search& search, dou
 
 }  // namespace
 
-RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Search& search,
-                         Race& race) {
-  const Problem problem(loadings, race.team);
+RotationFit fit_rotation(const Matrix& loadings, const RotationCriterion& criterion,
+                         const Search& search, Race& race) {
+  const Problem problem(loadings, criterion, race.team);
+  const Simplicity kind = criterion.kind;
+  // A target tells the columns apart, so a start must keep their order.
+  const bool any_order = kind != Simplicity::target;
   const Index k = loadings.cols();
   const double work = 2.0 * loadings.size() * k + pair_work * k * k;
   const auto planar = [&](Index i, Random& random) {
     Matrix start = i == 0 ? Matrix::Identity(k, k) : random.centred(k, k);
     orthonormalize(start);
-    return std::make_unique<PlanarRotations>(problem, start, criterion != Simplicity::quartimax,
+    return std::make_unique<PlanarRotations>(problem, start, kind != Simplicity::quartimax,
                                              search.stopping);
   };
   const auto oblique = [&](Index i, Random& random) {
     const auto orthogonal = planar(i, random);
     // Half of the starts come from near a varimax solution.
-    for (int sweep = 0; sweep < 2 && i % 2 == 0; ++sweep) orthogonal->advance();
-    return std::make_unique<Oblimin>(problem, orthogonal->transformation(), search.stopping);
+    for (int sweep = 0; sweep < 2 && i % 2 == 0 && any_order; ++sweep) orthogonal->advance();
+    return oblique_descent(problem, orthogonal->transformation(), search.stopping);
   };
-  if (criterion != Simplicity::oblimin) {
+  if (kind == Simplicity::varimax || kind == Simplicity::quartimax) {
     const auto starts = race_starts(search, work, race, planar, true);
     const auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
     return {.transformation = best->transformation(),
@@ -258,7 +341,7 @@ RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Sea
   }
   const bool in_rounds = k > many_factors && search.n_starts > round_size;
   const auto starts = in_rounds ? race_in_rounds(problem, search, work, race, oblique)
-                                : race_starts(search, work, race, oblique, true);
+                                : race_starts(search, work, race, oblique, any_order);
   const auto [best, report] = finish_best(starts, search.stopping, problem.bound, race);
   return {.transformation = best->transformation(), .criterion = report.loss, .report = report};
 }

@@ -9,6 +9,14 @@ enum class Simplicity {
   varimax,    // orthonormal T, maximising sum_ij (s_ij - mean_i s_ij)^2
   quartimax,  // orthonormal T, maximising sum_ij s_ij^2
   oblimin,    // diag (T'T)^-1 = I, minimising sum_i sum_{j<l} s_ij s_il
+  geomin,     // the same constraint, minimising sum_i prod_j (s_ij + softening)^(1/k)
+  target,     // the same constraint, minimising |A T - target|^2 where the target is not NaN
+};
+
+struct RotationCriterion {
+  Simplicity kind;
+  double softening;
+  Matrix target;
 };
 
 struct RotationFit {
@@ -18,7 +26,7 @@ struct RotationFit {
   Report report;
 };
 
-RotationFit fit_rotation(const Matrix& loadings, Simplicity criterion, const Search& search,
-                         Race& race);
+RotationFit fit_rotation(const Matrix& loadings, const RotationCriterion& criterion,
+                         const Search& search, Race& race);
 
 }  // namespace lsfast

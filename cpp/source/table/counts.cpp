@@ -1,5 +1,6 @@
 // The passes over a table of categories. None forms the indicator matrix.
 #include <cmath>
+#include <cstdint>
 #include <stdexcept>
 
 #include "source/table/table_source.hpp"
@@ -29,6 +30,92 @@ class CategoryOf {
   const double lowest_, n_codes_;
   const int* const categories_;
 };
+
+double weight_of(const Matrix& row_weights, Index row) {
+  return row_weights.cols() > 0 ? row_weights(row, 0) : 1;
+}
+
+// Two-way tables are counted so many rows at a time, which a cell of 16 bits can hold.
+constexpr Index tallied_rows = 1 << 15;
+// The table of two bundles with so many joint answers each stays in the first cache.
+constexpr Index most_joint_answers = 144;
+constexpr Index most_weighted_joint_answers = 64;
+
+// Adjacent variables whose answers make one joint answer, with a digit for each. One table of two
+// bundles holds the tables of all pairs between them, at one addition per row.
+struct Bundle {
+  // A variable's digit is 0 for a missing answer, and otherwise counts its categories from 1.
+  void add(const std::vector<int>& own) {
+    const Index before = size();
+    for (const int category : own) {
+      for (Index joint = 0; joint < before; ++joint) {
+        members.push_back(members[joint]);
+        members.back().push_back(std::ssize(categories));
+      }
+      categories.push_back(category);
+    }
+  }
+
+  Index size() const { return std::ssize(members); }
+
+  std::vector<int> categories;
+  // For each joint answer, the places in `categories` of the answers that make it up.
+  std::vector<std::vector<Index>> members{{}};
+};
+
+// The bundles of a table, and what each category adds to the joint answer of its bundle.
+struct Bundling {
+  Bundling(const Coding& coding, Index largest) : digits(coding.n_categories + 1) {
+    for (Index j = 0; j < coding.lowest.size(); ++j) {
+      std::vector<int> own(coding.categories.data() + coding.starts[j],
+                           coding.categories.data() + coding.starts[j + 1]);
+      std::erase_if(own, [](int category) { return category < 0; });
+      std::ranges::sort(own);
+      own.erase(std::unique(own.begin(), own.end()), own.end());
+      if (own.size() > UINT8_MAX) throw std::invalid_argument("a variable has too many categories");
+      if (bundles.empty() || bundles.back().size() * (1 + std::ssize(own)) > largest) {
+        bundles.emplace_back();
+      }
+      for (Index digit = 1; digit <= std::ssize(own); ++digit) {
+        digits[1 + own[digit - 1]] = static_cast<std::uint8_t>(digit * bundles.back().size());
+      }
+      bundles.back().add(own);
+      owners.push_back(std::ssize(bundles) - 1);
+    }
+  }
+
+  std::vector<Bundle> bundles;
+  std::vector<Index> owners;         // the bundle of each variable
+  std::vector<std::uint8_t> digits;  // for a missing answer, and then for each category
+};
+
+// Adds the tables of the pairs between two bundles, from their joint answers in `count` rows.
+template <class Weight>
+void tally(const Bundle& down, const std::uint8_t* down_answers, const Bundle& across,
+           const std::uint8_t* across_answers, Index count, Weight weight, Matrix& tables) {
+  using Cell = decltype(weight(0));
+  const Index height = down.size();
+  Eigen::MatrixX<Cell> joint = Eigen::MatrixX<Cell>::Zero(height, across.size());
+  Cell* const cells = joint.data();
+#pragma GCC unroll 4
+  for (Index i = 0; i < count; ++i)
+    cells[down_answers[i] + height * across_answers[i]] += weight(i);
+  // The joint answers are taken apart on one side, and then on the other.
+  Eigen::MatrixX<Cell> by_category = Eigen::MatrixX<Cell>::Zero(height, across.categories.size());
+  for (Index b = 0; b < across.size(); ++b) {
+    for (const Index place : across.members[b]) {
+      Cell* const sums = &by_category(0, place);
+      for (Index a = 0; a < height; ++a) sums[a] += cells[a + height * b];
+    }
+  }
+  for (Index place = 0; place < by_category.cols(); ++place) {
+    double* const column = &tables(0, across.categories[place]);
+    for (Index a = 0; a < height; ++a) {
+      for (const Index other : down.members[a])
+        column[down.categories[other]] += by_category(a, place);
+    }
+  }
+}
 
 // Points are worked on a few dimensions at a time, in registers.
 using Piece = Eigen::Array4d;
@@ -132,10 +219,53 @@ Matrix TableSource::shared_answers(const Coding& coding, const Matrix& weights) 
   return half + half.transpose();
 }
 
-Matrix TableSource::pair_counts(const Coding& coding) const {
+Matrix TableSource::two_way_tables(const Coding& coding, const Matrix& row_weights) const {
+  // Taking a joint table apart must cost less than counting it.
+  const auto worthwhile = static_cast<Index>(1.1 * std::sqrt(n_rows));
+  const bool weighted = row_weights.cols() > 0;
+  const Bundling bundling(
+      coding, std::min(worthwhile, weighted ? most_weighted_joint_answers : most_joint_answers));
+  const std::vector<Bundle>& bundles = bundling.bundles;
+  const Index n_bundles = std::ssize(bundles);
+  Matrix tables = Matrix::Zero(coding.n_categories, coding.n_categories);
+  Eigen::MatrixX<std::uint8_t> answers;
+  for (Index first = 0; first < n_rows; first += tallied_rows) {
+    const Index count = std::min(tallied_rows, n_rows - first);
+    answers.setZero(count, n_bundles);
+    const Partition blocks(count, std::max<Index>(block_cells / n_columns, 64), 64);
+    team_.run(blocks.count(), 16.0 * count * n_columns, [&](Index b) {
+      const Matrix codes = rows(first + blocks[b].begin, 1, blocks[b].size());
+      const std::uint8_t* const digits = bundling.digits.data() + 1;
+      for (Index j = 0; j < n_columns; ++j) {
+        const CategoryOf category_of(coding, j);
+        const double* const column = &codes(0, j);
+        std::uint8_t* const joint = &answers(blocks[b].begin, bundling.owners[j]);
+        for (Index i = 0, end = codes.rows(); i < end; ++i)
+          joint[i] += digits[category_of(column[i])];
+      }
+    });
+    // Each task fills the columns of one bundle's categories, from the diagonal down.
+    team_.run(n_bundles, 8.0 * count * n_bundles * n_bundles, [&](Index b) {
+      for (Index a = b; a < n_bundles; ++a) {
+        const auto add = [&](auto weight) {
+          tally(bundles[a], &answers(0, a), bundles[b], &answers(0, b), count, weight, tables);
+        };
+        if (weighted) {
+          add([own = &row_weights(first, 0)](Index i) { return own[i]; });
+        } else {
+          add([](Index) { return std::uint16_t{1}; });
+        }
+      }
+    });
+  }
+  // A pair from two bundles has been counted on one side only.
+  return tables.cwiseMax(tables.transpose());
+}
+
+Matrix TableSource::pair_counts(const Coding& coding, const Matrix& row_weights) const {
   // Each pair is counted once, and each category with itself by half, before the mirror is added.
-  const auto add = [](Matrix& counts, Index, const int* categories, Index count) {
-    const double weight = 1.0 / static_cast<double>(count);
+  const auto add = [&](Matrix& counts, Index row, const int* categories, Index count) {
+    const double weight = weight_of(row_weights, row) / static_cast<double>(count);
     for (Index j = 0; j < count; ++j) {
       double* column = &counts(0, categories[j]);
       for (Index l = 0; l < j; ++l) column[categories[l]] += weight;
@@ -161,12 +291,13 @@ Matrix TableSource::category_means(const Coding& coding, const Matrix& y) const 
   return means;
 }
 
-Matrix TableSource::category_image(const Coding& coding, const Matrix& y) const {
+Matrix TableSource::category_image(const Coding& coding, const Matrix& y,
+                                   const Matrix& row_weights) const {
   const Matrix points = as_points(y);
   const Index height = points.rows();
-  const auto add = [&](Matrix& sums, Index, const int* categories, Index count) {
+  const auto add = [&](Matrix& sums, Index row, const int* categories, Index count) {
     for (Index first = 0; first < height; first += piece) {
-      const Piece mean = mean_of(points, first, categories, count);
+      const Piece mean = mean_of(points, first, categories, count) * weight_of(row_weights, row);
       double* const start = &sums(first, 0);
       for (Index j = 0; j < count; ++j) Piece::Map(start + categories[j] * height) += mean;
     }

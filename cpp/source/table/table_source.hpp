@@ -68,12 +68,15 @@ class TableSource {
   Matrix category_sums(const Coding& coding, const Matrix& x) const;
   // G diag(weights) G', for a table with few rows
   Matrix shared_answers(const Coding& coding, const Matrix& weights) const;
-  // G'A^-1 G, with A the diagonal matrix of each row's number of answers.
-  Matrix pair_counts(const Coding& coding) const;
+  // G'W G: the two-way tables of all pairs of variables, which have at most 255 categories each.
+  // W is the diagonal matrix of `row_weights`, or the identity if that has no column.
+  Matrix two_way_tables(const Coding& coding, const Matrix& row_weights) const;
+  // G'W A^-1 G, with A the diagonal matrix of each row's number of answers.
+  Matrix pair_counts(const Coding& coding, const Matrix& row_weights) const;
   // A^-1 G Y: each row's mean over its categories, or NaN if it has none.
   Matrix category_means(const Coding& coding, const Matrix& y) const;
-  // G'A^-1 G Y
-  Matrix category_image(const Coding& coding, const Matrix& y) const;
+  // G'W A^-1 G Y
+  Matrix category_image(const Coding& coding, const Matrix& y, const Matrix& row_weights) const;
 
   const Index n_rows, n_columns;
 

@@ -24,6 +24,8 @@ class Column:
     lowest: int = 0
     ordered: bool = False
     """Whether the values come in an order that the user chose."""
+    ordinal: bool = False
+    """Whether that order runs from the lowest answer to the highest."""
 
 
 class Coded(NamedTuple):

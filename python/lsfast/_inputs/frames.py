@@ -111,7 +111,8 @@ def _numbers(series: Any, name: str) -> NDArray[Any]:
 def _pandas_answers(series: Any) -> Uncoded | Coded:
     values, storage = series.array, getattr(series.dtype, "storage", "")
     if hasattr(values, "categories"):
-        return Coded(values.codes, [Column([None, *values.categories.tolist()], -1, True)])
+        levels = [None, *values.categories.tolist()]
+        return Coded(values.codes, [Column(levels, -1, True, bool(values.ordered))])
     if isinstance(series.dtype, np.dtype) or storage == "python":
         return np.asarray(values)
     if storage == "pyarrow" and series.dtype.type is str:
@@ -142,7 +143,8 @@ def _arrow_answers(text: Any) -> Uncoded | Coded:
         text = text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
     if hasattr(text, "dictionary"):
         codes = np.asarray(text.indices.cast("int32").fill_null(-1))
-        return Coded(codes, [Column([None, *text.dictionary.to_pylist()], -1, True)])
+        levels = [None, *text.dictionary.to_pylist()]
+        return Coded(codes, [Column(levels, -1, True, text.type.ordered)])
     text = text.cast("large_string")
     return ArrowText(text.fill_null("") if text.null_count else text)
 
@@ -157,4 +159,4 @@ def _polars_answers(text: Any) -> Coded:
         text = text.cast(pl.Enum(text.unique().drop_nulls()))
     levels = [*text.dtype.categories.to_list(), None]
     codes = text.to_physical().fill_null(len(levels) - 1).to_numpy()
-    return Coded(codes, [Column(levels, 0, ordered)])
+    return Coded(codes, [Column(levels, 0, ordered, ordered)])

@@ -4,15 +4,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lsfast import _core
+from lsfast._inputs.arrays import real_array
 from lsfast._inputs.checks import check_integer
 from lsfast._inputs.labels import in_order
-from lsfast._inputs.tables import Table, refuse_infinite
+from lsfast._inputs.tables import Table, refuse_infinite, rows_by_name
 from lsfast._moments.moments import Moments, check_products_fit
 from lsfast._types import Floats
 
 # What rounding, also to float32, can do to a correlation.
 ROUNDING = 1e-6
 _CORNER = 16
+# Rounding leaves a constant column a spread of up to this share of its mean.
+_CONSTANT = 16 * float(np.finfo(float).eps)
+# Without the means, a spread is suspect below this share of the largest.
+_SUSPECT = 1e-10
 
 
 def as_correlations(covariances: Floats) -> tuple[Floats, Floats]:
@@ -24,10 +29,13 @@ def as_correlations(covariances: Floats) -> tuple[Floats, Floats]:
     return spread, correlations
 
 
-def given_moments(table: Table, *, gaps: bool = False) -> Moments:
-    """From a correlation or covariance matrix, or one triangle of it. The means are zeros.
+def given_moments(
+    table: Table, *, gaps: bool = False, means: object = None, spreads: object = None
+) -> Moments:
+    """From a correlation or covariance matrix, or one triangle of it.
 
     The matrix may be indefinite. With ``gaps``, a pair that neither triangle gives stays NaN.
+    ``means`` and ``spreads`` are the user's, and default to zeros and to the matrix's own.
     """
     name, order = table.name, table.n_columns
     if table.n_rows != order:
@@ -62,10 +70,57 @@ def given_moments(table: Table, *, gaps: bool = False) -> Moments:
     _refuse_excess(scaled, 1, f"{name} implies a correlation beyond 1")
     correlations = scaled + scaled.T
     correlations *= 0.5
+    spread[_only_rounding(spread, correlations)] = 0
+    mean, spread = _units(table, spread, means, spreads)
+    correlations[spread == 0] = correlations[:, spread == 0] = 0
     np.fill_diagonal(correlations, spread > 0)
     if not gaps:
         refuse_gaps(table, np.isnan(correlations))
-    return Moments(np.zeros(order), np.zeros(order), spread, correlations)
+    return Moments(mean, np.zeros(order), spread, correlations)
+
+
+def _only_rounding(spread: Floats, correlations: Floats) -> NDArray[np.intp]:
+    """The constant columns whose variance is the squared rounding error of their mean.
+
+    Such a column deviates by the same amount in every row. So it has no correlation with a real
+    variable, and a perfect one with its like. A real variable in tiny units has neither.
+    """
+    tiny = spread <= _SUSPECT * spread.max()
+    suspects = np.flatnonzero(tiny)
+    sizes = np.abs(correlations[suspects])
+    telling = (sizes <= ROUNDING) | (tiny & (sizes >= 1 - ROUNDING))
+    return np.asarray(suspects[telling.all(axis=1)])
+
+
+def _units(table: Table, spread: Floats, means: object, spreads: object) -> tuple[Floats, Floats]:
+    """The means and the spreads, with which raw rows become standard scores."""
+    if means is None:
+        if spreads is not None:
+            raise ValueError("spreads goes with means; pass both, so that the fit can score rows")
+        return np.zeros(len(spread)), spread
+    mean = _per_variable(means, "means", table)
+    if spreads is not None:
+        given = _per_variable(spreads, "spreads", table)
+        if (given < 0).any():
+            raise ValueError(f"spreads is negative for {table.column(int(given.argmin()))}")
+        spread = np.where(spread > 0, given, 0)
+    elif np.allclose(spread[spread > 0], 1, rtol=ROUNDING, atol=0):
+        raise ValueError(
+            f"{table.name} holds correlations, so means needs spreads, the standard deviations"
+        )
+    return mean, np.where(spread > _CONSTANT * np.abs(mean), spread, 0)
+
+
+def _per_variable(value: object, name: str, table: Table) -> Floats:
+    vector = real_array(rows_by_name(value, table.names, name), name).astype(float)
+    if vector.shape != (table.n_columns,):
+        raise ValueError(
+            f"{name} must have one entry for each of the {table.n_columns} variables, "
+            f"but its shape is {vector.shape}"
+        )
+    if not (finite := np.isfinite(vector)).all():
+        raise ValueError(f"{name} is missing or infinite for {table.column(int(finite.argmin()))}")
+    return vector
 
 
 def refuse_gaps(table: Table, gaps: NDArray[np.bool_]) -> None:

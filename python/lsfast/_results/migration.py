@@ -50,6 +50,7 @@ def _factors_from_1(fields: Fields) -> Fields:
     return _extended(
         fields | {"explained": min(held / len(loadings), 1.0)},
         off_diagonal_fit=None if fields["method"] == "mrfa" else fields["explained"],
+        correlations=None,
     )
 
 
@@ -62,14 +63,16 @@ def _homogeneity_from_1(fields: Fields) -> Fields:
     n_rows = int(np.sum(~np.isnan(fields["scores"])[:, 0]))
     inertia = len(fields["counts"]) * n_rows / float(np.sum(fields["counts"])) - 1
     held = float(np.sum(fields["eigenvalues"]))
-    return _extended(fields | {"explained": held / max(inertia, held)}, constant=(), dim=None)
+    return _extended(
+        fields | {"explained": held / max(inertia, held)}, constant=(), dim=None, sample_weight=None
+    )
 
 
 # For each version and record, what turns its decoded fields into those of the next version.
 # The fields are not yet checked: `load` reports what a step raises on damaged ones as ValueError.
 _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     # Version 1 did not keep the dimension name of a table's columns.
-    (1, "Variables"): partial(_extended, dim=None),
+    (1, "Variables"): partial(_extended, dim=None, levels=None),
     (1, "RegressionResult"): partial(_extended, x_dim=None),
     (1, "Superimposition"): partial(_extended, dim=None),
     (1, "ParafacResult"): _parafac_from_1,

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lsfast import _core
+from lsfast._inputs.items import Items, new_items
 from lsfast._inputs.tables import Table, find_bad_cell, new_table, threads_for
 from lsfast._moments.moments import Moments, scaling_of
 from lsfast._results.base import Frozen
@@ -31,15 +32,24 @@ class Variables(Frozen):
     dim: str | None = None
     """The dimension name of the columns, if they came in a ``DataArray``."""
     mean: Floats | None
-    """None after a fit to a precomputed matrix."""
+    """None after a fit to a precomputed matrix that came without them."""
     scale: Floats
     """The standard deviations, with divisor n, or ones. A constant column has 1."""
+    levels: tuple[tuple[Label, ...], ...] | None = None
+    """After polychoric correlations, each item's answers, which count as 0, 1, 2, ... Empty for an
+    item whose answers are numbers."""
     _remainder: Floats = field(repr=False)
     """What rounding took from the mean."""
 
     @classmethod
     def of(
-        cls, table: Table, moments: Moments, *, standardize: bool = True, precomputed: bool = False
+        cls,
+        table: Table,
+        moments: Moments,
+        *,
+        standardize: bool = True,
+        precomputed: bool = False,
+        items: Items | None = None,
     ) -> "Variables":
         """Those of a fitted table."""
         return cls(
@@ -47,18 +57,24 @@ class Variables(Frozen):
             dim=table.dim,
             mean=None if precomputed else moments.mean,
             scale=np.where(standardize & (moments.spread > 0), moments.spread, 1.0),
+            levels=None if items is None else items.levels,
             _remainder=moments.remainder,
         )
 
     def require_raw_data(self, purpose: str) -> Floats:
         """The means, if the fit saw samples."""
         if self.mean is None:
-            raise ValueError(f"{purpose} needs a fit to raw data, not one with precomputed=True")
+            raise ValueError(
+                f"{purpose} needs a fit to raw data, or one with precomputed=True that was given "
+                "means and spreads"
+            )
         return self.mean
 
     def align(self, new: object, max_memory: object = None) -> Table:
         """New samples with the fit's columns, in the fit's order."""
         self.require_raw_data("scoring new samples")
+        if self.levels is not None:
+            return new_items(new, self.levels, self.names, max_memory, self.dim)
         return new_table(new, self.names, len(self.scale), max_memory, self.dim)
 
     @cached_property

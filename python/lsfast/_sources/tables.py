@@ -104,14 +104,20 @@ class StoredTable:
     def category_sums(self, coding: "Coding", x: Floats, n_threads: int) -> Floats:
         return self._coded("category_sums", [coding, Operand(x, (0,))], SUM, n_threads)
 
-    def pair_counts(self, coding: "Coding", n_threads: int) -> Floats:
-        return self._coded("pair_counts", [coding], SUM, n_threads)
+    def pair_counts(self, coding: "Coding", row_weights: Floats, n_threads: int) -> Floats:
+        return self._coded("pair_counts", [coding, Operand(row_weights, (0,))], SUM, n_threads)
+
+    def two_way_tables(self, coding: "Coding", row_weights: Floats, n_threads: int) -> Floats:
+        return self._coded("two_way_tables", [coding, Operand(row_weights, (0,))], SUM, n_threads)
 
     def category_means(self, coding: "Coding", y: Floats, n_threads: int) -> Floats:
         return self._coded("category_means", [coding, y], PER_ROW, n_threads)
 
-    def category_image(self, coding: "Coding", y: Floats, n_threads: int) -> Floats:
-        return self._coded("category_image", [coding, y], SUM, n_threads)
+    def category_image(
+        self, coding: "Coding", y: Floats, row_weights: Floats, n_threads: int
+    ) -> Floats:
+        arguments = [coding, y, Operand(row_weights, (0,))]
+        return self._coded("category_image", arguments, SUM, n_threads)
 
     def shared_answers(self, coding: "Coding", weights: Floats, n_threads: int) -> Floats:
         """It pairs all rows, so only a table with few of them is asked."""

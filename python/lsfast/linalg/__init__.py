@@ -1,5 +1,6 @@
 """The least squares framework: three trace maxima, and matrix regression under constraints."""
 
+from lsfast.linalg._consensus import Consensus, superimpose_all
 from lsfast.linalg._forms import (
     BilinearMaximum,
     Maximum,
@@ -21,6 +22,7 @@ from lsfast.linalg._trace import TraceMinimum, minimize_trace
 
 __all__ = [
     "BilinearMaximum",
+    "Consensus",
     "LinearSolution",
     "Maximum",
     "ProcrustesSolution",
@@ -37,5 +39,6 @@ __all__ = [
     "reduced_rank",
     "sqrt",
     "superimpose",
+    "superimpose_all",
     "unit_regression",
 ]

@@ -8,18 +8,17 @@ from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix
-from lsfast._inputs.checks import check_flag, check_integer
-from lsfast._inputs.iteration import IterationOptions, check_threads
+from lsfast._inputs.checks import check_integer
+from lsfast._inputs.iteration import IterationOptions
 from lsfast._inputs.labels import in_order
-from lsfast._inputs.tables import Table, as_table, rows_by_name
-from lsfast._moments.complete import summed_moments
-from lsfast._moments.given import check_n_samples, check_raw_data, given_moments
-from lsfast._moments.moments import warn_if_constant
-from lsfast._moments.pairwise import pairwise_moments
+from lsfast._inputs.tables import Table, rows_by_name
+from lsfast._moments.moments import Moments, warn_if_constant
+from lsfast._moments.source import CorrelationSource
 from lsfast._results.base import IterativeFields
 from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast._warnings import warn
+from lsfast.multivariate.factor_report import degrees_of_freedom
 from lsfast.multivariate.factor_result import FactorResult
 
 # A uniqueness this small is zero.
@@ -34,9 +33,12 @@ _STAND_IN = IterationOptions(
 
 @dataclass(slots=True)
 class FactorProblem:
-    """The matrices leave out the constant columns."""
+    """All that the estimates depend on. The matrices leave out the constant columns."""
 
     table: Table
+    """For its labels."""
+    moments: Moments
+    """Of all columns."""
     rank: int
     varying: NDArray[np.intp]
     """The table's column for each row of the matrices."""
@@ -50,18 +52,15 @@ class FactorProblem:
     n_samples: int | None
 
     @classmethod
-    def of(
-        cls, table: Table, rank: int, precomputed: object, n_samples: object, threads: object
+    def of(cls, source: CorrelationSource, rank: int) -> "FactorProblem":
+        return cls.from_moments(source, rank, *source.moments())
+
+    @classmethod
+    def from_moments(
+        cls, source: CorrelationSource, rank: int, moments: Moments, counts: Floats | None
     ) -> "FactorProblem":
-        given = check_flag(precomputed, "precomputed")
-        n, counts = check_n_samples(n_samples, given), None
-        if given:
-            moments = given_moments(table, gaps=True)
-        else:
-            check_raw_data(table)
-            n, moments = table.n_rows, summed_moments(table, True, True, check_threads(threads))
-            if not np.isfinite(moments.spread).all():
-                moments, counts = pairwise_moments(table)
+        """This reads no data."""
+        table = source.table
         warn_if_constant(table, moments.spread)
         R, varying = moments.correlations, np.flatnonzero(moments.spread)
         if len(varying) <= max(rank, 1):
@@ -74,8 +73,11 @@ class FactorProblem:
             R, counts = R[pairs], None if counts is None else counts[pairs]
         # Either order holds a symmetric matrix, and the extension reads Fortran's in place.
         R = R.T if R.flags.c_contiguous else R
-        variables = Variables.of(table, moments, precomputed=given)
-        return cls(table, rank, varying, R, _pair_weights(R, counts), counts, variables, n)
+        variables = Variables.of(
+            table, moments, precomputed=not source.has_means, items=source.items
+        )
+        weights = _pair_weights(R, counts)
+        return cls(table, moments, rank, varying, R, weights, counts, variables, source.n_samples)
 
     def start(self, init: object) -> Floats:
         """The given loadings, or an empty matrix."""
@@ -142,8 +144,7 @@ class FactorProblem:
         off_diagonal_fit: float | None = None,
     ) -> FactorResult:
         p, k = loadings.shape
-        freedom = ((p - k) ** 2 - (p + k)) // 2 - np.count_nonzero(self.weights == 0) // 2
-        if freedom < 0:
+        if (freedom := degrees_of_freedom(self.correlations, k)) < 0:
             warn(
                 f"rank={k} for {p} variables leaves negative degrees of freedom ({freedom}), "
                 "so the correlations do not determine the loadings"
@@ -164,6 +165,7 @@ class FactorProblem:
             communalities=self._with_constants(communalities),
             heywood=tuple(self.varying[heywood].tolist()),
             off_diagonal_fit=off_diagonal_fit,
+            correlations=self.moments.correlations,
             n_samples=self.n_samples,
             variables=self.variables,
             **fields,
@@ -191,10 +193,7 @@ def _pair_weights(correlations: Floats, counts: Floats | None) -> Floats:
     return np.empty((0, 0)) if weights.min() == 1 else np.asfortranarray(weights)
 
 
-def factor_table(
-    X: object, rank: object, least_rank: int, max_memory: object = None
-) -> tuple[Table, int]:
-    table = as_table(X, "X", max_memory=max_memory)
+def check_factors(table: Table, rank: object, least: int) -> int:
     if table.n_columns < 2:
         raise ValueError("X has 1 variable, and factor analysis needs at least 2")
-    return table, check_integer(rank, "rank", least=least_rank, most=table.n_columns - 1)
+    return check_integer(rank, "rank", least=least, most=table.n_columns - 1)

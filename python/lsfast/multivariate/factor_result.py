@@ -15,6 +15,7 @@ from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts
 from lsfast._results.variables import Variables
 from lsfast._sources.tables import PER_ROW
 from lsfast._types import Floats, Memory
+from lsfast.multivariate.factor_report import FactorReport, factor_report
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 
 # Scores weigh each variable by 1 / uniqueness, which must stay finite in a Heywood case.
@@ -44,6 +45,8 @@ class FactorResult(IterativeResult):
     """The variables, counted from 0, whose communality has reached 1."""
     off_diagonal_fit: float | None
     """The fitted share of the squared correlations between variables. None for ``mrfa``."""
+    correlations: Floats | None
+    """Those that were fitted. None in a file from lsfast 0.1."""
     n_samples: int | None
     """None for a matrix that came without it."""
     variables: Variables
@@ -108,6 +111,10 @@ class FactorResult(IterativeResult):
         table = self.variables.align(new, max_memory)
         scores = self._scores(table, threads)
         return self.variables.residual_ss(table, scores, self.loadings, threads)
+
+    def report(self) -> FactorReport:
+        """The loadings in a sorted table, the variance of each factor, and the indices of fit."""
+        return factor_report(self)
 
     def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
         """The same model with its factors rotated, as by :func:`lsfast.rotate`."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
 from lsfast._inputs.arrays import finite_matrix
-from lsfast._inputs.categories import as_answers
+from lsfast._inputs.categories import as_answers, look_up, weight_column
 from lsfast._inputs.checks import check_choice, check_integer, check_workspace
 from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
 from lsfast._inputs.tables import Table, check_width
@@ -22,11 +22,15 @@ from lsfast._warnings import warn
 from lsfast.linalg import max_quadratic_form
 from lsfast.linalg.support import column_signs, size_of
 from lsfast.multivariate.components import padded, warn_if_short
+from lsfast.multivariate.homogeneity_report import HomogeneityReport, homogeneity_report
+from lsfast.multivariate.indicators import inertia_matrix, owners_of, restricted
 
 # Up to this many categories, or rows, the eigendecomposition costs less than the iteration.
 _FEW = 800
 # Eigenvalues lie between 0 and 1. Below this, they are rounding errors.
 _ZERO = 1e-11
+# Sums of the same weights agree to this share.
+_WHOLE = 1 - 1e-12
 # A variable may be an identifier if most of its answers, and at least so many, occur only once.
 _LEAST_UNIQUE_ANSWERS = 10
 
@@ -49,7 +53,7 @@ class HomogeneityResult(IterativeResult):
     levels: tuple[tuple[Label, ...], ...]
     """The categories of each variable."""
     counts: Floats
-    """How often each category occurs."""
+    """How often each category occurs, or the sum of the weights of its rows."""
     n_missing: int
     """The number of missing answers."""
     constant: tuple[int, ...]
@@ -60,6 +64,8 @@ class HomogeneityResult(IterativeResult):
     """The dimension name of the columns, if they came in a ``DataArray``."""
     row_labels: NDArray[Any] | None
     """The index of a pandas frame, unless it only counts the rows."""
+    sample_weight: Floats | None = None
+    """The rows' weights, if they had any."""
 
     @property
     def rank(self) -> int:
@@ -81,7 +87,10 @@ class HomogeneityResult(IterativeResult):
     @property
     def leverage(self) -> Floats:
         """Each sample's share in the components; together they sum to the rank."""
-        return leverage_of(self.scores)
+        weights = self.sample_weight
+        return leverage_of(
+            self.scores if weights is None else self.scores * weights[:, None] ** 0.5
+        )
 
     def transform(
         self,
@@ -92,15 +101,59 @@ class HomogeneityResult(IterativeResult):
         max_memory: Memory = None,
     ) -> Floats:
         """The scores of new samples. ``unknown`` says how to treat a level not seen in the fit."""
-        ignore = check_choice(unknown, "unknown", ("error", "missing")) == "missing"
         threads = check_threads(threads)
-        answers = as_answers(new, "new", threads, self.names, max_memory, self.dim)
+        table, coding = self._coded(new, "new", unknown, threads, max_memory)
+        active = self._active()
+        points = self.quantifications[active]
+        return _scores(table, restricted(coding, active), points, self.eigenvalues, threads)
+
+    def quantify(
+        self,
+        new: ArrayLike,
+        *,
+        unknown: Literal["error", "missing"] = "error",
+        threads: int | None = None,
+        max_memory: Memory = None,
+    ) -> Floats:
+        """The quantified variables: each answer's quantification, or NaN where it is missing.
+
+        The array is samples by variables by dimensions. ``unknown`` is as for :meth:`transform`.
+        """
+        table, coding = self._coded(new, "new", unknown, check_threads(threads), max_memory)
+        return look_up(table, coding, self.quantifications)
+
+    @limits_blas
+    def report(
+        self,
+        X: ArrayLike,
+        *,
+        supplementary: ArrayLike | None = None,
+        measurements: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
+    ) -> HomogeneityReport:
+        """Adjusted inertias, contributions and squared cosines, for the fitted answers ``X``.
+
+        ``supplementary`` holds further categorical variables of the same samples, and
+        ``measurements`` numerical ones. They are placed in the space without changing it.
+        """
+        threads = check_threads(threads)
+        table, coding = self._coded(X, "X", "missing", threads, max_memory)
+        return homogeneity_report(
+            self, table, coding, self._active(), supplementary, measurements, threads, max_memory
+        )
+
+    def _coded(
+        self, X: object, name: str, unknown: object, threads: int, max_memory: object
+    ) -> tuple[Table, "_core.Coding"]:
+        ignore = check_choice(unknown, "unknown", ("error", "missing")) == "missing"
+        answers = as_answers(X, name, threads, self.names, max_memory, self.dim)
         check_width(answers.table, len(self.levels))
-        coding, points = answers.coding_for(self.levels, ignore), self.quantifications
-        if self.constant:
-            active = ~np.isin(_owners(self.levels), self.constant)
-            coding, points = _restricted(coding, active), points[active]
-        return _scores(answers.table, coding, points, self.eigenvalues, threads)
+        return answers.table, answers.coding_for(self.levels, ignore)
+
+    def _active(self) -> NDArray[np.bool_]:
+        """The categories that took part in the fit."""
+        return ~np.isin(owners_of(self.levels), self.constant)
 
     def _is_consistent(self) -> bool:
         few = {j for j, levels in enumerate(self.levels) if len(levels) < 2}
@@ -127,6 +180,7 @@ def homogeneity(
     X: ArrayLike,
     rank: int,
     *,
+    sample_weight: ArrayLike | None = None,
     solver: Literal["auto", "eigen", "homals"] = "auto",
     init: HomogeneityResult | ArrayLike | None = None,
     n_starts: int | None = None,
@@ -151,6 +205,8 @@ def homogeneity(
         empty text are missing.
     rank
         The number of dimensions.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies.
     solver
         ``"auto"`` takes the eigen solution where categories or rows are few, and otherwise
         iterates. Both find the global minimum, so one start is all there is.
@@ -169,17 +225,19 @@ def homogeneity(
     check_choice(solver, "solver", ("auto", "eigen", "homals"))
     check_starts(n_starts, init is not None, 1)
     threads = check_threads(threads)
-    answers = as_answers(X, "X", threads, max_memory=max_memory)
+    answers = as_answers(X, "X", threads, max_memory=max_memory, sample_weight=sample_weight)
     table = answers.table
     levels, coding, all_counts = answers.categorize()
-    owners = _owners(levels)
-    constant = _screen_variables(table, owners, all_counts)
+    owners = owners_of(levels)
+    total, weights = table.total_weight, weight_column(table)
+    rows_per_weight = table.n_samples / total
+    constant = _screen_variables(table, owners, all_counts * rows_per_weight)
     active = ~constant[owners]
-    coding, counts = _restricted(coding, active), all_counts[active]
+    coding, counts = restricted(coding, active), all_counts[active]
     n, m, k = table.n_rows, int(np.sum(~constant)), len(counts)
     # The indicator columns of each fully answered variable sum to the same constant.
-    n_complete = int(np.sum(np.bincount(owners[active], counts) == n))
-    most = min(n - 1, k - max(n_complete, 1))
+    n_complete = int(np.sum(np.bincount(owners[active], counts) >= total * _WHOLE))
+    most = min(table.n_samples - 1, n - 1, k - max(n_complete, 1))
     rank = check_integer(rank, "rank", least=1, most=most)
     check_workspace((2 * n + 20 * k) * rank, f"rank={rank} for {n:,} rows and {k:,} categories")
     few = min(n, k) <= max(_FEW, 10 * rank) and init is None
@@ -192,32 +250,33 @@ def homogeneity(
             values, vectors = _eigen_solution(table, coding, counts, rank, threads)
         else:
             values, vectors, report = _core.fit_homals(
-                lambda y: _core.category_image(table.data, coding, y, threads),
+                lambda y: _core.category_image(table.data, coding, y, weights, threads),
                 counts,
                 rank,
                 start,
-                n * m,
+                total * m,
                 **options,
             )
 
     found = int(np.sum(values > _ZERO))
     warn_if_short(found, rank)
     values = padded(np.minimum(values[:found], 1), rank)
-    points = padded(vectors[:, :found], rank) * np.sqrt(values * n * m / counts[:, None])
+    points = padded(vectors[:, :found], rank) * np.sqrt(values * m * (total / counts[:, None]))
     points *= column_signs(points)
     scores = _scores(table, coding, points, values, threads)
-    n_silent = int(np.isnan(scores[:, 0]).sum())
-    share = 1 - n_silent / n
-    if n_silent:
+    silent_weights = table.row_weights[np.isnan(scores[:, 0])]
+    answering = total - float(silent_weights.sum())
+    share = answering / total
+    if n_silent := np.count_nonzero(silent_weights):
         warn(f"{n_silent} rows of X have no answer, so their scores are NaN")
         points *= share**0.5
         scores *= share**0.5
     quantifications = np.zeros((len(active), rank))
     quantifications[active] = points
-    variances = quantifications**2 * all_counts[:, None] / (n - n_silent)
+    variances = quantifications**2 * all_counts[:, None] / answering
     discrimination = np.array([np.bincount(owners, v, len(levels)) for v in variances.T], float).T
 
-    loss = (n - n_silent) * m * (found - float(values.sum()))
+    loss = answering * m * (found - float(values.sum()))
     if report is not None:
         report["history"] = report["history"] * share
     inertia = _inertia(table, coding, counts, m, threads)
@@ -229,18 +288,14 @@ def homogeneity(
         discrimination=discrimination,
         levels=levels,
         counts=all_counts,
-        n_missing=n * len(levels) - int(all_counts.sum()),
+        n_missing=round((total * len(levels) - float(all_counts.sum())) * rows_per_weight),
         constant=tuple(np.flatnonzero(constant).tolist()),
         names=table.names,
         dim=table.dim,
         row_labels=table.row_labels,
+        sample_weight=None if table.weights is None else table.row_weights,
         **iterative_fields(report, tol),
     )
-
-
-def _owners(levels: tuple[tuple[Label, ...], ...]) -> NDArray[np.intp]:
-    """The variable of each category."""
-    return np.repeat(np.arange(len(levels)), list(map(len, levels)))
 
 
 def _screen_variables(table: Table, owners: NDArray[np.intp], counts: Floats) -> NDArray[np.bool_]:
@@ -257,7 +312,10 @@ def _screen_variables(table: Table, owners: NDArray[np.intp], counts: Floats) ->
             f"X has fewer than two levels in the columns {list(compress(names, constant))}; "
             "they are left out of the fit, and get zeros"
         )
-    n_unique, n_answers = np.bincount(owners, counts == 1, m), np.bincount(owners, counts, m)
+    n_unique, n_answers = (
+        np.bincount(owners, counts.round() <= 1, m),
+        np.bincount(owners, counts, m),
+    )
     identifying = (n_unique >= _LEAST_UNIQUE_ANSWERS) & (2 * n_unique > n_answers)
     if identifying.any():
         warn(
@@ -267,19 +325,12 @@ def _screen_variables(table: Table, owners: NDArray[np.intp], counts: Floats) ->
     return constant
 
 
-def _restricted(coding: "_core.Coding", active: NDArray[np.bool_]) -> "_core.Coding":
-    """Numbers the active categories anew. The others become -1, as missing answers are."""
-    lowest, starts, categories, _ = coding
-    numbers = np.append(np.where(active, active.cumsum() - 1, -1), -1).astype(np.int32)
-    return lowest, starts, numbers[categories], int(active.sum())
-
-
 def _inertia(table: Table, coding: "_core.Coding", counts: Floats, m: int, threads: int) -> float:
     """The sum of all eigenvalues but the trivial 1: over the rows, the mean of 1 / count."""
-    if counts.sum() == table.n_rows * m:
+    if counts.sum() >= table.total_weight * m * _WHOLE:
         return len(counts) / m - 1
     means = _core.category_means(table.data, coding, 1 / counts[:, None], threads)
-    return float(np.nansum(means)) - 1
+    return float(np.nansum(means[:, 0] * table.row_weights)) - 1
 
 
 def _start(init: object, n_categories: int, rank: int) -> Floats:
@@ -298,24 +349,15 @@ def _scores(
     return _core.category_means(table.data, coding, stretched, threads)
 
 
-def _leading_axes(products: Floats, masses: Floats, rank: int) -> tuple[Floats, Floats]:
-    """Of ``products`` over the roots of the masses, without the trivial, constant solution."""
-    roots = np.sqrt(masses)
-    scale = np.where(roots > 0, roots, 1)
-    centered = products / scale / scale[:, None] - np.outer(roots, roots / masses.sum())
-    best = max_quadratic_form(centered, rank)
-    return best.terms, best.x
-
-
 def _eigen_solution(
     table: Table, coding: "_core.Coding", counts: Floats, rank: int, threads: int
 ) -> tuple[Floats, Floats]:
-    """From the matrix of categories by categories, or that of rows by rows if it is smaller."""
-    if len(counts) <= table.n_rows:
-        return _leading_axes(_core.pair_counts(table.data, coding, threads), counts, rank)
-    shared = _core.shared_answers(table.data, coding, 1 / counts[:, None], threads)
-    n_answers = shared.sum(axis=1).round()
-    values, axes = _leading_axes(shared, n_answers, rank)
-    scores = axes / np.sqrt(np.maximum(n_answers, 1))[:, None]
-    sums = _core.category_sums(table.data, coding, scores, threads)[:, 1:]
-    return values, sums / np.sqrt(counts[:, None] * np.maximum(values, _ZERO))
+    matrix, row_masses = inertia_matrix(table, coding, counts, threads)
+    best = max_quadratic_form(matrix, rank)
+    if row_masses is None:
+        return best.terms, best.x
+    weighted_scores = (
+        best.x * (table.row_weights / np.sqrt(np.where(row_masses > 0, row_masses, 1)))[:, None]
+    )
+    sums = _core.category_sums(table.data, coding, weighted_scores, threads)[:, 1:]
+    return best.terms, sums / np.sqrt(counts[:, None] * np.maximum(best.terms, _ZERO))

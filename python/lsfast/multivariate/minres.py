@@ -10,11 +10,12 @@ from lsfast._inputs.checks import check_choice, check_workspace
 from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._limits import limits_blas, serial_blas
 from lsfast._moments.given import ROUNDING
+from lsfast._moments.source import Correlation, CorrelationSource
 from lsfast._results.base import iterative_fields
 from lsfast._types import Callback, Memory, Seed
 from lsfast._warnings import warn
 from lsfast.linalg.support import column_signs, eigenvectors, is_definite
-from lsfast.multivariate.factor_problem import FactorProblem, factor_table
+from lsfast.multivariate.factor_problem import FactorProblem, check_factors
 from lsfast.multivariate.factor_result import FactorResult
 
 
@@ -23,8 +24,12 @@ def minres(
     X: ArrayLike,
     rank: int,
     *,
+    correlation: Correlation = "pearson",
+    sample_weight: ArrayLike | None = None,
     precomputed: bool = False,
     n_samples: int | None = None,
+    means: ArrayLike | None = None,
+    spreads: ArrayLike | None = None,
     solver: Literal["auto", "als"] = "auto",
     init: FactorResult | ArrayLike | None = None,
     n_starts: int | None = None,
@@ -49,11 +54,18 @@ def minres(
         fewer than 3 such rows is left out.
     rank
         The number of factors.
+    correlation
+        ``"polychoric"`` suits ordinal items: see :func:`correlations`.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies.
     precomputed
         Whether ``X`` is a correlation or covariance matrix, or one triangle of it. Covariances are
         standardised, and a pair that is NaN on both sides is left out.
     n_samples
         The number of samples behind that matrix.
+    means, spreads
+        The variables' means and standard deviations, with which a fit to that matrix can score
+        raw rows. Covariances need no ``spreads``.
     solver
         ``"als"`` solves each row in turn, and ``"auto"`` also extrapolates between those sweeps.
     init
@@ -68,9 +80,20 @@ def minres(
     array([0.9, 0.8, 0.7])
     """
     textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
-    problem, starts = _prepare(X, rank, precomputed, n_samples, init, n_starts, threads, max_memory)
+    source = CorrelationSource.of(
+        X,
+        correlation=correlation,
+        sample_weight=sample_weight,
+        precomputed=precomputed,
+        n_samples=n_samples,
+        means=means,
+        spreads=spreads,
+        threads=threads,
+        max_memory=max_memory,
+    )
+    problem, starts = _prepare(source, rank, init, n_starts)
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
-        return _fit("minres", problem, init, textbook, options)
+        return fit_residuals("minres", problem, init, textbook, options)
 
 
 @limits_blas
@@ -78,8 +101,12 @@ def uls(
     X: ArrayLike,
     rank: int,
     *,
+    correlation: Correlation = "pearson",
+    sample_weight: ArrayLike | None = None,
     precomputed: bool = False,
     n_samples: int | None = None,
+    means: ArrayLike | None = None,
+    spreads: ArrayLike | None = None,
     init: FactorResult | ArrayLike | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
@@ -95,43 +122,48 @@ def uls(
     Minimises ``|R - A A' - diag(psi)|^2 / 2`` subject to ``psi >= 0``. That is :func:`minres`,
     whose arguments it takes, unless a uniqueness reaches 0: the communality then exceeds 1.
     """
-    problem, starts = _prepare(X, rank, precomputed, n_samples, init, n_starts, threads, max_memory)
+    source = CorrelationSource.of(
+        X,
+        correlation=correlation,
+        sample_weight=sample_weight,
+        precomputed=precomputed,
+        n_samples=n_samples,
+        means=means,
+        spreads=spreads,
+        threads=threads,
+        max_memory=max_memory,
+    )
+    problem, starts = _prepare(source, rank, init, n_starts)
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
-        return _fit("uls", problem, init, False, options)
+        return fit_residuals("uls", problem, init, False, options)
 
 
 def _prepare(
-    X: object,
-    rank: object,
-    precomputed: object,
-    n_samples: object,
-    init: object,
-    n_starts: object,
-    threads: object,
-    max_memory: object,
+    source: CorrelationSource, rank: object, init: object, n_starts: object
 ) -> tuple[FactorProblem, int]:
     """The problem, and the number of starts."""
-    table, k = factor_table(X, rank, 1, max_memory)
-    p = table.n_columns
+    table = source.table
+    p, k = table.n_columns, check_factors(table, rank, 1)
     starts = check_starts(n_starts, init is not None, default=30 if p <= 50 else 10)
     check_workspace(24 * starts * p * k, f"rank={k} with {starts} starts on {p} variables")
     serial_blas(p)
-    problem = FactorProblem.of(table, k, precomputed, n_samples, threads)
+    problem = FactorProblem.of(source, k)
     R = problem.correlations
     if (alone := np.count_nonzero(problem.weights, axis=0) == 1).any():
         raise ValueError(
             f"{table.column(int(problem.varying[alone][0]))} of X has no correlation with any "
             "other column, for which it needs 3 varying rows in common; drop it"
         )
-    maybe_indefinite = (precomputed or problem.counts is not None) and not np.isnan(R).any()
-    if maybe_indefinite and not is_definite(R, ROUNDING * len(R) ** 0.5):
+    from_complete_numbers = not (source.precomputed or source.items) and problem.counts is None
+    if not (from_complete_numbers or np.isnan(R).any() or is_definite(R, ROUNDING * len(R) ** 0.5)):
         warn("the correlation matrix is indefinite, so no complete samples have these correlations")
     return problem, starts
 
 
-def _fit(
+def fit_residuals(
     method: str, problem: FactorProblem, init: object, textbook: bool, options: IterationOptions
 ) -> FactorResult:
+    """The step from the moments to the estimates of ``"minres"`` or ``"uls"``."""
     R, rank, bounded = problem.correlations, problem.rank, method == "minres"
     start = problem.start(init)
     if start.size and not start.any(axis=0).all():

@@ -8,10 +8,11 @@ from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_o
 from lsfast._inputs.labels import in_order
 from lsfast._limits import limits_blas
 from lsfast._moments.given import ROUNDING, refuse_gaps
+from lsfast._moments.source import Correlation, CorrelationSource
 from lsfast._results.base import closed_form_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.linalg import max_quadratic_form
-from lsfast.multivariate.factor_problem import FactorProblem, factor_table
+from lsfast.multivariate.factor_problem import FactorProblem, check_factors
 from lsfast.multivariate.factor_result import FactorResult
 
 # Each of some hundred steps per start decomposes the whole matrix.
@@ -27,8 +28,12 @@ def mrfa(
     X: ArrayLike,
     rank: int,
     *,
+    correlation: Correlation = "pearson",
+    sample_weight: ArrayLike | None = None,
     precomputed: bool = False,
     n_samples: int | None = None,
+    means: ArrayLike | None = None,
+    spreads: ArrayLike | None = None,
     init: FactorResult | ArrayLike | None = None,
     n_starts: int | None = None,
     max_iter: int = 100,
@@ -53,15 +58,34 @@ def mrfa(
     >>> fit.uniquenesses.round(4)
     array([0.19, 0.36, 0.51])
     """
-    table, rank = factor_table(X, rank, 0, max_memory)
-    p = table.n_columns
+    source = CorrelationSource.of(
+        X,
+        correlation=correlation,
+        sample_weight=sample_weight,
+        precomputed=precomputed,
+        n_samples=n_samples,
+        means=means,
+        spreads=spreads,
+        threads=threads,
+        max_memory=max_memory,
+    )
+    p, rank = source.table.n_columns, check_factors(source.table, rank, 0)
     if p > MAX_VARIABLES:
         raise ValueError(f"X has {p} variables; the limit for mrfa is {MAX_VARIABLES}")
     # Rank 0 is a convex problem.
     default = 1 if rank == 0 else 20 if p <= 50 else 6
     starts = check_starts(n_starts, init is not None, default=default)
-    problem = FactorProblem.of(table, rank, precomputed, n_samples, threads)
-    gaps = np.zeros((p, p), bool)
+    problem = FactorProblem.of(source, rank)
+    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
+        return fit_minimum_rank(problem, init, options)
+
+
+def fit_minimum_rank(
+    problem: FactorProblem, init: object, options: IterationOptions
+) -> FactorResult:
+    """The step from the moments to the estimates."""
+    table, rank = problem.table, problem.rank
+    gaps = np.zeros((table.n_columns, table.n_columns), bool)
     gaps[np.ix_(problem.varying, problem.varying)] = np.isnan(problem.correlations)
     refuse_gaps(table, gaps)
     R = problem.evened(lambda matrix: max(rank, int(np.sum(np.linalg.eigvalsh(matrix) > 1))))
@@ -69,11 +93,10 @@ def mrfa(
     if isinstance(init, FactorResult):
         guess = in_order(init.uniquenesses, init.variables.names, table.names, "init")
         guess = guess[problem.varying]
-    with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
-        psi, report = _uniquenesses(R, rank, guess, options)
+    psi, report = _uniquenesses(R, rank, guess, options)
     common = max_quadratic_form(R - np.diag(psi), max(rank, 1))
     loadings = common.x[:, :rank] * np.sqrt(np.maximum(common.terms[:rank], 0))
-    return problem.result("mrfa", loadings, 1 - psi, iterative_fields(report, tol))
+    return problem.result("mrfa", loadings, 1 - psi, iterative_fields(report, options["tol"]))
 
 
 def _uniquenesses(

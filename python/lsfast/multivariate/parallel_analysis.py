@@ -9,26 +9,33 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import (
     check_choice,
-    check_flag,
     check_integer,
     check_share,
     check_workspace,
 )
-from lsfast._inputs.iteration import check_seed, check_threads, progress_steps
+from lsfast._inputs.items import Items
+from lsfast._inputs.iteration import check_seed, progress_steps
+from lsfast._inputs.tables import Table
 from lsfast._limits import limits_blas
-from lsfast._moments.given import check_n_samples
 from lsfast._moments.moments import warn_if_constant
 from lsfast._moments.pairwise import standard_scores
+from lsfast._moments.polychoric import ItemMoments, polychoric_moments
+from lsfast._moments.source import Correlation, CorrelationSource
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats, Memory, Seed
 from lsfast.linalg import max_quadratic_form
-from lsfast.multivariate.factor_problem import FactorProblem, factor_table
+from lsfast.multivariate.factor_problem import FactorProblem, check_factors
 
 _BATCH_CELLS = 2**16
 # A smaller eigenvalue, or excess over a threshold, is rounding.
 _ZERO = 1e-12
 # How often the missing cells of a wide table are filled in anew for each further component.
 _REFILLS = 10
+# Random items need no more rows than these once their correlations are as good as normal: so many
+# for each variable, and so many expected in the rarest cell of a 2 x 2 table.
+_ROWS_PER_ITEM = 20
+_ROWS_PER_CELL = 50
+_MOST_ITEM_ROWS = 10**5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +59,8 @@ def parallel_analysis(
     method: Literal["pca", "minres", "uls", "mrfa"] = "pca",
     n_draws: int = 200,
     quantile: float = 0.95,
+    correlation: Correlation = "pearson",
+    sample_weight: ArrayLike | None = None,
     precomputed: bool = False,
     n_samples: int | None = None,
     rng: Seed = 0,
@@ -72,6 +81,11 @@ def parallel_analysis(
         The number of random tables.
     quantile
         The quantile of the random eigenvalues that an eigenvalue must exceed.
+    correlation
+        With ``"polychoric"``, the random tables hold independent items that have the shares of
+        answers of the data.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies.
     precomputed, n_samples
         Whether ``X`` is a correlation or covariance matrix, and the number of samples behind it.
     rng, threads, max_memory, progress
@@ -86,28 +100,51 @@ def parallel_analysis(
     common = check_choice(method, "method", ("pca", "minres", "uls", "mrfa")) != "pca"
     n_draws = check_integer(n_draws, "n_draws", least=1, most=10**6)
     quantile, random = check_share(quantile, "quantile"), np.random.default_rng(check_seed(rng))
-    table, _ = factor_table(X, 0, 0, max_memory)
-    wide = table.n_columns > table.n_rows and not (check_flag(precomputed, "precomputed") or common)
-    if wide:
+    source = CorrelationSource.of(
+        X,
+        correlation=correlation,
+        sample_weight=sample_weight,
+        precomputed=precomputed,
+        n_samples=n_samples,
+        threads=threads,
+        max_memory=max_memory,
+    )
+    table = source.table
+    check_factors(table, 0, 0)
+    are_copies = table.weights is None or table.weights.are_counts
+    plain = are_copies and not (source.precomputed or source.items or common)
+    if wide := plain and table.n_columns > table.n_samples:
         # The cross-products of the samples are smaller, and have the same nonzero eigenvalues.
-        check_n_samples(n_samples, False)
-        check_threads(threads)
-        check_workspace(6 * table.n_rows * table.n_columns, "parallel analysis of X")
+        check_workspace(
+            6 * max(table.n_rows, table.n_samples) * table.n_columns, "parallel analysis of X"
+        )
         spread, scores = standard_scores(table)
         warn_if_constant(table, spread)
+        scores = np.repeat(scores, table.row_weights.astype(int), axis=0)
         n, p = scores.shape
         batches = _wide_draws(np.isnan(scores), n_draws, random)
     else:
-        problem = FactorProblem.of(table, 0, precomputed, n_samples, threads)
+        problem = FactorProblem.of(source, 0)
         if problem.n_samples is None:
             raise ValueError("with precomputed=True, parallel_analysis needs n_samples")
         n, p = _effective_rows(problem.counts, problem.n_samples), len(problem.varying)
+        counts = np.full((p, p), n) if problem.counts is None else problem.counts
+        if not are_copies:
+            efficiency = _efficiency(table)
+            n = max(round(n * efficiency), 2)
+            counts = np.full((p, p), n) if problem.counts is None else counts * efficiency
         if common and n <= p:
             raise ValueError(
                 f"method={method!r} needs more samples than variables, but X has {n} for {p}; "
                 "use method='pca'"
             )
-        batches = _pairwise_draws(problem, n, n_draws, random)
+        if isinstance(problem.moments, ItemMoments):
+            shares = [problem.moments.shares[j] for j in problem.varying]
+            rows = min(n, _enough_rows(shares))
+            stretch = _stretch(rows, counts, problem.weights)
+            batches = _item_draws(shares, rows, stretch, n_draws, random, source.threads)
+        else:
+            batches = _normal_draws(n, _stretch(n, counts, problem.weights), n_draws, random)
     check_workspace(2 * n_draws * p, f"n_draws={n_draws} for {p} variables")
 
     length, draws = min(p, n - 1), []
@@ -173,20 +210,60 @@ def _effective_rows(counts: Floats | None, n_rows: int) -> int:
     return min(max(round(estimate), 2), n_rows)
 
 
-def _pairwise_draws(
-    problem: FactorProblem, n: int, n_draws: int, random: np.random.Generator
-) -> Iterator[Floats]:
-    """Stacks of the weighted correlations of independent variables.
+def _efficiency(table: Table) -> float:
+    """The share of the rows that would be as precise without weights (Kish)."""
+    return 1 / float(np.sum((table.row_weights / table.total_weight) ** 2)) / table.n_samples
 
-    Such correlations are uncorrelated, and one from m rows has the variance 1 / (m - 1). Those of
-    n complete rows are stretched to that variance.
+
+def _stretch(n: int, counts: Floats, weights: Floats) -> Floats:
+    """What turns the correlations of n complete rows into the weighted ones of ``counts`` rows.
+
+    Those of independent variables are uncorrelated, and from m rows vary as 1 / (m - 1).
     """
-    p = len(problem.varying)
-    counts = np.full((p, p), n) if problem.counts is None else problem.counts
     stretch = np.sqrt((n - 1) / np.maximum(counts - 1, 1))
-    if problem.weights.size:
-        stretch *= problem.weights
+    if weights.size:
+        stretch *= weights
     np.fill_diagonal(stretch, 1)
+    return stretch
+
+
+def _enough_rows(shares: list[Floats]) -> int:
+    rarest = min(1 - float(own.max()) for own in shares)
+    for_cells = _ROWS_PER_CELL / max(rarest**2, _ROWS_PER_CELL / _MOST_ITEM_ROWS)
+    return max(round(for_cells), _ROWS_PER_ITEM * len(shares))
+
+
+def _item_draws(
+    shares: list[Floats],
+    n: int,
+    stretch: Floats,
+    n_draws: int,
+    random: np.random.Generator,
+    threads: int,
+) -> Iterator[Floats]:
+    """The polychoric correlations of items whose n answers are shuffled, each on its own.
+
+    They vary more than Pearson's, and where answers are rare, their law is far from normal.
+    """
+    p, sizes = len(shares), np.array(list(map(len, shares)))
+    starts = np.concatenate([[0], sizes.cumsum()]).astype(np.int32)
+    coding = np.zeros(p), starts, np.arange(starts[-1], dtype=np.int32), int(starts[-1])
+    items = Items(coding, sizes, np.zeros(starts[-1]), ((),) * p)
+    places = (np.arange(n) + 0.5) / n
+    answers = np.array([np.searchsorted(own.cumsum()[:-1], places) for own in shares])
+    for _ in range(n_draws):
+        random.permuted(answers, axis=1, out=answers)
+        moments, _ = polychoric_moments(Table([answers.T], n, p, "X"), items, threads)
+        matrix = np.nan_to_num(moments.correlations) * stretch
+        np.fill_diagonal(matrix, 1)
+        yield matrix[None]
+
+
+def _normal_draws(
+    n: int, stretch: Floats, n_draws: int, random: np.random.Generator
+) -> Iterator[Floats]:
+    """Stacks of the stretched correlations of n independent normal rows."""
+    p = len(stretch)
     by_samples = n <= p and (stretch == 1).all()
     for roots in _triangular_draws(n, p, n_draws, random):
         yield roots @ roots.mT if by_samples else roots.mT @ roots * stretch

@@ -1,27 +1,48 @@
 """Rotation of loadings to simple structure, or to a target."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypedDict, Unpack
+from typing import Literal, TypeAlias, TypedDict, Unpack, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._inputs.arrays import finite_matrix
+from lsfast._inputs.arrays import finite_matrix, real_array
 from lsfast._inputs.checks import check_choice, check_flag
-from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.iteration import IterationOptions, check_starts, iteration_options
 from lsfast._inputs.tables import as_table, rows_by_name
 from lsfast._limits import limits_blas
 from lsfast._results.base import Model, iterative_fields
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._types import Callback, Floats, Label, Seed
-from lsfast.linalg import least_squares, max_bilinear_form, max_linear_form
+from lsfast.linalg import (
+    least_squares,
+    max_bilinear_form,
+    max_linear_form,
+    max_quadratic_form,
+    unit_regression,
+)
 from lsfast.linalg.support import column_signs, largest_entry, viewed
 
-Method: TypeAlias = Literal["varimax", "quartimax", "oblimin", "promax", "target"]
+Method: TypeAlias = Literal[
+    "varimax",
+    "quartimax",
+    "oblimin",
+    "promax",
+    "geomin",
+    "target",
+    "oblique_target",
+    "structure_target",
+]
 
 MAX_FACTORS = 500
-_OBLIQUE = ("oblimin", "promax")
+_OBLIQUE = ("oblimin", "promax", "geomin", "oblique_target", "structure_target")
+_TARGETED = ("target", "oblique_target", "structure_target")
+_NO_TARGET = np.empty((0, 0))
+# What geomin adds to each squared loading, and the limits of that beside the largest square.
+_SOFTENING = 0.01
+_SOFTENING_RANGE = 1e-16, 1e16
 # A row this short beside the largest loading is zero or rounding, and has no say in a rotation.
 _NEGLIGIBLE_ROW = 1e-12
 # The least ratios of singular values. The factors' correlations square the transformation's.
@@ -106,12 +127,15 @@ def rotate(
         Variables by factors.
     method
         ``"varimax"``, ``"quartimax"`` and ``"target"`` keep the factors uncorrelated;
-        ``"oblimin"`` (gamma 0) and ``"promax"`` (power 4) do not. The default is varimax, or
-        ``"target"`` if there is one.
+        ``"oblimin"`` (gamma 0), ``"promax"`` (power 4), ``"geomin"`` (delta 0.01) and the other
+        two targets do not. ``"oblique_target"`` brings the pattern to the target, and
+        ``"structure_target"`` the structure (Mosier). The default is varimax, or ``"target"`` if
+        there is one.
     normalize
         Whether the criterion sees rows of unit length (Kaiser). A target is fitted as it stands.
     target
-        The loadings to come closest to, in least squares.
+        The loadings to come closest to, in least squares. In an oblique target, NaN leaves a
+        loading free.
     n_starts, max_iter, tol, rng, threads, progress, callback
         As for :func:`parafac`. There are 20 starts by default.
 
@@ -144,6 +168,14 @@ def rotate(
             goal = finite_matrix(rows_by_name(target, names, "target"), "target", given.shape)
             transformation = max_linear_form(scaled.T @ (goal / (np.abs(goal).max() or 1))).x
             criterion = float(np.sum((given @ transformation - goal) ** 2))
+        elif chosen in _TARGETED:
+            goal = _partial_target(rows_by_name(target, names, "target"), given.shape)
+            _check_independent(scaled, chosen, _INDEPENDENT_LOADINGS)
+            if chosen == "structure_target":
+                transformation, criterion = _to_structure(scaled, goal / size)
+            else:
+                transformation, criterion, converged = _to_pattern(scaled, goal / size, options)
+            criterion = criterion * size * size
         elif live.size:
             lengths = np.linalg.norm(scaled, axis=1)
             voting = lengths > _NEGLIGIBLE_ROW
@@ -152,20 +184,25 @@ def rotate(
                 _check_independent(scaled, chosen, _INDEPENDENT_LOADINGS)
             seen = scaled / lengths[voting, None] if normalize else scaled
             first = "varimax" if chosen == "promax" else chosen
-            turn, criterion, report = _core.fit_rotation(seen, first, **options)
+            softening = _SOFTENING if normalize else _SOFTENING / size / size
+            softening = float(np.clip(softening, *_SOFTENING_RANGE))
+            turn, criterion, report = _core.fit_rotation(
+                seen, first, softening, _NO_TARGET, **options
+            )
             converged = iterative_fields(report, tol)["converged"]
             if chosen == "promax":
                 turn, criterion = _promax(scaled, turn)
             elif not normalize:
                 # Unlike a power, a product overflows to infinity.
-                criterion = criterion * size * size * size * size
+                criterion = math.prod([criterion, *[size] * (2 if chosen == "geomin" else 4)])
             transformation[np.ix_(live, live)] = turn
     phi = np.eye(table.n_columns)
     if chosen in _OBLIQUE:
-        _check_independent(transformation, chosen, _INDEPENDENT_FACTORS)
+        at_fault = "target" if chosen in _TARGETED else "loadings"
+        _check_independent(transformation, chosen, _INDEPENDENT_FACTORS, at_fault)
         phi = _factor_covariances(transformation)
         np.fill_diagonal(phi, 1)
-    if chosen != "target":
+    if chosen not in _TARGETED:
         rotated = given / size @ transformation
         order = np.argsort(-explained_variances(rotated, phi), kind="stable")
         signs = column_signs(rotated[:, order])
@@ -185,19 +222,73 @@ def rotate(
 def _check_method(method: object, target: object) -> str:
     if method is None:
         return "varimax" if target is None else "target"
-    chosen = check_choice(method, "method", ("varimax", "quartimax", *_OBLIQUE, "target"))
-    if chosen == "target" and target is None:
-        raise ValueError("method='target' needs target, the loadings to rotate towards")
-    if chosen != "target" and target is not None:
-        raise ValueError(f"target goes with method='target', not with {chosen!r}")
+    chosen = check_choice(method, "method", get_args(Method))
+    if chosen in _TARGETED and target is None:
+        raise ValueError(f"method={chosen!r} needs target, the loadings to rotate towards")
+    if chosen not in _TARGETED and target is not None:
+        raise ValueError(
+            f"target goes with method='target' or one of {_TARGETED[1:]}, not with {chosen!r}"
+        )
     return chosen
 
 
-def _check_independent(loadings: Floats, method: str, rtol: float) -> None:
+def _partial_target(target: object, shape: tuple[int, ...]) -> Floats:
+    """NaN marks a free entry."""
+    goal = real_array(target, "target").astype(float)
+    if goal.shape != shape:
+        raise ValueError(f"target must have shape {shape}, not {goal.shape}")
+    if np.isinf(goal).any():
+        raise ValueError("target has an infinite entry; NaN leaves a loading free")
+    n_given, needed = np.sum(~np.isnan(goal), axis=0), max(shape[1] - 1, 1)
+    if n_given.min() < needed:
+        raise ValueError(
+            f"column {n_given.argmin()} of target has {n_given.min()} entries that are not NaN, "
+            f"and it takes {needed} to fix a factor; give more, as a rule zeros"
+        )
+    return goal
+
+
+def _to_structure(loadings: Floats, goal: Floats) -> tuple[Floats, float]:
+    """Each factor is the direction of unit length whose structure is nearest to its target."""
+    fits = [
+        unit_regression(column[given], left=loadings[given])
+        for column, given in zip(goal.T, ~np.isnan(goal.T), strict=True)
+    ]
+    directions = np.column_stack([fit.x for fit in fits])
+    _check_independent(directions, "structure_target", _INDEPENDENT_FACTORS, "target")
+    directions *= _free_signs(loadings @ directions, goal)
+    return np.asarray(np.linalg.inv(directions.T), float), sum(fit.loss for fit in fits)
+
+
+def _to_pattern(
+    loadings: Floats, goal: Floats, options: IterationOptions
+) -> tuple[Floats, float, bool]:
+    """The first start is the orthogonal rotation to a completed target."""
+    completed = np.nan_to_num(goal)
+    for j in np.flatnonzero(~completed.any(axis=0)):
+        # Zeros alone: the combination that has least of its squares where they stand.
+        basis = np.linalg.qr(loadings)[0]
+        free = basis * np.isnan(goal[:, [j]])
+        completed[:, j] = free @ max_quadratic_form(free.T @ free).x[:, 0]
+    start = max_linear_form(loadings.T @ completed).x
+    turn, criterion, report = _core.fit_rotation(
+        loadings @ start, "oblique_target", 0.0, goal, **options
+    )
+    transformation = start @ turn
+    transformation *= _free_signs(loadings @ transformation, goal)
+    return transformation, criterion, iterative_fields(report, options["tol"])["converged"]
+
+
+def _free_signs(rotated: Floats, goal: Floats) -> Floats:
+    """A target of zeros leaves the sign open, so the largest loading is made positive."""
+    return np.where(np.nan_to_num(goal).any(axis=0), 1, column_signs(rotated))
+
+
+def _check_independent(loadings: Floats, method: str, rtol: float, name: str = "loadings") -> None:
     values = max_bilinear_form(loadings, min(loadings.shape)).terms
     if len(values) < loadings.shape[1] or values[-1] <= rtol * values[0]:
         raise ValueError(
-            f"the columns of loadings are linearly dependent, so {method} has no solution; "
+            f"the columns of {name} are linearly dependent, so {method} has no solution; "
             "use fewer factors"
         )
 

@@ -13,6 +13,7 @@ from lsfast._inputs.readers import read
 from lsfast._results.base import IterativeResult, Result
 from lsfast._types import Floats
 from lsfast.linalg import TraceMinimum
+from lsfast.multivariate.correlations import Correlations
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis
 from lsfast.multivariate.sca_result import ScaResult
 from lsfast.multiway.diagnostics.rank_rule import CONSISTENT
@@ -21,11 +22,13 @@ from lsfast.multiway.diagnostics.select_rank import RankSelection
 from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.plot._canvas import (
     GUIDE,
+    MOST_LABELS,
     Axes,
     Panels,
     PanelsLike,
     check_result,
     legend,
+    named_ticks,
     names_of,
     panel,
     panels,
@@ -146,6 +149,19 @@ def _sample_measures(fit: Any, X: object, options: dict[str, Any]) -> tuple[Floa
         leverage, labels, variables = leverage[group], labels[group], variables[group]
     labels = fitted_labels(labels, variables, len(leverage))
     return leverage, paired(squares, index_labels(data, "X", variables), labels, "X"), labels
+
+
+def correlations(fit: Correlations, *, ax: Axes | None = None) -> Axes:
+    """Draw the matrix as colours from -1 to 1. A pair without a correlation is grey."""
+    check_result(fit, "fit", Correlations, "correlations")
+    ax = panel(ax, (6.4, 5.6))
+    ax.set_facecolor("0.6")
+    image = ax.imshow(fit.matrix, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label=f"{fit.method} correlation")
+    names, count = fit.variables.names, len(fit.matrix)
+    named_ticks(ax.xaxis, names, count, MOST_LABELS // 2, rotation=90, fontsize="small")
+    named_ticks(ax.yaxis, names, count, MOST_LABELS // 2, fontsize="small")
+    return ax
 
 
 def scree(fit: ParallelAnalysis | Result, *, ax: Axes | None = None) -> Axes:

@@ -9,9 +9,13 @@ from numpy.typing import ArrayLike
 from lsfast._inputs.checks import check_integer
 from lsfast._inputs.labels import plain_label
 from lsfast._types import Floats, Label
+from lsfast.linalg.support import size_of
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.homogeneity import HomogeneityResult
+from lsfast.multivariate.homogeneity_report import HomogeneityReport
+from lsfast.multivariate.indicators import owners_of
 from lsfast.multivariate.pca import PcaResult
+from lsfast.multivariate.rotation import explained_variances
 from lsfast.multiway.indscal import IndscalResult
 from lsfast.plot._canvas import (
     GUIDE,
@@ -32,6 +36,7 @@ from lsfast.plot._samples import fitted_labels, index_labels, paired
 
 # A longer legend would not fit beside the picture.
 _MOST_ENTRIES = 30
+_SUPPLEMENTARY = "0.35"
 
 
 def biplot(
@@ -58,7 +63,10 @@ def biplot(
     else:
         raise ValueError(f"a result of {fit.method} keeps no scores, so biplot needs X")
     members = None if groups is None else _members(groups, samples, len(scores))
-    ax = _plane(panel(ax, (6.4, 5.6)), pair, "component")
+    shares = _shares(
+        explained_variances(fit.loadings / size_of(fit.loadings), fit.phi), fit.explained
+    )
+    ax = _plane(panel(ax, (6.4, 5.6)), pair, "component", shares)
     dots: dict[str, Any] = {"s": 14, "alpha": 0.6, "linewidths": 0, "rasterized": len(scores) > 5e3}
     if members is None:
         ax.scatter(*scores.T, **dots)
@@ -105,19 +113,38 @@ def _side_legend(ax: Axes, clouds: Sequence[Any], labels: Any) -> None:
 
 
 def category_map(
-    fit: HomogeneityResult, *, components: Sequence[int] = (0, 1), ax: Axes | None = None
+    fit: HomogeneityResult,
+    report: HomogeneityReport | None = None,
+    *,
+    components: Sequence[int] = (0, 1),
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw each category at its quantification, with a colour and a marker for each variable."""
+    """Draw each category at its quantification, with a colour and a marker for each variable.
+
+    Each point is named by its variable and its level. The supplementary categories of a ``report``
+    are added as grey crosses.
+    """
     check_result(fit, "fit", HomogeneityResult, "homogeneity")
+    check_result(report, "report", HomogeneityReport | None, "HomogeneityResult.report")
     pair = _pair(components, fit.rank)
-    ax = _plane(panel(ax, (7.0, 5.6)), pair, "dimension")
-    owners = np.repeat(np.arange(len(fit.levels)), [len(levels) for levels in fit.levels])
-    points, levels = fit.quantifications[:, pair], [level for _, level in fit.categories]
+    ax = _plane(panel(ax, (7.0, 5.6)), pair, "dimension", _shares(fit.eigenvalues, fit.explained))
+    owners = owners_of(fit.levels)
+    points, categories = fit.quantifications[:, pair], list(fit.categories)
     clouds = [ax.scatter(*points[owners == j].T, **series_style(j)) for j in range(len(fit.levels))]
+    colors = [series_style(j)["color"] for j in owners]
+    if report is not None:
+        if len(report.eigenvalues) != fit.rank:
+            raise ValueError("report must be the report of fit, but it has another rank")
+        added = report.supplementary_quantifications[:, pair]
+        ax.scatter(added[:, 0], added[:, 1], color=_SUPPLEMENTARY, marker="x")
+        points = np.vstack([points, added])
+        categories += report.supplementary_categories
+        colors += [_SUPPLEMENTARY] * len(added)
     # Of many categories, those furthest from the origin are named.
     named = np.argsort(-np.hypot(*points.T))[:MOST_LABELS]
-    colors = [series_style(j)["color"] for j in owners[named]]
-    name_points(ax, points[named], names_of(levels, named), colors)
+    variables, levels = (names_of(part, named) for part in zip(*categories, strict=True))
+    names = [f"{variable}: {level}" for variable, level in zip(variables, levels, strict=True)]
+    name_points(ax, points[named], names, [colors[place] for place in named])
     _side_legend(ax, clouds, fit.names)
     return ax
 
@@ -130,13 +157,18 @@ def indscal_spaces(
     pair = _pair(components, fit.rank)
     axes = panels(ax, 2, (4.8, 4.6))
     subjects, stimuli = fit.labels.coords[:2]
-    _space(axes[0], "stimuli", fit.coordinates[:, pair], stimuli, pair)
-    _space(axes[1], "subjects' saliences", fit.saliences[:, pair], subjects, pair)
+    # The inner products of the dimensions' terms. As for oblique factors, each gets its row's sum.
+    coordinates, saliences = (each / size_of(each) for each in (fit.coordinates, fit.saliences))
+    overlaps = (coordinates.T @ coordinates) ** 2 * (saliences.T @ saliences)
+    for each in axes:
+        _plane(each, pair, "dimension", _shares(overlaps.sum(axis=1), fit.explained))
+    _space(axes[0], "stimuli", fit.coordinates[:, pair], stimuli)
+    _space(axes[1], "subjects' saliences", fit.saliences[:, pair], subjects)
     return axes
 
 
-def _space(ax: Axes, title: str, points: Floats, labels: Any, pair: list[int]) -> None:
-    _plane(ax, pair, "dimension").set_title(title)
+def _space(ax: Axes, title: str, points: Floats, labels: Any) -> None:
+    ax.set_title(title)
     ax.scatter(points[:, 0], points[:, 1], s=22)
     ax.update_datalim([(0, 0)])
     if len(points) <= MOST_LABELS:
@@ -153,11 +185,17 @@ def _pair(components: Sequence[int], rank: int) -> list[int]:
     ]
 
 
-def _plane(ax: Axes, pair: list[int], word: str) -> Axes:
+def _shares(variances: Floats, explained: float) -> Floats:
+    """Of the data's variance, for components that together explain so much."""
+    return explained * variances / (float(variances.sum()) or 1)
+
+
+def _plane(ax: Axes, pair: list[int], word: str, shares: Floats | None = None) -> Axes:
     """Equal scales, so that angles and distances are true."""
     ax.axhline(0, **GUIDE)
     ax.axvline(0, **GUIDE)
     ax.set_aspect("equal", adjustable="datalim")
     ax.margins(0.12)
-    titles(ax, f"{word} {pair[0]}", f"{word} {pair[1]}")
+    x, y = (f"{word} {r}" + ("" if shares is None else f" ({shares[r]:.1%})") for r in pair)
+    titles(ax, x, y)
     return ax
