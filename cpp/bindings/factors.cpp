@@ -24,15 +24,17 @@ py::tuple minimum_rank(const Matrix& correlations, Index rank, const Vector& lim
   });
 }
 
-Matrix polychoric(const MatrixView& tables, const std::vector<Index>& starts, const Vector& shares,
-                  const Vector& thresholds, double correction, int n_threads) {
+py::tuple polychoric(const MatrixView& tables, const std::vector<Index>& starts,
+                     const Vector& shares, const Vector& thresholds, double correction,
+                     int n_threads) {
   const Index size = tables.rows();
   require_shape(tables.cols() == size && shares.size() == size && thresholds.size() == size);
   require_shape(!starts.empty() && starts.front() == 0 && starts.back() == size &&
                 std::ranges::is_sorted(starts));
-  return on_team(n_threads, [&](Team& team) {
+  Polychoric fit = on_team(n_threads, [&](Team& team) {
     return fit_polychoric(tables, starts, shares, thresholds, correction, team);
   });
+  return py::make_tuple(std::move(fit.correlations), std::move(fit.open_ends));
 }
 
 }  // namespace

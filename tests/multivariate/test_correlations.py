@@ -202,6 +202,15 @@ def test_skewed_items_have_no_factor_of_difficulty(method):
     assert sum(best(seed, 0, "polychoric") > 0 for seed in range(5)) <= 1
 
 
+@pytest.mark.parametrize("n_factors", [1, 2])
+def test_empty_cells_make_no_factor_and_hide_none(n_factors):
+    rng = np.random.default_rng(0)
+    latent = 0.8 * np.tile(rng.normal(size=(1000, n_factors)), 16 // n_factors)
+    X = latent + 0.6 * rng.normal(size=(1000, 16)) > np.repeat([-1.5, 1.5], 8)
+    assert not (~X[:, 0] & X[:, 8]).any()
+    assert lsfast.parallel_analysis(X, correlation="polychoric", n_draws=20).best == n_factors
+
+
 def test_undetermined_pairs_and_constant_items():
     X = ratings()[0].astype(float)
     X[:300, 0] = X[300:, 1] = np.nan

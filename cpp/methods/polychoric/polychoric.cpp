@@ -101,9 +101,9 @@ double most_likely(TableLikelihood& likelihood, const Matrix& counts, double sta
 
 }  // namespace
 
-Matrix fit_polychoric(const MatrixView& tables, const std::vector<Index>& starts,
-                      const Vector& shares, const Vector& thresholds, double correction,
-                      Team& team) {
+Polychoric fit_polychoric(const MatrixView& tables, const std::vector<Index>& starts,
+                          const Vector& shares, const Vector& thresholds, double correction,
+                          Team& team) {
   const Index p = std::ssize(starts) - 1;
   std::vector<Item> items(p);
   std::vector<Vector> scores(p);
@@ -117,6 +117,7 @@ Matrix fit_polychoric(const MatrixView& tables, const std::vector<Index>& starts
     scores[j] /= (items[j].shares * scores[j].array().square()).sum();
   }
   Matrix correlations = Matrix::Constant(p, p, std::numeric_limits<double>::quiet_NaN());
+  Matrix open_ends = Matrix::Zero(p, p);
   team.run(p, cell_work * tables.size() / 2, [&](Index j) {
     TableLikelihood likelihood;
     Matrix counts;
@@ -138,12 +139,14 @@ Matrix fit_polychoric(const MatrixView& tables, const std::vector<Index>& starts
         correlations(i, j) = rising ? 1 : -1;
         continue;
       }
+      if (perfect) open_ends(i, j) = rising ? 1 : -1;
       likelihood.reset(down, across);
       const double start = scores[i].dot(counts.lazyProduct(scores[j])) / counts.sum();
       correlations(i, j) = most_likely(likelihood, counts, start);
     }
   });
-  return mirror_lower(std::move(correlations));
+  return {.correlations = mirror_lower(std::move(correlations)),
+          .open_ends = mirror_lower(std::move(open_ends))};
 }
 
 }  // namespace lsfast

@@ -29,6 +29,8 @@ class ItemMoments(Moments):
     """For each item, those of its categories that occur."""
     thresholds: tuple[Floats, ...]
     """For each item, the standard normal values between these categories."""
+    open_ends: Floats
+    """1 or -1 where empty cells would also suit any higher, or any lower, correlation. Else 0."""
 
 
 def polychoric_moments(table: Table, items: Items, threads: int) -> tuple[ItemMoments, Floats]:
@@ -53,8 +55,10 @@ def polychoric_moments(table: Table, items: Items, threads: int) -> tuple[ItemMo
     below, above = _tails(shares, owners, np.arange(len(owners)) - firsts[owners])
     # The smaller tail has all its digits.
     thresholds = np.where(below < above, 1, -1) * ndtri(np.minimum(below, above))
-    R = _core.fit_polychoric(tables, starts.tolist(), shares, thresholds, _CORRECTION, threads)
-    R[counts < _LEAST_PAIRS] = np.nan
+    R, open_ends = _core.fit_polychoric(
+        tables, starts.tolist(), shares, thresholds, _CORRECTION, threads
+    )
+    R[counts < _LEAST_PAIRS], open_ends[counts < _LEAST_PAIRS] = np.nan, 0
     R[sizes == 1] = R[:, sizes == 1] = 0
     np.fill_diagonal(R, sizes > 1)
 
@@ -71,6 +75,7 @@ def polychoric_moments(table: Table, items: Items, threads: int) -> tuple[ItemMo
         correlations=R,
         shares=tuple(shares[first:end] for first, end in spans),
         thresholds=tuple(thresholds[first : end - 1] for first, end in spans),
+        open_ends=open_ends,
     )
     return moments, counts
 

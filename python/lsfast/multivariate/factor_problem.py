@@ -29,6 +29,9 @@ _LARGEST_START = 1e6
 _STAND_IN = IterationOptions(
     n_starts=4, max_iter=500, tol=1e-12, seed=0, n_threads=1, callback=None
 )
+# A bound that the model keeps has this much weight, which is enough to settle the signs.
+_BOUND_WEIGHT = 0.01
+_BOUND_ROUNDS = 4
 
 
 @dataclass(slots=True)
@@ -92,23 +95,24 @@ class FactorProblem:
             raise ValueError("init must hold loadings of standardised variables, which are near 1")
         return start[self.varying]
 
-    def evened(self, n_factors: Callable[[Floats], int]) -> Floats:
+    def evened(self, n_factors: Callable[[Floats], int], open_ends: Floats | None = None) -> Floats:
         """For a method that cannot weigh pairs: a factor model stands in for the rows they lack.
 
         That gives ``w r + (1 - w) a[i] @ a[j]``, with the loadings of weighted MINRES. The model
-        gains a factor for as long as the matrix shows more, by ``n_factors(matrix)``.
+        gains a factor for as long as the matrix shows more, by ``n_factors(matrix)``. It also
+        stands in for a correlation that is only a bound, if it lies towards the open end.
         """
-        R, weights = self.correlations, self.weights
-        if not weights.size:
+        R, has_bounds = self.correlations, open_ends is not None and open_ends.any()
+        if not (self.weights.size or has_bounds):
             return R
-        matrix = observed = weights * np.nan_to_num(R)
+        weights = self.weights if self.weights.size else np.ones_like(R)
+        observed = np.nan_to_num(R)
+        matrix = weights * observed
         for rank in range(1, len(R)):
             if n_factors(matrix) < rank:
                 break
-            loadings, _ = _core.fit_minres(
-                R, weights, rank, np.empty((0, 0)), True, False, **_STAND_IN
-            )
-            matrix = observed + (1 - weights) * (loadings @ loadings.T)
+            model, beyond = _stand_in(R, weights, rank, open_ends)
+            matrix = np.where(beyond, model, weights * observed + (1 - weights) * model)
         return matrix
 
     def warn_if_unlinked(self, rank: int) -> None:
@@ -179,6 +183,22 @@ class FactorProblem:
     def _names(self, chosen: NDArray[np.bool_]) -> list[object]:
         names = self.table.names or range(self.table.n_columns)
         return [names[j] for j in self.varying[chosen]]
+
+
+def _stand_in(
+    R: Floats, weights: Floats, rank: int, open_ends: Floats | None
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """A model's correlations, and where they are beyond a bound, which then hardly counts."""
+    ends = np.zeros_like(R) if open_ends is None else open_ends
+    beyond = ends != 0
+    for _ in range(_BOUND_ROUNDS):
+        own = np.asfortranarray(np.where(beyond, _BOUND_WEIGHT, 1) * weights)
+        loadings, _ = _core.fit_minres(R, own, rank, np.empty((0, 0)), True, False, **_STAND_IN)
+        model = loadings @ loadings.T
+        before, beyond = beyond, ends * (model - R) > 0
+        if np.array_equal(before, beyond):
+            break
+    return model, beyond
 
 
 def _pair_weights(correlations: Floats, counts: Floats | None) -> Floats:

@@ -138,7 +138,9 @@ def parallel_analysis(
                 f"method={method!r} needs more samples than variables, but X has {n} for {p}; "
                 "use method='pca'"
             )
+        open_ends = None
         if isinstance(problem.moments, ItemMoments):
+            open_ends = problem.moments.open_ends[np.ix_(problem.varying, problem.varying)]
             shares = [problem.moments.shares[j] for j in problem.varying]
             rows = min(n, _enough_rows(shares))
             stretch = _stretch(rows, counts, problem.weights)
@@ -168,7 +170,7 @@ def parallel_analysis(
     if wide:
         eigenvalues = spectrum(_filled_products(scores, n_factors))
     else:
-        eigenvalues = spectrum(problem.evened(n_factors))
+        eigenvalues = spectrum(problem.evened(n_factors, open_ends))
         problem.warn_if_unlinked(n_leading(eigenvalues))
     return ParallelAnalysis(
         best=n_leading(eigenvalues),
