@@ -170,11 +170,11 @@ def test_singular_groups(solver):
 def test_bad_input():
     groups = samples()
     holed = groups[1].copy()
-    holed[4, 2] = np.nan
+    holed[4, 2] = np.inf
     for data, options, message in [
         ([], {}, "empty"),
         ([groups[0], groups[1][:, :5]], {}, r"groups\[1\] has 5 columns"),
-        ([groups[0], holed], {}, r"groups\[1\] has a missing cell at index \(4, 2\)"),
+        ([groups[0], holed], {}, r"groups\[1\] is infinite at index \(4, 2\)"),
         ([groups[0], np.full((9, 7), 0.1)], {}, r"every column of groups\[1\] is constant"),
         ([R1, R2], {}, "precomputed=True"),
         ([R1, R2], {"precomputed": True, "n_samples": 10}, "one size for each"),

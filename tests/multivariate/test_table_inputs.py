@@ -131,8 +131,11 @@ def test_new_data(method, frame):
         output(fit, Q[:, 1:])
     with pytest.raises(ValueError, match="one sample is one row"):
         output(fit, Q[0])
-    with pytest.raises(ValueError, match=r"new has a missing cell at index \(0, 2\)"):
-        output(fit, [[1, 1, np.nan] + [1] * 11])
+    bad, message = (
+        (np.inf, "is infinite") if method is METHODS["pca"] else (np.nan, "has a missing cell")
+    )
+    with pytest.raises(ValueError, match=rf"new {message} at index \(0, 2\)"):
+        output(fit, [[1, 1, bad] + [1] * 11])
 
 
 def test_labels_are_kept_as_plain_data():
@@ -149,18 +152,22 @@ def test_labels_are_kept_as_plain_data():
 @pytest.mark.parametrize("n", [300, 12])
 def test_bad_cells(method, n):
     X = Q[:n].copy()
-    for value, message in [(np.inf, "is infinite"), (np.nan, "has a missing cell")]:
-        X[7, 2] = value
-        with pytest.raises(ValueError, match=rf"X {message} at index \(7, 2\)"):
-            method(X)
+    X[7, 2] = np.inf
+    with pytest.raises(ValueError, match=r"X is infinite at index \(7, 2\)"):
+        method(X)
+    X[7, 2] = np.nan
     masked = np.ma.array(Q[:n], mask=np.isnan(X))
     for missing in (
+        X,
         masked,
         list(masked),
         pd.DataFrame(X).astype("Int8"),
         pl.from_numpy(X).fill_nan(None),
     ):
-        with pytest.raises(ValueError, match=r"missing cell at index \(7, 2\)"):
+        if method is METHODS["pca"]:
+            assert method(missing).n_missing == 1
+            continue
+        with pytest.raises(ValueError, match=r"X has a missing cell at index \(7, 2\)"):
             method(missing)
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from lsfast._inputs.tables import as_table
 from lsfast._moments.complete import find_moments
 from lsfast._moments.pairwise import pairwise_moments

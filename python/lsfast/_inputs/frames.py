@@ -49,6 +49,17 @@ class Frame:
             return [*parts]
         return list(map(_answers, self._series()))
 
+    def categorical(self) -> list[bool]:
+        """Which columns hold categories or text."""
+        import narwhals.stable.v2 as nw
+
+        kinds = (nw.String, nw.Categorical, nw.Enum)
+        if self._frame.implementation.is_polars() and all(
+            dtype.is_numeric() for dtype in set(self._frame.to_native().dtypes)
+        ):
+            return [False] * self._frame.shape[1]
+        return [dtype in kinds for dtype in self._frame.schema.values()]
+
     def _series(self) -> Iterator[Any]:
         return (series for series in self._frame.iter_columns())
 
@@ -70,6 +81,15 @@ class PandasFrame(Frame):
         if len(set(self._frame.dtypes)) == 1 and (parts := self._plain_numbers()):
             return [*parts]
         return [_pandas_answers(series) for _, series in self._frame.items()]
+
+    def categorical(self) -> list[bool]:
+        from pandas.api.types import infer_dtype
+
+        frame = self._frame
+        return [
+            dtype.kind in "OU" and infer_dtype(frame.iloc[:, j]) in ("categorical", "string")
+            for j, dtype in enumerate(frame.dtypes.values)
+        ]
 
     def _series(self) -> Iterator[Any]:
         import narwhals.stable.v2 as nw

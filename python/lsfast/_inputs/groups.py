@@ -63,12 +63,17 @@ def read_groups(value: Any, name: str, dims: tuple[str, ...] = (), coords: Coord
     return groups
 
 
-def _members(value: Any, name: str, dims: tuple[str, ...]) -> Groups:
+def by_name(value: Any) -> Mapping[Any, Any] | None:
+    """The members of a mapping or of a grouped frame. None for anything else."""
     if type(value).__name__.endswith("GroupBy"):
-        value = _without_keys(value)
-    if isinstance(value, Mapping):
-        labels = label_array(np.fromiter(value, object))
-        return Groups([read(each, f"{name}[{key!r}]") for key, each in value.items()], name, labels)
+        return _without_keys(value)
+    return value if isinstance(value, Mapping) else None
+
+
+def _members(value: Any, name: str, dims: tuple[str, ...]) -> Groups:
+    if (named := by_name(value)) is not None:
+        labels = label_array(np.fromiter(named, object))
+        return Groups([read(each, f"{name}[{key!r}]") for key, each in named.items()], name, labels)
     holds_objects = getattr(value, "dtype", None) == np.dtype(object) and value.ndim == 1
     if holds_objects or (isinstance(value, Iterable) and not hasattr(value, "shape")):
         return Groups([read(each, f"{name}[{k}]") for k, each in enumerate(value)], name)

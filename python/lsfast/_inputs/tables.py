@@ -25,6 +25,9 @@ from lsfast._sources.tables import PER_ROW, StoredTable, in_memory
 from lsfast._types import Floats, Label
 
 TableData: TypeAlias = list[NDArray[Any]] | StoredTable
+Terms: TypeAlias = tuple[tuple[Label, tuple[Label, ...], int], ...]
+"""For each column of a frame: its name, its levels if it is categorical, and how many of these
+lack an indicator because they are the reference."""
 
 _BLOCK_CELLS = 250_000
 # Below this many cells no pass is shared between threads, so they need not be counted.
@@ -50,6 +53,8 @@ class Table:
     """The dimension names of the rows and of the columns."""
     weights: SampleWeights | None = None
     """The moments heed them. Scores and residuals are found for all rows alike."""
+    terms: Terms | None = None
+    """The frame's own columns, if indicators stand for categorical ones."""
 
     @classmethod
     def like(cls, data: Labelled, name: str, vector: bool = False) -> "Table":
@@ -258,9 +263,10 @@ def new_table(
     n_columns: int,
     max_memory: object = None,
     dim: str | None = None,
+    name: str = "new",
 ) -> Table:
     """New samples with the fit's columns: by name where both have names, else by position."""
-    table = as_table(new, "new", names=names, dim=dim, max_memory=max_memory)
+    table = as_table(new, name, vector=name != "new", names=names, dim=dim, max_memory=max_memory)
     check_width(table, n_columns)
     return table
 
@@ -287,10 +293,10 @@ def side_by_side(x: Table, y: Table) -> Table:
     return Table(x.data + y.data, x.n_rows, width, name, weights=x.weights)
 
 
-def find_bad_cell(*tables: Table) -> None:
+def find_bad_cell(*tables: Table, remedy: str = "") -> None:
     """Raise for the first cell that is missing or infinite, if there is one."""
     for table in tables:
-        _refuse_cells(table, lambda block: ~np.isfinite(block))
+        _refuse_cells(table, lambda block: ~np.isfinite(block), remedy)
 
 
 def refuse_infinite(table: Table) -> None:
@@ -298,7 +304,9 @@ def refuse_infinite(table: Table) -> None:
     _refuse_cells(table, np.isinf)
 
 
-def _refuse_cells(table: Table, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> None:
+def _refuse_cells(
+    table: Table, is_bad: Callable[[Floats], NDArray[np.bool_]], remedy: str = ""
+) -> None:
     (bad_rows,) = table.reduce(lambda block: [is_bad(block).any(axis=1)], [PER_ROW])
     bad_rows *= table.row_weights > 0
     if not bad_rows.any():
@@ -312,13 +320,18 @@ def _refuse_cells(table: Table, is_bad: Callable[[Floats], NDArray[np.bool_]]) -
     if np.isinf(row[j]):
         raise ValueError(f"{table.name} is infinite at {place}")
     raise ValueError(
-        f"{table.name} has a missing cell at {place}, and this method needs complete data"
+        f"{table.name} has a missing cell at {place}, and this method needs complete data{remedy}"
     )
 
 
 def refuse_non_finite(*tables: Table) -> NoReturn:
     """Raise for the cause of a sum that was not finite."""
     find_bad_cell(*tables)
+    refuse_range(*tables)
+
+
+def refuse_range(*tables: Table) -> NoReturn:
+    """The cause that is left where no cell is at fault."""
     names = " or ".join(table.name for table in tables)
     raise ValueError(
         f"{names} has a column whose spread is beyond the range of float64; rescale it"

@@ -40,14 +40,14 @@ def read_weights(value: object, name: str, n_rows: int, index: Any, owner: str) 
     """One weight for each row of ``owner``. A series is lined up with its pandas ``index``."""
     given = read(value, name)
     values = nan_where_masked(given.in_memory(name)).astype(float)
+    if values.ndim == 1 and index is not None and given.indexes and given.indexes[0] is not None:
+        order = places(label_array(given.indexes[0]), label_array(index), name, owner)
+        values = values if order is None else values[order]
     if values.shape != (n_rows,):
         raise ValueError(
             f"{name} must have one entry for each of the {n_rows} rows of {owner}, "
             f"but its shape is {values.shape}"
         )
-    if index is not None and given.indexes and given.indexes[0] is not None:
-        order = places(label_array(given.indexes[0]), label_array(index), name, owner)
-        values = values if order is None else values[order]
     if not (usable := np.isfinite(values) & (values >= 0)).all():
         row = int(usable.argmin())
         raise ValueError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.tables import Table
@@ -55,15 +56,22 @@ def check_products_fit(order: int, *tables: Table) -> None:
     check_workspace(_SQUARES_HELD * order**2, shapes)
 
 
-def warn_if_constant(table: Table, spread: Floats, standardize: bool = True) -> None:
-    """Name the constant columns, which the methods leave out. To standardise, one must vary."""
+def warn_if_constant(
+    table: Table, spread: Floats, standardize: bool = True, unseen: NDArray[np.bool_] | bool = False
+) -> None:
+    """Name the constant columns, which the methods leave out. To standardise, one must vary.
+
+    The ``unseen`` columns have no observed cell, and are not named.
+    """
     if spread.all():
         return
     if standardize and table.n_counted == 1:
         raise ValueError(f"{table.name} has 1 sample, and standardising needs at least 2")
     if standardize and not spread.any():
         raise ValueError(f"every column of {table.name} is constant, so there is nothing to fit")
-    constant = np.flatnonzero(spread == 0).tolist()
+    constant = np.flatnonzero((spread == 0) > unseen).tolist()
+    if not constant:
+        return
     names = constant if table.names is None else [table.names[j] for j in constant]
     warn(
         f"{table.name} is constant, at least up to rounding, in the columns {names}; "

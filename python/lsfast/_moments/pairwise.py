@@ -1,5 +1,6 @@
 """Correlations of a table with missing cells, each from the rows that have both values."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -17,17 +18,19 @@ _LEAST_PAIRS = 3
 _CANCELLED = 1e-12
 
 
-def pairwise_moments(table: Table) -> tuple[Moments, Floats]:
+def pairwise_moments(
+    table: Table, called: Callable[[int], str] | None = None
+) -> tuple[Moments, Floats]:
     """The moments of the observed cells, and the number of rows that each pair shares.
 
     A correlation that the data do not determine is NaN. Weighted rows count so that together
-    they make ``table.n_samples``.
+    they make ``table.n_samples``. ``called`` names a column for a message.
     """
     shift, unit = _shift_and_unit(table)
     weights = table.row_weights * (table.n_samples / table.total_weight)
     (totals,) = table.reduce(partial(_pair_sums, shift, unit), [SUM], weights)
     counts, sums, squares, products = totals
-    _refuse_unobserved(table, counts.diagonal())
+    _refuse_unobserved(table, counts.diagonal(), called)
     means = sums / np.where(counts > 0, counts, 1)
     centred = np.maximum(squares - sums * means, 0)
     varies = (counts >= _LEAST_PAIRS) & (centred > _CANCELLED * squares)
@@ -63,9 +66,13 @@ def standard_scores(table: Table) -> tuple[Floats, Floats]:
     return moments.spread, values / moments.spread[varies]
 
 
-def _refuse_unobserved(table: Table, counts: Floats) -> None:
+def _refuse_unobserved(
+    table: Table, counts: Floats, called: Callable[[int], str] | None = None
+) -> None:
     if not counts.all():
-        raise ValueError(f"{table.column(int(counts.argmin()))} of {table.name} is all missing")
+        j = int(counts.argmin())
+        column = called(j) if called else f"{table.column(j)} of {table.name}"
+        raise ValueError(f"{column} is all missing")
 
 
 def _column_moments(

@@ -34,7 +34,8 @@ def stored_precision(table: Table) -> Floats:
 
 def relative_noise(table: Table, moments: Moments) -> Floats:
     """The rounding error of the stored values, over each column's spread."""
-    ratio = np.abs(moments.mean) / np.where(moments.spread > 0, moments.spread, np.inf)
+    varies = moments.spread > 0
+    ratio = np.abs(np.where(varies, moments.mean, 0)) / np.where(varies, moments.spread, 1)
     double = np.minimum(2 * _DOUBLE * ratio, _MOST_DOUBLE_NOISE)
     single = np.minimum(stored_precision(table) * np.hypot(ratio, _LOST_MEAN), _MOST_SINGLE_NOISE)
     return np.maximum(double, single)

@@ -7,7 +7,8 @@ import numpy as np
 
 from lsfast import _core
 from lsfast._inputs.items import Items, new_items
-from lsfast._inputs.tables import Table, find_bad_cell, new_table, threads_for
+from lsfast._inputs.predictors import new_predictors
+from lsfast._inputs.tables import Table, Terms, find_bad_cell, threads_for
 from lsfast._moments.moments import Moments, scaling_of
 from lsfast._results.base import Frozen
 from lsfast._types import Floats, Label
@@ -32,7 +33,8 @@ class Variables(Frozen):
     dim: str | None = None
     """The dimension name of the columns, if they came in a ``DataArray``."""
     mean: Floats | None
-    """None after a fit to a precomputed matrix that came without them."""
+    """None after a fit to a precomputed matrix that came without them. NaN for a column that was
+    never observed."""
     scale: Floats
     """The standard deviations, with divisor n, or ones. A constant column has 1."""
     levels: tuple[tuple[Label, ...], ...] | None = None
@@ -40,6 +42,7 @@ class Variables(Frozen):
     item whose answers are numbers."""
     _remainder: Floats = field(repr=False)
     """What rounding took from the mean."""
+    _terms: Terms | None = field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -59,6 +62,7 @@ class Variables(Frozen):
             scale=np.where(standardize & (moments.spread > 0), moments.spread, 1.0),
             levels=None if items is None else items.levels,
             _remainder=moments.remainder,
+            _terms=table.terms,
         )
 
     def require_raw_data(self, purpose: str) -> Floats:
@@ -70,12 +74,13 @@ class Variables(Frozen):
             )
         return self.mean
 
-    def align(self, new: object, max_memory: object = None) -> Table:
+    def align(self, new: object, max_memory: object = None, name: str = "new") -> Table:
         """New samples with the fit's columns, in the fit's order."""
         self.require_raw_data("scoring new samples")
         if self.levels is not None:
             return new_items(new, self.levels, self.names, max_memory, self.dim)
-        return new_table(new, self.names, len(self.scale), max_memory, self.dim)
+        width = len(self.scale)
+        return new_predictors(new, self.names, self._terms, width, max_memory, self.dim, name)
 
     @cached_property
     def _scaling(self) -> Floats:
@@ -85,6 +90,13 @@ class Variables(Frozen):
         """The preprocessed table times ``weights``, without a copy of the table."""
         return multiply_table(table, self._scaling, weights, threads)
 
+    def project_complete(self, table: Table, weights: Floats, threads: int | None) -> Floats:
+        """The same, with NaN for a row that has a missing or infinite cell."""
+        n_threads = threads_for(table.n_rows * table.n_columns, threads)
+        product = _core.table_times(table.data, self._scaling, False, weights, n_threads)
+        product[~np.isfinite(product[:, 0])] = np.nan
+        return product
+
     def scores(
         self, new: object, weights: Floats, threads: int | None, max_memory: object
     ) -> Floats:
@@ -93,7 +105,10 @@ class Variables(Frozen):
 
     def apply(self, values: Floats) -> Floats:
         """Preprocess rows of values. NaN stays NaN."""
-        return (values - self.require_raw_data("scoring") - self._remainder) / self.scale
+        z = values - self.require_raw_data("scoring")
+        z -= self._remainder
+        z /= self.scale
+        return z
 
     def fitted(self, scores: Floats, loadings: Floats) -> Floats:
         """``scores @ loadings.T`` in the data's units."""

@@ -11,7 +11,7 @@ from lsfast.linalg._triangle import Noise, Triangle, exact
 
 # In a minimum norm, a column never counts as smaller than this share of the largest. Beyond it,
 # rounding in the large columns would spoil the fit.
-SMALLEST_UNIT = 1e-6
+SMALLEST_UNIT = 1e-11
 # Below this, a sum of squares has lost digits to underflow.
 _LEAST_SQUARES = 1e-307
 # In a dependency, a coefficient above this is never taken for rounding.
@@ -71,6 +71,8 @@ class Range:
     @cached_property
     def _least_norm(self) -> Callable[[Floats], Floats]:
         """Spreads the pivots' coefficients over all the columns that take part in a dependency."""
+        from scipy.linalg import qr, solve_triangular
+
         triangle, root = self._triangle, self.root
         pivots = self._columns[triangle.order[: self.rank]]
         lengths = np.hypot.reduce(root, axis=0, initial=0)
@@ -88,10 +90,16 @@ class Range:
         dependent = np.concatenate([pivots, others])
         own = lengths[dependent, None]
         units = np.maximum(own / own.max(), SMALLEST_UNIT)
-        basis, upper = np.linalg.qr(units * np.vstack([np.eye(len(pivots)), links[linked].T]))
+        system = units * np.vstack([np.eye(len(pivots)), links[linked].T])
+        # With the largest rows first and with pivoting, QR is accurate row by row.
+        by_size = np.argsort(-units[:, 0], kind="stable")
+        dependent, units, own = dependent[by_size], units[by_size], own[by_size]
+        basis, upper, order = qr(system[by_size], mode="economic", pivoting=True)
+        pivots = pivots[order]
 
         def spread(x: Floats) -> Floats:
-            shares = np.linalg.solve(upper.T, x[pivots] * lengths[pivots, None])
+            given = x[pivots] * lengths[pivots, None]
+            shares = solve_triangular(upper, given, trans="T", check_finite=False)
             x[dependent] = basis @ shares * (units / own)
             return x
 

@@ -1,13 +1,12 @@
 """Canonical correlation analysis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast._inputs.checks import check_integer, check_nonnegative
-from lsfast._inputs.iteration import check_threads
-from lsfast._inputs.tables import as_table, check_paired
 from lsfast._limits import limits_blas
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.base import Result
@@ -19,7 +18,13 @@ from lsfast._warnings import warn
 from lsfast.linalg import max_bilinear_form
 from lsfast.linalg.support import Range, column_signs
 from lsfast.multivariate.components import padded, warn_if_short
-from lsfast.multivariate.reduction import ReducedTable, TablePair
+from lsfast.multivariate.covariates import covariate_part
+from lsfast.multivariate.reduction import ReducedTable
+from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
+from lsfast.multivariate.table_pair import Missing, TablePair, read_pair
+
+# Correlations up to this are rounding.
+_UNCORRELATED = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,9 +36,9 @@ class CcaResult(Result):
     """
 
     correlations: Floats
-    """Between the variates of each pair. They descend, unless there is a ridge."""
+    """Between the variates of each pair. They descend, unless there is a ridge or a rotation."""
     penalized_correlations: Floats
-    """What a ridge maximises, descending. Without one, the same as ``correlations``."""
+    """What a ridge maximises, descending. Without one, the unrotated ``correlations``."""
     x_weights: Floats
     """Variables by variates, for standard scores."""
     y_weights: Floats
@@ -42,6 +47,8 @@ class CcaResult(Result):
     """The variables' correlations with their own variates. The largest of each is positive."""
     y_loadings: Floats
     """The same for Y, with the signs that make the correlations positive."""
+    transformation: Floats
+    """The rotation that the weights and loadings of both sets have had."""
     x_rank: int
     """The rank of the centred X. The weights are of least norm if it falls short."""
     y_rank: int
@@ -50,6 +57,14 @@ class CcaResult(Result):
     """The columns' names, means and scales."""
     y_variables: Variables
     """The same for Y."""
+    covariates: Variables | None
+    """The same for the covariates, if there are any."""
+    _x_effects: Floats | None
+    """The regression of X's standard scores times ``x_weights`` on those of the covariates."""
+    _y_effects: Floats | None
+    _unrotated_correlations: Floats
+    _n_varying: tuple[int, int]
+    """The columns of each set that are not constant."""
 
     @property
     def rank(self) -> int:
@@ -59,25 +74,126 @@ class CcaResult(Result):
     @property
     def mean_correlation(self) -> float:
         """Of the pairs that the data support."""
-        return float(self.correlations[: min(self.x_rank, self.y_rank)].mean())
+        return float(self._unrotated_correlations[: min(self.x_rank, self.y_rank)].mean())
+
+    @property
+    def cross_correlations(self) -> Floats:
+        """Between the variates of X, in the rows, and those of Y. Diagonal until a rotation."""
+        return (self.transformation.T * self._unrotated_correlations) @ self.transformation
+
+    @property
+    def x_explained(self) -> Floats:
+        """The share of the standardised X's variance that each of its own variates explains."""
+        return np.asarray(np.sum(self.x_loadings**2, axis=0) / self._n_varying[0])
+
+    @property
+    def y_explained(self) -> Floats:
+        """The same for Y."""
+        return np.asarray(np.sum(self.y_loadings**2, axis=0) / self._n_varying[1])
+
+    @property
+    def x_redundancy(self) -> Floats:
+        """The share of X's variance that each variate of Y explains through those of X."""
+        through = self.x_loadings @ self.cross_correlations
+        return np.asarray(np.sum(through**2, axis=0) / self._n_varying[0])
+
+    @property
+    def y_redundancy(self) -> Floats:
+        """The same for Y, from the variates of X."""
+        through = self.y_loadings @ self.cross_correlations
+        return np.asarray(np.sum(through**2, axis=0) / self._n_varying[1])
 
     def transform(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self,
+        new: ArrayLike,
+        *,
+        covariates: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
-        """The variates of new samples of X."""
-        return self.x_variables.scores(new, self.x_weights, threads, max_memory)
+        """The variates of new samples of X. A fit with covariates needs theirs."""
+        side = self.x_variables, self.x_weights, self._x_effects
+        return self._variates(*side, new, covariates, threads, max_memory)
 
     def transform_y(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self,
+        new: ArrayLike,
+        *,
+        covariates: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
-        """The variates of new samples of Y."""
-        return self.y_variables.scores(new, self.y_weights, threads, max_memory)
+        """The same for Y."""
+        side = self.y_variables, self.y_weights, self._y_effects
+        return self._variates(*side, new, covariates, threads, max_memory)
+
+    def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
+        """The same model with the variates of both sets turned by one orthogonal rotation.
+
+        That keeps the sum of the correlations. It takes the arguments of :func:`lsfast.rotate`,
+        which sees ``x_loadings`` on top of ``y_loadings``.
+        """
+        sets = (self.x_weights, self.x_loadings), (self.y_weights, self.y_loadings)
+        if any(_are_correlated(weights.T @ loadings) for weights, loadings in sets):
+            raise ValueError(
+                "a ridge leaves the variates of a set correlated, so a rotation would change the "
+                "fit; rotate a fit without a ridge"
+            )
+        x_names, y_names = self.x_variables.names, self.y_variables.names
+        names = x_names + y_names if x_names and y_names else None
+        stacked = np.vstack([self.x_loadings, self.y_loadings])
+        new, change = rotate_again(stacked, self.transformation, names, method, **options)
+        if _are_correlated(new.phi):
+            raise ValueError(
+                f"canonical variates must stay uncorrelated, which {new.method!r} would not leave "
+                "them; use an orthogonal method, such as 'varimax'"
+            )
+        correlations = self._unrotated_correlations @ new.transformation**2
+        return replace(
+            self,
+            correlations=correlations,
+            x_weights=self.x_weights @ change,
+            y_weights=self.y_weights @ change,
+            x_loadings=self.x_loadings @ change,
+            y_loadings=self.y_loadings @ change,
+            transformation=new.transformation,
+            _x_effects=None if self._x_effects is None else self._x_effects @ change,
+            _y_effects=None if self._y_effects is None else self._y_effects @ change,
+        )
+
+    def _variates(
+        self,
+        variables: Variables,
+        weights: Floats,
+        effects: Floats | None,
+        new: object,
+        covariates: object,
+        threads: int | None,
+        max_memory: Memory,
+    ) -> Floats:
+        table = variables.align(new, max_memory)
+        variates = variables.project(table, weights, threads)
+        variates -= covariate_part(self.covariates, effects, covariates, table, threads, max_memory)
+        return variates
+
+    def _is_consistent(self) -> bool:
+        return len(self._n_varying) == 2
 
     def _parts(self) -> Parts:
         x = Axis("x_variable", self.x_variables.names), COMPONENT
         y = Axis("y_variable", self.y_variables.names), COMPONENT
+        each = (COMPONENT,)
         return parts_of(
-            self, correlations=(COMPONENT,), x_loadings=x, y_loadings=y, x_weights=x, y_weights=y
+            self,
+            correlations=each,
+            x_explained=each,
+            y_explained=each,
+            x_redundancy=each,
+            y_redundancy=each,
+            x_loadings=x,
+            y_loadings=y,
+            x_weights=x,
+            y_weights=y,
         )
 
     def _describe(self) -> dict[str, object]:
@@ -92,6 +208,9 @@ def cca(
     rank: int,
     *,
     ridge: float | tuple[float, float] = 0.0,
+    covariates: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    missing: Missing = "error",
     threads: int | None = None,
     max_memory: Memory = None,
 ) -> CcaResult:
@@ -103,11 +222,19 @@ def cca(
     Parameters
     ----------
     X, Y
-        Arrays or frames about the same samples, with no missing cell. They are read in place.
+        Arrays or frames about the same samples. They are read in place. A column of categories
+        or text counts as the indicators of its levels but the first.
     rank
         The number of pairs of variates.
     ridge
         One number for both sets, or one for each. Needed where samples are few.
+    covariates
+        A table whose linear effects are first removed from both others. It may have categories.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies of the row.
+    missing
+        What to do about missing cells: refuse them, ``"drop"`` their rows, or take each
+        correlation ``"pairwise"`` from the rows that have both values.
     threads
         The number of threads for the passes over the data.
     max_memory
@@ -118,14 +245,16 @@ def cca(
     >>> cca([[1], [2], [3], [4]], [[2], [1], [4], [3]], 1).correlations
     array([0.6])
     """
-    x = as_table(X, "X", vector=True, max_memory=max_memory)
-    y = as_table(Y, "Y", vector=True, max_memory=max_memory)
-    check_paired(x, y)
-    rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
     ridges = ridge if isinstance(ridge, tuple | list) and len(ridge) == 2 else (ridge, ridge)
     x_ridge, y_ridge = (check_nonnegative(value, "ridge") for value in ridges)
-    threads = check_threads(threads)
-    pair = TablePair(x, y, threads)
+    pair = read_pair(X, Y, covariates, sample_weight, missing, threads, max_memory, symmetric=True)
+    rank = check_integer(rank, "rank", least=1, most=min(t.n_columns for t in pair.tables))
+    return cca_of(pair, rank, x_ridge, y_ridge)
+
+
+def cca_of(pair: TablePair, rank: int, x_ridge: float, y_ridge: float) -> CcaResult:
+    """The step from the moments to the result."""
+    x, y = pair.tables
     warn_if_constant(x, pair.x.spread)
     warn_if_constant(y, pair.y.spread)
     first, second = pair.reduced(np.ones(x.n_columns), np.ones(y.n_columns))
@@ -135,7 +264,7 @@ def cca(
     x_rank, y_rank = x_whitening.shape[1], y_whitening.shape[1]
     found = min(rank, x_rank, y_rank)
     warn_if_short(found, rank)
-    _warn_if_artefact(x_rank, y_rank, x_ridge, y_ridge, x.n_rows)
+    _warn_if_artefact(x_rank, y_rank, x_ridge, y_ridge, x.n_counted - pair.covariate_rank)
     cross = (first.matrix @ x_whitening).T @ (second.matrix @ y_whitening)
     best = max_bilinear_form(cross, found)
 
@@ -144,7 +273,13 @@ def cca(
     signs = column_signs(x_loadings)
     correlations = np.minimum(best.terms / (x_spread * y_spread), 1)
     held = variance_held(x_weights, x_loadings) + variance_held(y_weights, y_loadings)
-    n_varying = np.count_nonzero(pair.x.spread) + np.count_nonzero(pair.y.spread)
+    n_varying = int(np.count_nonzero(pair.x.spread)), int(np.count_nonzero(pair.y.spread))
+
+    def effects(table: ReducedTable, weights: Floats) -> Floats | None:
+        if pair.covariates is None:
+            return None
+        return padded(pair.covariate_weights(table.removed @ weights) * signs, rank)
+
     return CcaResult(
         correlations=padded(correlations, rank),
         penalized_correlations=padded(np.minimum(best.terms, 1), rank),
@@ -152,13 +287,23 @@ def cca(
         y_weights=padded(y_weights * signs, rank),
         x_loadings=padded(x_loadings * signs, rank),
         y_loadings=padded(y_loadings * signs, rank),
+        transformation=np.eye(rank),
         x_rank=x_rank,
         y_rank=y_rank,
         x_variables=Variables.of(x, pair.x),
         y_variables=Variables.of(y, pair.y),
-        loss=2 * x.n_rows * (found - float(correlations.sum())),
-        explained=min(held / int(n_varying), 1.0),
+        covariates=None if pair.covariates is None else Variables.of(pair.covariates, pair.z),
+        _x_effects=effects(first, x_whitening @ best.x / x_spread),
+        _y_effects=effects(second, y_whitening @ best.y / y_spread),
+        _unrotated_correlations=padded(correlations, rank),
+        _n_varying=n_varying,
+        loss=2 * x.total_weight * (found - float(correlations.sum())),
+        explained=min(held / sum(n_varying), 1.0),
     )
+
+
+def _are_correlated(covariances: Floats) -> bool:
+    return bool(np.abs(np.triu(covariances, 1)).max() > _UNCORRELATED)
 
 
 def _whitening(table: ReducedTable, ridge: float) -> Floats:

@@ -1,28 +1,36 @@
 """Principal components analysis."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
-from lsfast._inputs.iteration import check_threads
-from lsfast._inputs.tables import as_table
+from lsfast._inputs.iteration import IterationOptions, iteration_options
+from lsfast._inputs.tables import Table
 from lsfast._limits import limits_blas, serial_blas
-from lsfast._moments.complete import find_moments
-from lsfast._moments.given import ROUNDING, check_n_samples, check_raw_data, given_moments
-from lsfast._moments.moments import warn_if_constant
+from lsfast._moments.given import ROUNDING, check_raw_data, refuse_gaps
+from lsfast._moments.moments import Moments, warn_if_constant
 from lsfast._moments.rounding import relative_noise
+from lsfast._moments.source import Correlation, CorrelationSource
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
-from lsfast._types import Floats, Memory
+from lsfast._types import Floats, Memory, Seed
 from lsfast._warnings import warn
 from lsfast.linalg import max_bilinear_form, max_quadratic_form
 from lsfast.linalg.support import EPSILON, SURE, column_signs
 from lsfast.multivariate.components import padded, warn_if_short
+from lsfast.multivariate.missing_cells import (
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    Filler,
+    Observed,
+    count_observed,
+    fit_observed,
+)
 from lsfast.multivariate.reduction import column_triangle, row_triangle
 from lsfast.multivariate.rotation import Method, RotationOptions, explained_variances, rotate_again
 from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
@@ -33,7 +41,11 @@ _CUTOFF = 8 * EPSILON
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PcaResult(Result):
-    """The model ``Z ≈ scores @ loadings.T`` with ``scores = Z @ weights``, for preprocessed Z."""
+    """The model ``Z ≈ scores @ loadings.T`` with ``scores = Z @ weights``, for preprocessed Z.
+
+    Where Z has missing cells, the model's values stand in for them, and ``loss`` and ``explained``
+    are of the observed cells.
+    """
 
     eigenvalues: Floats
     """The variance that each component explains, descending."""
@@ -49,11 +61,20 @@ class PcaResult(Result):
     """The rank of Z. Components beyond it are zero."""
     n_samples: int | None
     """None after a fit to a precomputed matrix that came without it."""
+    n_missing: int
+    """The number of missing cells."""
+    ridge: float
+    """The penalty that bounded a fit with missing cells, as in :func:`parafac`; as a rule 0."""
+    converged: bool
+    """False only if a fit with missing cells used up ``max_iter``."""
     variables: Variables
     """The columns' names, means and scales."""
     row_labels: NDArray[Any] | None
     """The index of a pandas frame, unless it only counts the rows."""
     _scores: Floats | None
+    _basis: Floats | None
+    """That of the ``Filler`` of a fit with missing cells, with its penalty."""
+    _penalty: float
 
     @property
     def rank(self) -> int:
@@ -63,8 +84,8 @@ class PcaResult(Result):
     @property
     def scores(self) -> Floats:
         """Samples by components, of variance 1 (divisor n) and with correlations ``phi``."""
-        self.variables.require_raw_data("scores")
-        assert self._scores is not None
+        if self._scores is None:
+            raise ValueError("scores needs a fit to raw data, not one with precomputed=True")
         return self._scores
 
     @property
@@ -81,13 +102,13 @@ class PcaResult(Result):
     def leverage(self) -> Floats:
         """Each sample's share in the components; together they sum to the rank."""
         unrotated = self.scores @ self.transformation.T
-        return np.asarray(np.sum(unrotated**2, axis=1) / len(unrotated))
+        return np.asarray(np.sum(unrotated**2, axis=1) / (self.n_samples or 1))
 
     def transform(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
-        """The scores of new samples."""
-        return self.variables.scores(new, self.weights, threads, max_memory)
+        """The scores of new samples, from their observed cells; NaN for a row without any."""
+        return self._score(self.variables.align(new, max_memory), threads)
 
     def reconstruct(self) -> Floats:
         """The fitted table, in the data's units."""
@@ -98,8 +119,10 @@ class PcaResult(Result):
     ) -> Floats:
         """Each new sample's residual sum of squares, on the scale of ``loss``."""
         table = self.variables.align(new, max_memory)
-        scores = self.variables.project(table, self.weights, threads)
-        return self.variables.residual_ss(table, scores, self.loadings, threads)
+        scores = self._score(table, threads)
+        squares = self.variables.residual_ss(table, scores, self.loadings, threads)
+        squares[np.isnan(scores[:, 0])] = np.nan
+        return squares
 
     def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
         """The same model with its components rotated, as by :func:`lsfast.rotate`."""
@@ -114,6 +137,15 @@ class PcaResult(Result):
             transformation=new.transformation,
             _scores=None if self._scores is None else self._scores @ change,
         )
+
+    def _score(self, table: Table, threads: int | None) -> Floats:
+        return self._filler.scores(self.variables, table, self.weights, threads)
+
+    @cached_property
+    def _filler(self) -> Filler:
+        if self._basis is not None:
+            return Filler(self._basis, self._penalty)
+        return Filler.of(self.loadings, self.transformation)
 
     def _parts(self) -> Parts:
         variable = Axis("variable", self.variables.names)
@@ -140,28 +172,46 @@ def pca(
     rank: int,
     *,
     standardize: bool = True,
+    correlation: Correlation = "pearson",
     precomputed: bool = False,
     n_samples: int | None = None,
+    means: ArrayLike | None = None,
+    spreads: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    max_iter: int = DEFAULT_MAX_ITER,
+    tol: float = DEFAULT_TOL,
+    rng: Seed = 0,
     threads: int | None = None,
     max_memory: Memory = None,
 ) -> PcaResult:
     """Find the linear combinations of the variables from which these are best reconstructed.
 
     Minimises ``|Z - Z B A'|^2`` over weights ``B`` and loadings ``A``, where the scores ``Z B``
-    are standardised and uncorrelated.
+    are standardised and uncorrelated. With missing cells, it minimises the sum over the observed
+    ones, and fits the means too.
 
     Parameters
     ----------
     X
-        An array or a frame of samples by variables, with no missing cell. It is read in place.
+        An array or a frame of samples by variables. It is read in place. NaN marks a missing
+        cell.
     rank
         The number of components.
     standardize
         Whether Z holds standard scores (divisor n), or is only centred.
+    correlation
+        ``"polychoric"`` treats the columns as ordinal items, as :func:`correlations` does.
     precomputed
         Whether ``X`` is a correlation or covariance matrix. There are then no scores.
     n_samples
         The number of samples behind that matrix. Without it, ``loss`` is per sample.
+    means, spreads
+        The variables' means and standard deviations behind that matrix, with which the fit can
+        score raw rows. A covariance matrix needs only the means.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies of the row.
+    max_iter, tol, rng
+        As for :func:`parafac`. Only a table with missing cells needs iterations.
     threads
         The number of threads for the passes over ``X``.
     max_memory
@@ -172,58 +222,146 @@ def pca(
     >>> pca([[1, 2], [2, 1], [3, 4], [4, 3]], 1).eigenvalues
     array([1.6])
     """
-    table = as_table(X, "X", max_memory=max_memory)
-    n, p = table.n_rows, table.n_columns
     standardize = check_flag(standardize, "standardize")
-    precomputed = check_flag(precomputed, "precomputed")
-    n_samples = check_n_samples(n_samples, precomputed)
+    source = CorrelationSource.of(
+        X,
+        correlation=correlation,
+        sample_weight=sample_weight,
+        precomputed=precomputed,
+        n_samples=n_samples,
+        means=means,
+        spreads=spreads,
+        threads=threads,
+        max_memory=max_memory,
+    )
+    table, ordinal = source.table, source.items is not None
+    if ordinal and not standardize:
+        raise ValueError("polychoric correlations have no units, so standardize must be True")
+    n, p = table.n_rows, table.n_columns
     rank = check_integer(rank, "rank", least=1, most=min(n, p))
-    threads = check_threads(threads)
     check_workspace((n + 3 * p) * rank, f"rank={rank} on shape {(n, p)}")
     serial_blas(min(n, p))
-    wide = p > n
-    if precomputed:
-        moments = given_moments(table)
-    else:
+    with iteration_options(0, max_iter, tol, rng, source.threads, False, None) as options:
+        if ordinal or source.precomputed:
+            return pca_of_correlations(source, source.moments()[0], rank, standardize)
         check_raw_data(table)
-        moments, n_samples = find_moments(table, correlations=not wide, threads=threads), n
-    warn_if_constant(table, moments.spread, standardize)
-    sizes, unit = preprocessed_sizes(moments.spread, standardize)
+        return pca_of(Observed.of(table, p <= n, source.threads), rank, standardize, options)
+
+
+def pca_of(
+    observed: Observed, rank: int, standardize: bool, options: IterationOptions
+) -> PcaResult:
+    """The step from the moments of raw data to the result. A wide table needs no correlations."""
+    observed.warn_of_idle_columns(standardize)
+    table, moments, threads = observed.table, observed.moments, options["n_threads"]
+    if observed.counts is not None and moments.spread.any():
+        return _pca_of_observed(observed, rank, standardize, options)
 
     # A wide table is decomposed by the cross-products of its samples.
+    sizes, unit = preprocessed_sizes(moments.spread, standardize)
+    wide = table.n_columns > table.n_rows
     scaled = ScaledTable(table, moments, sizes, threads, transposed=wide)
-    if not moments.spread.any():
-        best = _Axes(np.empty(0), np.empty((p, 0)), 0.0, 0)
-    else:
-        best = _given_axes(scaled.gram(), rank) if precomputed else _axes(scaled, rank)
-    warn_if_short(len(best.values), rank)
-    lengths, directions = np.sqrt(best.values), best.vectors
-    if wide and lengths.size:
+    best = _axes(scaled, rank) if moments.spread.any() else _no_axes(table)
+    sample_axes = best.vectors
+    if wide and best.values.size:
         # Rounding leaks the large components into the small, whose weights would magnify them.
-        directions, upper = np.linalg.qr(scaled.times(best.vectors / lengths))
-        directions *= np.sign(upper.diagonal())
-    signs = column_signs(directions)
-    directions = directions * signs * (moments.spread > 0)[:, None]
-    weights = padded(directions / (lengths * unit), rank)
-    variables = Variables.of(table, moments, standardize=standardize, precomputed=precomputed)
-    scores = None
-    if wide and lengths.size:
-        scores = padded(best.vectors * (signs * n**0.5), rank)
-    elif not precomputed:
-        scores = variables.project(table, weights, threads)
+        directions, upper = np.linalg.qr(scaled.times(sample_axes / np.sqrt(best.values)))
+        best = best._replace(vectors=directions * np.sign(upper.diagonal()))
+    variables = Variables.of(table, moments, standardize=standardize)
+    fit = _result(best, moments, variables, rank, unit, table.total_weight)
+    if wide and best.values.size and table.weights is None:
+        scores = padded(sample_axes * (column_signs(best.vectors) * table.n_rows**0.5), rank)
+    else:
+        scores = fit._score(table, threads)
+    return replace(
+        fit,
+        n_samples=table.n_samples,
+        n_missing=observed.n_missing,
+        row_labels=table.row_labels,
+        _scores=scores,
+    )
+
+
+def pca_of_correlations(
+    source: CorrelationSource, moments: Moments, rank: int, standardize: bool
+) -> PcaResult:
+    """The same for correlations that are given or polychoric, and may be indefinite."""
+    table, items = source.table, source.items
+    refuse_gaps(table, np.isnan(moments.correlations))
+    warn_if_constant(table, moments.spread, standardize)
+    sizes, unit = preprocessed_sizes(moments.spread, standardize)
+    gram = moments.correlations * np.outer(sizes, sizes)
+    name = "X" if items is None else "the matrix of polychoric correlations"
+    best = _given_axes(gram, rank, name) if moments.spread.any() else _no_axes(table)
+    variables = Variables.of(
+        table, moments, standardize=standardize, precomputed=not source.has_means, items=items
+    )
+    mass = (source.n_samples or 1) if items is None else table.total_weight
+    fit = replace(_result(best, moments, variables, rank, unit, mass), n_samples=source.n_samples)
+    if items is None:
+        return fit
+    numbers = items.numbers(table)
+    return replace(
+        fit,
+        n_missing=table.n_counted * table.n_columns - int(count_observed(numbers)[1].sum()),
+        row_labels=table.row_labels,
+        _scores=fit._score(numbers, source.threads),
+    )
+
+
+def _pca_of_observed(
+    observed: Observed, rank: int, standardize: bool, options: IterationOptions
+) -> PcaResult:
+    table, fit = observed.table, fit_observed(observed, rank, standardize, options)
+    signs = column_signs(fit.loadings)
+    warn_if_short(len(signs), rank)
+    most = min(int(np.count_nonzero(observed.moments.spread)), table.n_counted - 1)
+    return PcaResult(
+        eigenvalues=padded(np.sum(fit.loadings**2, axis=0), rank),
+        weights=padded(fit.weights * signs, rank),
+        loadings=padded(fit.loadings * signs, rank),
+        phi=np.eye(rank),
+        transformation=np.eye(rank),
+        data_rank=most if len(signs) == rank else len(signs),
+        n_samples=table.n_samples,
+        n_missing=observed.n_missing,
+        ridge=fit.ridge,
+        converged=fit.converged,
+        variables=fit.variables,
+        row_labels=table.row_labels,
+        _scores=padded(fit.scores * signs, rank),
+        _basis=fit.filler.basis,
+        _penalty=fit.filler.ridge,
+        loss=fit.unexplained * fit.total * fit.unit * fit.unit,
+        explained=1 - fit.unexplained,
+    )
+
+
+def _result(
+    best: "_Axes", moments: Moments, variables: Variables, rank: int, unit: float, mass: float
+) -> PcaResult:
+    """From the axes of the variables, as yet without anything about the samples."""
+    warn_if_short(len(best.values), rank)
+    lengths = np.sqrt(best.values)
+    directions = best.vectors * column_signs(best.vectors) * (moments.spread > 0)[:, None]
     total = best.rest + float(best.values.sum())
     return PcaResult(
         eigenvalues=padded(best.values, rank) * unit * unit,
-        weights=weights,
+        weights=padded(directions / (lengths * unit), rank),
         loadings=padded(directions * (lengths * unit), rank),
         phi=np.eye(rank),
         transformation=np.eye(rank),
         data_rank=best.data_rank,
-        n_samples=n_samples,
+        n_samples=None,
+        n_missing=0,
+        ridge=0.0,
+        converged=True,
         variables=variables,
-        row_labels=None if precomputed else table.row_labels,
-        _scores=scores,
-        loss=best.rest * (n_samples or 1) * unit * unit,
+        row_labels=None,
+        _scores=None,
+        _basis=None,
+        _penalty=0.0,
+        loss=best.rest * mass * unit * unit,
         explained=1 - best.rest / total if total else 1.0,
     )
 
@@ -236,6 +374,10 @@ class _Axes(NamedTuple):
     rest: float
     """The sum of the other eigenvalues."""
     data_rank: int
+
+
+def _no_axes(table: Table) -> _Axes:
+    return _Axes(np.empty(0), np.empty((table.n_columns, 0)), 0.0, 0)
 
 
 def _axes(scaled: ScaledTable, rank: int) -> _Axes:
@@ -258,11 +400,14 @@ def _axes(scaled: ScaledTable, rank: int) -> _Axes:
     return _Axes(values[:found], axes.y[:, :found], float(values[found:].sum()), resolved)
 
 
-def _given_axes(gram: Floats, rank: int) -> _Axes:
+def _given_axes(gram: Floats, rank: int, name: str) -> _Axes:
     spectrum = max_quadratic_form(gram, len(gram))
     values = spectrum.terms
     if values[-1] < -ROUNDING * values[0]:
-        warn("X is indefinite, so no samples have these covariances, and the loss is understated")
+        warn(
+            f"{name} is indefinite, so no samples have these covariances, and the loss is "
+            "understated"
+        )
     else:
         values = np.maximum(values, 0)
     data_rank = int(np.sum(values > _CUTOFF * len(values) * values[0]))

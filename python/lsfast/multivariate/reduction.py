@@ -1,23 +1,23 @@
 """Reducing tables to small matrices that pose the same least squares problems."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from lsfast._inputs.tables import Table, find_bad_cell, side_by_side
-from lsfast._limits import serial_blas
-from lsfast._moments.complete import find_moments
+from lsfast._inputs.tables import Table
 from lsfast._moments.moments import Moments
 from lsfast._moments.rounding import relative_noise
 from lsfast._types import Floats
-from lsfast._warnings import warn
-from lsfast.linalg.support import EPSILON, SMALLEST_UNIT, SURE, Noise, Range, Triangle, exact
-from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
+from lsfast.linalg.support import EPSILON, SURE, Noise, Range, Triangle, exact
+from lsfast.multivariate.scaled_table import ScaledTable
 
 # The least share of the largest spread whose square is safe.
 SAFE_SIZE = 1e-100
+_MOST_CORRECTIONS = 8
+# The relative error of a root of cross-products.
+_ROOT_ERROR = 8 * EPSILON / SURE
 
 
 @dataclass(slots=True)
@@ -31,9 +31,24 @@ class ReducedTable:
     noise: Noise = exact
     expand: Callable[[Floats], Floats] = np.asarray
     """Multiplies by B."""
+    removed: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    """What :meth:`without` took from the columns, in the basis of that space."""
 
     def range(self) -> Range:
         return Range(self.matrix, self.noise)
+
+    def without(self, space: Range) -> "ReducedTable":
+        """The residuals of the regression on ``space``. Where only rounding is left, zeros."""
+        basis = space.basis
+        removed = basis.T @ self.matrix
+        rest = self.matrix - basis @ removed
+        # The basis is orthonormal only up to rounding, which a second step takes out.
+        rest -= basis @ (basis.T @ rest)
+        errors = (_ROOT_ERROR + self.noise()) * np.linalg.norm(self.matrix, axis=0)
+        lengths = np.linalg.norm(rest, axis=0)
+        real = lengths > errors
+        noise = errors / np.where(real, lengths, np.inf)
+        return ReducedTable(rest * real, lambda: noise, self.expand, removed)
 
 
 def column_triangle(
@@ -57,7 +72,7 @@ def row_triangle(rows: ScaledTable, gram: Floats) -> Triangle:
     return Triangle(gram, rows.image, noise)
 
 
-def _reduced_alone(scaled: ScaledTable) -> ReducedTable:
+def reduced_alone(scaled: ScaledTable) -> ReducedTable:
     """With the identity for F: for when there are too few rows to compress them."""
     table = scaled.table
     if table.n_columns < table.n_rows or not scaled.moments.spread.any():
@@ -71,58 +86,13 @@ def _reduced_alone(scaled: ScaledTable) -> ReducedTable:
         weights = rows.times(triangle.combination(coordinates))
         # Rounding leaks the large directions into the small, by the square of their ratio. Each
         # correction shrinks that error by epsilon times the ratio.
-        for _ in range(triangle.n_looks - 1):
+        error = np.inf
+        for _ in range(_MOST_CORRECTIONS if triangle.n_looks > 1 else 0):
             residuals = coordinates - triangle.coordinates(scaled.times(weights))
+            before, error = error, float(np.abs(residuals).max())
+            if error >= before / 2:
+                break
             weights += rows.times(triangle.combination(residuals))
         return weights
 
     return ReducedTable(triangle.root.T, exact, expand)
-
-
-class TablePair:
-    """Two tables about the same samples, with their moments: ``x``, ``y`` and ``joint``."""
-
-    def __init__(self, x: Table, y: Table, threads: int, center: bool = True) -> None:
-        self.tables = x, y
-        self.both = side_by_side(x, y)
-        self.threads = threads
-        self.tall = max(x.n_columns, y.n_columns) < x.n_rows
-        serial_blas(min(x.n_rows, self.both.n_columns))
-        try:
-            self.joint = find_moments(
-                self.both, center=center, correlations=self.tall, threads=threads
-            )
-        except ValueError:
-            find_bad_cell(x, y)  # It names the cell in its own table.
-            raise
-        self.x = self.joint.part(slice(x.n_columns))
-        self.y = self.joint.part(slice(x.n_columns, None))
-
-    def predictor_sizes(self, standardize: bool) -> Floats:
-        """Sizes for the first table under which weights have least norm after preprocessing."""
-        sizes, _ = preprocessed_sizes(self.x.spread, standardize)
-        return np.maximum(sizes, SAFE_SIZE if self.tall else SMALLEST_UNIT)
-
-    def reduced(self, x_sizes: Floats, y_sizes: Floats) -> tuple[ReducedTable, ReducedTable]:
-        x, y = self.tables
-        if not self.tall:
-            return (
-                _reduced_alone(ScaledTable(x, self.x, x_sizes, self.threads)),
-                _reduced_alone(ScaledTable(y, self.y, y_sizes, self.threads)),
-            )
-        root = column_triangle(self.both, self.joint, self.threads).root
-        if not len(root):
-            root = np.zeros((1, self.both.n_columns))
-        return (
-            ReducedTable(root[:, : x.n_columns] * x_sizes, partial(relative_noise, x, self.x)),
-            ReducedTable(root[:, x.n_columns :] * y_sizes, partial(relative_noise, y, self.y)),
-        )
-
-
-def warn_if_saturated(x: Table, rank: int, center: bool = True) -> None:
-    if rank + center >= x.n_rows:
-        warn(
-            f"{x.name} has rank {rank} with {x.n_rows} samples, so it would fit any responses "
-            "exactly, and explained says nothing; use fewer predictors, such as a few scores of "
-            "pca, or judge the fit on new samples"
-        )

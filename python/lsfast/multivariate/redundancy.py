@@ -1,46 +1,69 @@
 """Redundancy analysis, which is also regression of reduced rank."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
-from lsfast._inputs.tables import as_table, check_paired, threads_for
 from lsfast._limits import limits_blas
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.base import Result
-from lsfast._results.leverage import leverage_of
-from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
+from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
 from lsfast.linalg.support import column_signs, singular_vectors, sum_of_squares
 from lsfast.multivariate.components import padded, warn_if_short
-from lsfast.multivariate.reduction import TablePair, warn_if_saturated
+from lsfast.multivariate.covariates import covariate_part
+from lsfast.multivariate.rotation import Method, RotationOptions, explained_variances, rotate_again
 from lsfast.multivariate.scaled_table import preprocessed_sizes
+from lsfast.multivariate.table_pair import Missing, TablePair, read_pair
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RedundancyResult(Result):
-    """The model ``Z2 ≈ Z1 @ weights @ loadings.T``, for preprocessed predictors and responses."""
+    """The model ``Z2 ≈ Z1 @ weights @ loadings.T``, for preprocessed predictors and responses.
+
+    With covariates, Z1 and Z2 are what these leave. ``loss`` is then what neither explains, and
+    ``explained`` is the components' share of the whole variance.
+    """
 
     eigenvalues: Floats
     """The variance of the responses that each component explains, descending."""
     weights: Floats
     """Predictors by components; of least norm if ``x_rank`` falls short."""
     loadings: Floats
-    """The covariances of Z2 with the scores. The largest entry of each column is positive."""
+    """The regression of Z2 on the scores. The largest entry of each column is positive."""
     scores: Floats
-    """Samples by components, uncorrelated and of variance 1 (divisor n)."""
+    """Samples by components, of variance 1 (divisor n). NaN for a row that lacks a predictor."""
+    phi: Floats
+    """The correlations of the scores: the identity, unless they were rotated obliquely."""
+    transformation: Floats
+    """What the unrotated loadings have been multiplied by."""
+    x_loadings: Floats | None
+    """The correlations of the predictors with the scores. None for a file of format version 1."""
+    adjusted_explained: float
+    """``explained`` less what so many predictors would explain of noise; NaN if that is all."""
+    covariates_explained: float
+    """The share of the responses' variance that the covariates explain."""
+    n_samples: int
+    """The samples behind the fit."""
     x_rank: int
     """The rank of the centred predictors. Components beyond it are zero."""
     x_variables: Variables
     """The columns' names, means and scales."""
     y_variables: Variables
     """The same for the responses."""
+    covariates: Variables | None
+    """The same for the covariates, if there are any."""
     row_labels: NDArray[Any] | None
     """The index of a pandas frame, unless it only counts the rows."""
+    _score_effects: Floats | None
+    """The regression of ``Z1 @ weights`` on the covariates' standard scores."""
+    _response_effects: Floats | None
+    """The same for Z2."""
+    _covariate_scores: Floats | None
 
     @property
     def rank(self) -> int:
@@ -55,36 +78,81 @@ class RedundancyResult(Result):
     @property
     def leverage(self) -> Floats:
         """Each sample's share in the components; together they sum to the rank."""
-        return leverage_of(self.scores)
+        return np.asarray(
+            np.sum((self.scores @ self.transformation.T) ** 2, axis=1) / self.n_samples
+        )
 
     def transform(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self,
+        new: ArrayLike,
+        *,
+        covariates: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
-        """The scores of new samples of the predictors."""
-        return self.x_variables.scores(new, self.weights, threads, max_memory)
+        """The scores of new samples of the predictors. A fit with covariates needs theirs."""
+        table = self.x_variables.align(new, max_memory)
+        given = covariates, table, threads, max_memory
+        scores = self.x_variables.project(table, self.weights, threads)
+        scores -= covariate_part(self.covariates, self._score_effects, *given)
+        return scores
 
     @limits_blas
     def predict(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self,
+        new: ArrayLike,
+        *,
+        covariates: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
-        """The predicted responses of new samples, in the data's units."""
-        scores = self.x_variables.scores(new, self.weights, threads, max_memory)
-        return self.y_variables.fitted(scores, self.loadings)
+        """The predicted responses of new samples, in the data's units. Any covariates count."""
+        scores = self.transform(new, covariates=covariates, threads=threads, max_memory=max_memory)
+        if self.covariates is None:
+            return self._fitted(scores, None)
+        table = self.covariates.align(covariates, max_memory, "covariates")
+        return self._fitted(scores, self.covariates.apply(table.to_array()))
 
     def reconstruct(self) -> Floats:
-        """The fitted responses, in the data's units."""
-        return self.y_variables.fitted(self.scores, self.loadings)
+        """The fitted responses, in the data's units. Any covariates count."""
+        return self._fitted(self.scores, self._covariate_scores)
+
+    def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
+        """The same model with simple structure in ``loadings``, as by :func:`lsfast.rotate`."""
+        names = self.y_variables.names
+        new, change = rotate_again(self.loadings, self.transformation, names, method, **options)
+        return replace(
+            self,
+            eigenvalues=explained_variances(new.loadings, new.phi),
+            weights=self.weights @ change,
+            loadings=new.loadings,
+            scores=self.scores @ change,
+            phi=new.phi,
+            transformation=new.transformation,
+            x_loadings=None if self.x_loadings is None else self.x_loadings @ change,
+            _score_effects=None if self._score_effects is None else self._score_effects @ change,
+        )
+
+    def _fitted(self, scores: Floats, covariate_scores: Floats | None) -> Floats:
+        if covariate_scores is None or self._response_effects is None:
+            return self.y_variables.fitted(scores, self.loadings)
+        pattern = np.hstack([self.loadings, self._response_effects.T])
+        return self.y_variables.fitted(np.hstack([scores, covariate_scores]), pattern)
 
     def _parts(self) -> Parts:
         x, y = Axis("predictor", self.x_variables.names), Axis("response", self.y_variables.names)
-        return parts_of(
+        parts = parts_of(
             self,
             eigenvalues=(COMPONENT,),
             weights=(x, COMPONENT),
             loadings=(y, COMPONENT),
             coef=(x, y),
             scores=(Axis("sample", self.row_labels), COMPONENT),
+            phi=COMPONENT_PAIRS,
         )
+        if self.x_loadings is not None:
+            parts |= parts_of(self, x_loadings=(x, COMPONENT))
+        return parts
 
     def _describe(self) -> dict[str, object]:
         sizes = {"predictors": len(self.weights), "responses": len(self.loadings)}
@@ -98,6 +166,9 @@ def redundancy(
     rank: int,
     *,
     standardize: bool = True,
+    covariates: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    missing: Missing = "error",
     threads: int | None = None,
     max_memory: Memory = None,
 ) -> RedundancyResult:
@@ -109,11 +180,19 @@ def redundancy(
     Parameters
     ----------
     X, Y
-        Arrays or frames of predictors and responses, with no missing cell. They are read in place.
+        Arrays or frames of predictors and responses. They are read in place. A predictor of
+        categories or text counts as the indicators of its levels but the first.
     rank
         The number of components.
     standardize
         Whether Z1 and Z2 hold standard scores (divisor n), or are only centred.
+    covariates
+        A table whose linear effects are first removed from both others. It may have categories.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies of the row.
+    missing
+        What to do about missing cells: refuse them, ``"drop"`` their rows, or take each
+        correlation ``"pairwise"`` from the rows that have both values.
     threads
         The number of threads for the passes over the data.
     max_memory
@@ -124,14 +203,17 @@ def redundancy(
     >>> redundancy([[1], [2], [3], [4]], [[2, 1], [1, 2], [4, 3], [3, 4]], 1).eigenvalues
     array([1.36])
     """
-    x = as_table(X, "X", max_memory=max_memory)
-    y = as_table(Y, "Y", vector=True, max_memory=max_memory)
-    check_paired(x, y)
+    standardize = check_flag(standardize, "standardize")
+    pair = read_pair(X, Y, covariates, sample_weight, missing, threads, max_memory)
+    x, y = pair.tables
     rank = check_integer(rank, "rank", least=1, most=min(x.n_columns, y.n_columns))
     check_workspace((x.n_rows + x.n_columns + y.n_columns) * rank, f"rank={rank}")
-    standardize = check_flag(standardize, "standardize")
-    threads = threads_for(x.n_rows * (x.n_columns + y.n_columns), threads)
-    pair = TablePair(x, y, threads)
+    return redundancy_of(pair, rank, standardize)
+
+
+def redundancy_of(pair: TablePair, rank: int, standardize: bool) -> RedundancyResult:
+    """The step from the moments to the result."""
+    x, y = pair.tables
     warn_if_constant(x, pair.x.spread, standardize)
     warn_if_constant(y, pair.y.spread, standardize)
     x_sizes = pair.predictor_sizes(standardize)
@@ -140,29 +222,70 @@ def redundancy(
 
     # In an orthonormal basis for the predictors, the components maximise a bilinear form.
     space, target = predictors.range(), responses.matrix
-    warn_if_saturated(x, space.rank)
+    pair.warn_if_saturated(space.rank)
     found = min(rank, space.rank, target.shape[1], int(np.count_nonzero(pair.y.spread)))
     warn_if_short(found, rank)
-    left, values, right = singular_vectors(space.coordinates(target), found)
-    solution = space.weights(left)
-    pattern = right * values
-    total = sum_of_squares(target)
-    rest = sum_of_squares(target - predictors.matrix @ solution @ pattern.T)
+    predictable = space.coordinates(target)
+    left, values, right = singular_vectors(predictable, found)
+    y_units = unit * (pair.y.spread > 0)[:, None]
+    loadings = responses.expand(right * values) * y_units
+    signs = column_signs(loadings)
+    solution = space.weights(left * signs)
+    components = predictors.matrix @ solution
+    rest = sum_of_squares(target - components @ (right * values * signs).T)
+    free, conditioned = sum_of_squares(target), sum_of_squares(responses.removed)
+    total = free + conditioned
+    explained = (free - rest) / total if total else 1.0
 
     x_variables = Variables.of(x, pair.x, standardize=standardize)
-    loadings = responses.expand(pattern) * unit * (pair.y.spread > 0)[:, None]
-    signs = column_signs(loadings)
     per_unit = x_sizes * x_variables.scale / np.where(pair.x.spread > 0, pair.x.spread, np.inf)
-    weights = padded(predictors.expand(solution) * per_unit[:, None] * signs, rank)
+    weights = padded(predictors.expand(solution) * per_unit[:, None], rank)
+    x_loadings = predictors.expand(predictors.matrix.T @ components) / x_sizes[:, None]
+    scores = x_variables.project_complete(x, weights, pair.threads)
+    z_variables = score_effects = response_effects = z_scores = None
+    if (z := pair.covariates) is not None:
+        z_variables = Variables.of(z, pair.z)
+        z_scores = z_variables.apply(z.to_array())
+        z_scores[np.isinf(z_scores)] = np.nan
+        score_effects = padded(pair.covariate_weights(predictors.removed @ solution), rank)
+        response_effects = (
+            responses.expand(pair.covariate_weights(responses.removed).T) * y_units
+        ).T
+        scores -= z_scores @ score_effects
+    kept = _kept_after_adjustment(pair, space.rank, sum_of_squares(predictable), free)
     return RedundancyResult(
         eigenvalues=padded(np.square(values * unit), rank),
         weights=weights,
         loadings=padded(loadings * signs, rank),
-        scores=x_variables.project(x, weights, threads),
+        scores=scores,
+        phi=np.eye(rank),
+        transformation=np.eye(rank),
+        x_loadings=padded(x_loadings, rank),
+        adjusted_explained=explained * kept,
+        covariates_explained=conditioned / total if total else 0.0,
+        n_samples=x.n_samples,
         x_rank=space.rank,
         x_variables=x_variables,
         y_variables=Variables.of(y, pair.y, standardize=standardize),
+        covariates=z_variables,
         row_labels=(y if x.index is None else x).row_labels,
-        loss=rest * x.n_rows * unit * unit,
-        explained=1 - rest / total if total else 1.0,
+        _score_effects=score_effects,
+        _response_effects=response_effects,
+        _covariate_scores=z_scores,
+        loss=rest * x.total_weight * unit * unit,
+        explained=explained,
     )
+
+
+def _kept_after_adjustment(pair: TablePair, x_rank: int, predictable: float, free: float) -> float:
+    """The adjusted R² of the predictors over their R². All components shrink by this factor.
+
+    The adjusted R² is that with the covariates less that of the covariates alone (Peres-Neto and
+    others, 2006). ``free`` is the variance that the covariates leave.
+    """
+    before = pair.n_samples - 1 - pair.covariate_rank
+    after = before - x_rank
+    if after <= 0:
+        return np.nan
+    adjusted = (pair.n_samples - 1) * (free / before - (free - predictable) / after)
+    return adjusted / predictable if predictable else 1.0

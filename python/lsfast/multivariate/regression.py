@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast._inputs.checks import check_flag
-from lsfast._inputs.tables import Table, as_table, check_paired, new_table, threads_for
+from lsfast._inputs.predictors import as_predictors, new_predictors
+from lsfast._inputs.tables import Table, Terms, as_table, threads_for
 from lsfast._limits import limits_blas
 from lsfast._moments.moments import scaling_of, warn_if_constant
 from lsfast._moments.rounding import relative_noise
@@ -16,9 +17,10 @@ from lsfast._results.base import Result
 from lsfast._results.parts import Axis, Parts, parts_of
 from lsfast._results.variables import multiply_table
 from lsfast._types import Floats, Label, Memory
-from lsfast.linalg.support import Range
-from lsfast.multivariate.reduction import TablePair, column_triangle, warn_if_saturated
+from lsfast.linalg.support import Range, Triangle
+from lsfast.multivariate.reduction import column_triangle
 from lsfast.multivariate.scaled_table import ScaledTable, relative_sizes
+from lsfast.multivariate.table_pair import Missing, TablePair, paired_tables
 
 # Many responses are taken this many at a time, or as many as there are predictors. That spares
 # most of their cross-products with each other, which nothing needs.
@@ -39,22 +41,52 @@ class RegressionResult(Result):
     """Predictors by responses, in the data's units; of least norm if ``rank`` falls short."""
     intercept: Floats | float
     """One per response; zero if none was fitted."""
+    standard_errors: Floats
+    """Those of ``coef``, for independent errors of one variance. NaN for a saturated fit."""
+    intercept_standard_error: Floats | float
+    """The same for ``intercept``."""
     multiple_r: Floats | float
     """Each response's correlation with its fitted values (the cosine, without an intercept)."""
     rank: int
     """The rank of the predictors, after centring if there is an intercept."""
+    n_samples: int | None
+    """The samples behind the fit. None for a file of format version 1."""
+    degrees_of_freedom: int | None
+    """Of the residuals: the samples less ``rank``, and less one for an intercept."""
     x_names: tuple[Label, ...] | None
     """The names of the predictors, if they came in a frame."""
     x_dim: str | None = None
     """The dimension name of the predictors, if they came in a ``DataArray``."""
     y_names: tuple[Label, ...] | None
     """The same for the responses."""
+    _x_terms: Terms | None = None
+
+    @property
+    def adjusted_explained(self) -> float:
+        """``explained`` less what so many predictors would explain of noise: the adjusted R²."""
+        if not self.degrees_of_freedom:
+            return np.nan
+        return 1 - (1 - self.explained) * (1 + self.rank / self.degrees_of_freedom)
+
+    @property
+    def t_values(self) -> Floats:
+        """``coef`` over ``standard_errors``."""
+        with np.errstate(all="ignore"):
+            return self.coef / self.standard_errors
+
+    @property
+    def p_values(self) -> Floats:
+        """Of the two-sided t test that a coefficient is zero, for normal errors."""
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(self.degrees_of_freedom or np.nan, -np.abs(self.t_values)))
 
     def predict(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The predicted responses of new samples."""
-        table = new_table(new, self.x_names, len(self.coef), max_memory, self.x_dim)
+        width = len(self.coef)
+        table = new_predictors(new, self.x_names, self._x_terms, width, max_memory, self.x_dim)
         fitted = multiply_table(table, self._as_stored, self.coef, threads)
         fitted += self.intercept
         return fitted[:, 0] if self.coef.ndim == 1 else fitted
@@ -65,7 +97,15 @@ class RegressionResult(Result):
 
     def _parts(self) -> Parts:
         y = () if self.coef.ndim == 1 else (Axis("response", self.y_names),)
-        return parts_of(self, coef=(Axis("predictor", self.x_names), *y), intercept=y, multiple_r=y)
+        both = (Axis("predictor", self.x_names), *y)
+        return parts_of(
+            self,
+            coef=both,
+            standard_errors=both,
+            intercept=y,
+            intercept_standard_error=y,
+            multiple_r=y,
+        )
 
     def _describe(self) -> dict[str, object]:
         return {"predictors": len(self.coef), "rank": self.rank} | super()._describe()
@@ -77,6 +117,8 @@ def regression(
     y: ArrayLike,
     *,
     intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+    missing: Missing = "error",
     threads: int | None = None,
     max_memory: Memory = None,
 ) -> RegressionResult:
@@ -87,12 +129,18 @@ def regression(
     Parameters
     ----------
     X
-        An array or a frame of samples by predictors, with no missing cell. It is read in place.
+        An array or a frame of samples by predictors. It is read in place. A column of categories
+        or text gets a coefficient for each level but the first.
     y
         One response as a vector, or several as a table.
     intercept
         Whether to fit a constant too. Without one, ``explained`` is a share of the uncentred sum
         of squares.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies of the row.
+    missing
+        What to do about missing cells: refuse them, ``"drop"`` their rows, or take each
+        correlation ``"pairwise"`` from the rows that have both values.
     threads
         The number of threads for the passes over the data.
     max_memory
@@ -104,18 +152,25 @@ def regression(
     >>> fit.predict([[10]]).round(6)
     array([21.])
     """
-    x = as_table(X, "X", max_memory=max_memory)
+    x = as_predictors(X, "X", vector=False, max_memory=max_memory)
     responses = as_table(y, "y", vector=True, max_memory=max_memory)
-    check_paired(x, responses)
     center = check_flag(intercept, "intercept")
+    x, responses, _ = paired_tables(x, responses, None, sample_weight, missing, max_memory, center)
     threads = threads_for(x.n_rows * (x.n_columns + responses.n_columns), threads)
-    fits = [_regress(x, batch, center, threads) for batch in _batches(responses, x.n_columns)]
-    rank, x_spread = fits[0].rank, fits[0].x_spread
-    warn_if_constant(x, x_spread, standardize=False)
-    warn_if_saturated(x, rank, center)
+    # Pairwise correlations are made consistent together, so their responses stay together.
+    pairwise = missing == "pairwise"
+    fits = []
+    for batch in [responses] if pairwise else _batches(responses, x.n_columns):
+        pair = TablePair(x, batch, threads, center, pairwise=pairwise)
+        fits.append(regression_of(pair))
+    rank = fits[0].rank
+    warn_if_constant(x, pair.x.spread, standardize=False)
+    pair.warn_if_saturated(rank)
 
     coef = np.hstack([fit.coef for fit in fits])
     constant = np.concatenate([fit.intercept for fit in fits])
+    errors = np.hstack([fit.standard_errors for fit in fits])
+    constant_errors = np.concatenate([fit.intercept_errors for fit in fits])
     unexplained = np.minimum(np.concatenate([fit.unexplained for fit in fits]), 1)
     sizes, unit = relative_sizes(np.concatenate([fit.y_spread for fit in fits]))
     multiple_r = np.sqrt(1 - unexplained) * (sizes > 0)
@@ -124,38 +179,73 @@ def regression(
     return RegressionResult(
         coef=coef[:, 0] if single else coef,
         intercept=float(constant[0]) if single else constant,
+        standard_errors=errors[:, 0] if single else errors,
+        intercept_standard_error=float(constant_errors[0]) if single else constant_errors,
         multiple_r=float(multiple_r[0]) if single else multiple_r,
         rank=rank,
+        n_samples=pair.n_samples,
+        degrees_of_freedom=_degrees_of_freedom(pair, rank),
         x_names=x.names,
         x_dim=x.dim,
         y_names=responses.names,
-        loss=rest * x.n_rows * unit * unit,
+        _x_terms=x.terms,
+        loss=rest * x.total_weight * unit * unit,
         explained=max(1 - rest / total, 0.0) if total else 1.0,
     )
 
 
-class _Equations(NamedTuple):
+class Equations(NamedTuple):
+    """In the data's units, with a column or an entry for each response."""
+
     coef: Floats
     intercept: Floats
+    standard_errors: Floats
+    intercept_errors: Floats
     unexplained: Floats
     """The share of each response's variance that is left."""
     rank: int
-    x_spread: Floats
     y_spread: Floats
 
 
-def _regress(x: Table, y: Table, center: bool, threads: int) -> _Equations:
-    pair = TablePair(x, y, threads, center)
+class _Solution(NamedTuple):
+    """For standard scores, whose correlations have the generalised inverse G."""
+
+    coef: Floats
+    unexplained: Floats
+    rank: int
+    gains: Floats
+    """The roots of G's diagonal."""
+    origin_distance: float
+    """The root of ``o'G o``, for the standard scores o of a row of zeros."""
+
+
+def regression_of(pair: TablePair) -> Equations:
+    """The step from the moments to the estimates."""
     sizes = pair.predictor_sizes(standardize=False)
-    standard, unexplained, rank = (_regress_tall if pair.tall else _regress_wide)(pair, sizes)
-    x_spread, y_spread = pair.x.spread, pair.y.spread
-    coef = standard * y_spread / np.where(x_spread > 0, x_spread, np.inf)[:, None]
-    intercept = pair.y.mean - pair.x.mean @ coef
-    return _Equations(coef, intercept, unexplained, rank, x_spread, y_spread)
+    x_spread, y_spread = np.where(pair.x.spread > 0, pair.x.spread, np.inf), pair.y.spread
+    solve = _refined if pair.tall and pair.complete else _from_reduced
+    standard = solve(pair, sizes, (pair.x.mean / x_spread)[:, None])
+    coef = standard.coef * y_spread / x_spread[:, None]
+    freedom = _degrees_of_freedom(pair, standard.rank) or np.nan
+    # The residuals' standard deviation, over the root of n.
+    noise = y_spread * np.sqrt(standard.unexplained / freedom)
+    return Equations(
+        coef=coef,
+        intercept=pair.y.mean - pair.x.mean @ coef,
+        standard_errors=standard.gains[:, None] * noise / x_spread[:, None],
+        intercept_errors=noise * np.hypot(pair.center, standard.origin_distance),
+        unexplained=standard.unexplained,
+        rank=standard.rank,
+        y_spread=y_spread,
+    )
 
 
-def _regress_tall(pair: TablePair, sizes: Floats) -> tuple[Floats, Floats, int]:
-    """The coefficients for standard scores, the unexplained shares, and the predictors' rank.
+def _degrees_of_freedom(pair: TablePair, rank: int) -> int:
+    return max(pair.n_samples - rank - pair.center, 0)
+
+
+def _refined(pair: TablePair, sizes: Floats, origin: Floats) -> _Solution:
+    """For complete tables with more rows than columns.
 
     Where the cross-products have lost digits, passes with the residuals restore them.
     """
@@ -184,17 +274,37 @@ def _regress_tall(pair: TablePair, sizes: Floats) -> tuple[Floats, Floats, int]:
         step = triangle.coordinates(back[:p])
         coordinates += step
         unexplained = products.diagonal() - np.sum(step**2, axis=0)
-    return coefficients(), np.maximum(unexplained, 0), triangle.rank
+    if space is None:
+        gains, distance = _gains(triangle), float(np.linalg.norm(triangle.coordinates(origin)))
+    else:
+        gains, distance = _gains_of(space.weights(np.eye(space.rank)) * sizes[:, None], origin)
+    return _Solution(coefficients(), np.maximum(unexplained, 0), triangle.rank, gains, distance)
 
 
-def _regress_wide(pair: TablePair, sizes: Floats) -> tuple[Floats, Floats, int]:
-    """The same, where a table has no fewer columns than rows."""
+def _from_reduced(pair: TablePair, sizes: Floats, origin: Floats) -> _Solution:
+    """For wide tables, and for pairwise correlations."""
     predictors, responses = pair.reduced(sizes, np.ones(len(pair.y.spread)))
     space = predictors.range()
     solution = space.regress(responses.matrix)
     residuals = responses.expand((responses.matrix - predictors.matrix @ solution).T)
     standard = responses.expand(predictors.expand(solution).T).T * sizes[:, None]
-    return standard, np.sum(residuals**2, axis=1), space.rank
+    # Without degrees of freedom there are no standard errors, which spares a large product.
+    needed = space.rank if _degrees_of_freedom(pair, space.rank) else 0
+    root = predictors.expand(space.weights(np.eye(space.rank, needed))) * sizes[:, None]
+    return _Solution(standard, np.sum(residuals**2, axis=1), space.rank, *_gains_of(root, origin))
+
+
+def _gains(triangle: Triangle) -> Floats:
+    """Of a triangle of correlations, in the order of the columns."""
+    gains = np.zeros(len(triangle.order))
+    if triangle.rank:
+        gains[triangle.order[: triangle.rank]] = triangle.error_gains()
+    return gains
+
+
+def _gains_of(root: Floats, origin: Floats) -> tuple[Floats, float]:
+    """The last two fields of a solution, for ``G = root @ root.T``."""
+    return np.linalg.norm(root, axis=1), float(np.linalg.norm(root.T @ origin))
 
 
 def _batches(y: Table, n_predictors: int) -> list[Table]:

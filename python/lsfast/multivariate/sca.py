@@ -1,30 +1,32 @@
 """Simultaneous components analysis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._inputs.arrays import finite_matrix, real_array
+from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.checks import check_choice, check_flag, check_integer, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labels import in_order
-from lsfast._inputs.readers import read
 from lsfast._inputs.tables import Table, rows_by_name
 from lsfast._limits import limits_blas, serial_blas
-from lsfast._moments.given import check_n_samples
 from lsfast._results.base import closed_form_report, final_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.multivariate.components import padded, warn_if_short
 from lsfast.multivariate.sca_algebra import Pooled, regress_groups, rounding_variances
+from lsfast.multivariate.sca_arguments import (
+    check_group_weights,
+    check_groups,
+    check_sizes,
+    weighted_groups,
+)
 from lsfast.multivariate.sca_groups import (
     Group,
     checked_bounds,
-    group_table,
     warn_of_constant_columns,
 )
 from lsfast.multivariate.sca_result import ScaResult
@@ -37,14 +39,15 @@ _MOST_UNIT_RATIO = 1e150
 
 @limits_blas
 def sca(
-    groups: Sequence[ArrayLike],
+    groups: Sequence[ArrayLike] | Mapping[Any, ArrayLike] | Iterable[tuple[Any, ArrayLike]],
     rank: int,
     *,
     common: Literal["weights", "pattern"] = "weights",
-    group_weights: ArrayLike | Mapping[int, float] | None = None,
+    group_weights: ArrayLike | Mapping[Any, float] | None = None,
+    sample_weight: Sequence[ArrayLike] | Mapping[Any, ArrayLike] | ArrayLike | None = None,
     standardize: bool = True,
     precomputed: bool = False,
-    n_samples: Sequence[int] | None = None,
+    n_samples: Sequence[int] | Mapping[Any, int] | None = None,
     solver: Literal["auto", "als"] = "auto",
     init: ScaResult | ArrayLike | None = None,
     n_starts: int | None = None,
@@ -64,7 +67,8 @@ def sca(
     Parameters
     ----------
     groups
-        A list of arrays or frames with the same variables and no missing cell.
+        A list or a dict of arrays or frames with the same variables, or a frame's ``groupby``. NaN
+        marks a missing cell, which the group's own principal components fill.
     rank
         The number of components.
     common
@@ -72,7 +76,10 @@ def sca(
     group_weights
         The ``w_i``, all 1 by default. Groups then count by their size; ``1 / n_i`` makes them
         count equally. A group of weight 0 only cross-validates the weights of the others. The
-        labels of a Series or dict must be the groups' positions.
+        labels of a Series or dict must be the groups' names, or their positions if they have none.
+    sample_weight
+        Weights for the rows: a vector for each group, or one Series for the rows of all. A whole
+        number counts as that many copies of the row.
     standardize
         Whether each ``Z_i`` holds standard scores within its group, or is only centred there.
     precomputed
@@ -96,25 +103,28 @@ def sca(
     method = check_choice(solver, "solver", ("auto", "als"))
     standardize = check_flag(standardize, "standardize")
     precomputed = check_flag(precomputed, "precomputed")
-    tables = _check_groups(groups, precomputed, max_memory)
+    tables, names = check_groups(groups, precomputed, max_memory)
+    tables = weighted_groups(tables, sample_weight, names, precomputed)
     m, p = len(tables), tables[0].n_columns
     rank = check_integer(rank, "rank", least=1, most=p)
-    sizes = _check_sizes(n_samples, tables, precomputed)
-    given_weights = _check_group_weights(group_weights, m)
+    sizes = check_sizes(n_samples, m, names, precomputed)
+    given_weights = check_group_weights(group_weights, m, names)
     starts = check_starts(n_starts, init is not None, default=20 if p <= 30 else 10)
     workspace = (m + 8) * p * p + (40 * starts + 6 * m) * p * rank
     check_workspace(workspace, f"rank={rank} on {m} groups of {p} variables")
     start = None if init is None else _check_init(init, tables[0], rank)
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         n_threads = options["n_threads"]
-        parts = [Group.of(table, standardize, precomputed, n_threads) for table in tables]
+        parts = [Group.of(table, rank, standardize, precomputed, options) for table in tables]
+        sizes = sizes if precomputed else tuple(g.table.n_samples for g in parts)
         bounds = checked_bounds(parts, rank, n_threads)
         warn_of_constant_columns(parts)
 
         # Losses are found in units in which the pooled matrix is a weighted mean.
         unit = _common_unit(parts, given_weights)
         relative = np.array([g.unit / unit for g in parts]) ** 2
-        counts = np.array(sizes or [1] * m, dtype=float)
+        masses = (sizes or [1] * m) if precomputed else [g.table.total_weight for g in parts]
+        counts = np.array(masses, dtype=float)
         mass = float(given_weights @ counts)
         shares = given_weights * counts / mass * relative
         matrices = [g.matrix for g in parts]
@@ -149,22 +159,37 @@ def sca(
         _check_spreads(counted, pooled.matrix.diagonal(), loss, rank)
     warn_if_short(pooled.span, rank)
     weights /= unit
+    patterns *= unit
+    scores = None
+    if not precomputed:
+        scores = tuple(g.scores(weights, patterns[i], n_threads) for i, g in enumerate(parts))
+        for i, group in enumerate(parts):
+            if group.own is not None:
+                # The filled cells have served to find the model, but do not count in its loss.
+                losses[i] = group.observed_loss(scores[i], patterns[i], n_threads)
+                traces[i] = group.own.total / counts[i]
+                loss = float(shares @ losses)
     report = final_report(report, loss * mass * unit * unit, 1 - loss / float(shares @ traces))
     return ScaResult(
         common=shared,
         weights=weights,
-        patterns=patterns * unit,
+        patterns=patterns,
         group_phi=phis * relative[:, None, None],
         transformation=np.eye(rank),
         group_losses=losses * counts * relative * unit * unit,
         group_explained=1 - losses / traces,
         group_bounds=bounds,
         group_weights=given_weights,
+        group_names=names,
         n_samples=sizes,
+        n_missing=sum(g.n_missing for g in parts),
         standardize=standardize,
         variables=tuple(replace(g.variables, names=tables[0].names) for g in parts),
         row_labels=tuple(None if precomputed else table.row_labels for table in tables),
-        _scores=None if precomputed else tuple(g.scores(weights, n_threads) for g in parts),
+        _scores=scores,
+        _masses=counts,
+        _bases=tuple(g.own and g.own.filler.basis for g in parts),
+        _penalties=np.array([g.own.filler.ridge if g.own else 0.0 for g in parts]),
         **iterative_fields(report, tol),
     )
 
@@ -192,70 +217,6 @@ def _check_spreads(groups: list[Group], variances: Floats, loss: float, rank: in
             f"{table.column(int(lost.argmax()))} that rounding would decide the fit at "
             f"rank={rank}; give the columns comparable units, or use standardize=True"
         )
-
-
-def _check_groups(groups: object, precomputed: bool, max_memory: Memory) -> list[Table]:
-    if not (isinstance(groups, list | tuple) or getattr(groups, "ndim", 0) == 3):
-        raise TypeError(
-            f"groups must be a list with one table per group, not {type(groups).__name__}"
-        )
-    tables: list[Table] = []
-    names = None
-    for i, group in enumerate(groups):  # type: ignore[arg-type, var-annotated]
-        dim = tables[0].dim if tables else None
-        arrange = partial(group_table, group, f"groups[{i}]", dim, precomputed, max_memory)
-        table = arrange(None)
-        if tables and table.n_columns != tables[0].n_columns:
-            raise ValueError(
-                f"{table.name} has {table.n_columns} columns, but groups[0] has "
-                f"{tables[0].n_columns}"
-            )
-        names = names or table.names
-        tables.append(table if table.names == names else arrange(names))
-    if not tables:
-        raise ValueError("groups is empty")
-    return tables
-
-
-def _in_group_order(values: Any, name: str) -> Any:
-    """One value for each group. If they have labels, those must be the groups' positions."""
-    if isinstance(values, Mapping):
-        labels, values = list(values), list(values.values())
-    else:
-        given = read(values, name)
-        if not given.coords or given.coords[0] is None:
-            return values
-        labels, values = given.coords[0].tolist(), given.in_memory(name)
-    if set(labels) != set(range(len(labels))):
-        raise ValueError(
-            f"{name} has the labels {labels}, but the groups are known only by their positions, "
-            f"from 0; pass {name} as a list in the order of groups"
-        )
-    return [values[labels.index(position)] for position in range(len(labels))]
-
-
-def _check_sizes(
-    n_samples: object, tables: list[Table], precomputed: bool
-) -> tuple[int, ...] | None:
-    if n_samples is None:
-        return None if precomputed else tuple(table.n_rows for table in tables)
-    given = np.asarray(_in_group_order(n_samples, "n_samples"), dtype=object)
-    sizes = tuple(check_n_samples(size, precomputed) or 0 for size in given.flat)
-    if given.shape != (len(tables),) or not all(sizes):
-        raise ValueError(f"n_samples must have one size for each of {len(tables)} groups")
-    return sizes
-
-
-def _check_group_weights(group_weights: object, m: int) -> Floats:
-    if group_weights is None:
-        return np.ones(m)
-    given = _in_group_order(group_weights, "group_weights")
-    weights = real_array(given, "group_weights").astype(float)
-    if weights.shape != (m,):
-        raise ValueError(f"group_weights must have one entry for each of {m} groups")
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise ValueError("group_weights must be finite and non-negative, and not all zero")
-    return weights
 
 
 def _check_init(init: object, table: Table, rank: int) -> Floats:

@@ -7,15 +7,22 @@ from itertools import compress
 import numpy as np
 
 from lsfast import _core
+from lsfast._inputs.iteration import IterationOptions
 from lsfast._inputs.readers import read
 from lsfast._inputs.tables import Table, as_table, rows_by_name, with_columns
-from lsfast._moments.complete import find_moments
 from lsfast._moments.given import ROUNDING, as_correlations, check_raw_data, given_moments
 from lsfast._moments.moments import warn_if_constant
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label, Memory
 from lsfast._warnings import warn
 from lsfast.linalg.support import eigenvectors, is_definite
+from lsfast.multivariate.missing_cells import (
+    DEFAULT_TOL,
+    Filler,
+    Observed,
+    ObservedFit,
+    fit_observed,
+)
 
 # From this order on, iterating for a few eigenvectors is quicker than the tridiagonal form.
 _LARGE_ORDER = 400
@@ -29,16 +36,34 @@ class Group:
     """The covariances of the preprocessed variables, over ``unit ** 2``."""
     unit: float
     spread: Floats
+    n_missing: int = 0
+    own: ObservedFit | None = None
+    """Its own principal components, if they had to fill missing cells."""
 
     @classmethod
-    def of(cls, table: Table, standardize: bool, precomputed: bool, threads: int) -> "Group":
+    def of(
+        cls,
+        table: Table,
+        rank: int,
+        standardize: bool,
+        precomputed: bool,
+        options: IterationOptions,
+    ) -> "Group":
         if precomputed:
-            moments = given_moments(table)
+            observed = Observed(table, given_moments(table))
         else:
             check_raw_data(table)
-            moments = find_moments(table, correlations=True, threads=threads)
+            observed = Observed.of(table, True, options["n_threads"])
+        table, moments, n_missing, counts = observed
         if not moments.spread.any():
             warn_if_constant(table, moments.spread)  # refuses it
+        if counts is not None:
+            own_options = options.copy()
+            own_options.update({"n_starts": 0, "tol": DEFAULT_TOL, "callback": None})
+            own = fit_observed(observed, rank, standardize, own_options)
+            filled = own.filler.covariances(own.variables, table, own.unit, options["n_threads"])
+            matrix = np.where(np.outer(moments.spread > 0, moments.spread > 0), filled, 0)
+            return cls(table, own.variables, matrix, own.unit, moments.spread, n_missing, own)
         matrix, unit = moments.correlations, 1.0
         if not standardize:
             unit = float(moments.spread.max())
@@ -47,11 +72,18 @@ class Group:
         # Either order holds a symmetric matrix, and the extension reads C order in place.
         if matrix.flags.f_contiguous:
             matrix = matrix.T
-        return cls(table, variables, matrix, unit, moments.spread)
+        return cls(table, variables, matrix, unit, moments.spread, n_missing)
 
-    def scores(self, weights: Floats, threads: int) -> Floats:
-        own = weights * (self.spread > 0)[:, None]
-        return self.variables.project(self.table, own, threads)
+    def scores(self, weights: Floats, pattern: Floats, threads: int) -> Floats:
+        filler = self.own.filler if self.own else Filler.of(pattern)
+        own_weights = weights * (self.spread > 0)[:, None]
+        return filler.scores(self.variables, self.table, own_weights, threads)
+
+    def observed_loss(self, scores: Floats, pattern: Floats, threads: int) -> float:
+        """The residual sum of squares of the observed cells per sample, over ``unit ** 2``."""
+        squares = self.variables.residual_ss(self.table, scores, pattern, threads)
+        shares = self.table.row_weights / self.table.total_weight
+        return float(shares[shares > 0] @ squares[shares > 0]) / self.unit / self.unit
 
 
 def group_table(
@@ -87,6 +119,9 @@ def checked_bounds(groups: Sequence[Group], rank: int, threads: int) -> Floats:
             name = group.table.name
             raise ValueError(f"{name} is indefinite, so no samples have these covariances")
     shares: Floats = leading / np.array([matrix.trace() for matrix in matrices])
+    for i, group in enumerate(groups):
+        if group.own is not None:
+            shares[i] = 1 - group.own.unexplained
     return np.minimum(shares, 1)
 
 
@@ -99,7 +134,9 @@ def warn_of_constant_columns(groups: Sequence[Group]) -> None:
             columns = constant if names is None else [names[j] for j in constant]
             places.append(f"{columns} of {group.table.name}")
     if places:
+        unseen = any(g.n_missing and np.isnan(g.variables._remainder).any() for g in groups)
+        cause = "never observed, or constant" if unseen else "constant"
         warn(
-            f"the columns {', '.join(places)} are constant, at least up to rounding; "
+            f"the columns {', '.join(places)} are {cause}, at least up to rounding; "
             "they get zero loadings there"
         )

@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer
-from lsfast._inputs.iteration import check_threads
-from lsfast._inputs.tables import check_width
+from lsfast._inputs.iteration import iteration_options
+from lsfast._inputs.labels import plain_label
+from lsfast._inputs.tables import Table, check_width
 from lsfast._limits import limits_blas
 from lsfast._results.base import Frozen, IterativeResult
-from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label, Memory
 from lsfast.linalg.support import eigenvectors, size_of
+from lsfast.multivariate.missing_cells import DEFAULT_MAX_ITER, DEFAULT_TOL, Filler
 from lsfast.multivariate.rotation import Method, RotationOptions, rotate_again
 from lsfast.multivariate.sca_algebra import regress_groups, rounding_variances
 from lsfast.multivariate.sca_groups import (
@@ -70,6 +71,10 @@ class ScaResult(IterativeResult):
     """The share that each group's own principal components explain."""
     group_weights: Floats
     """Each group's weight in the loss."""
+    group_names: tuple[Label, ...] | None
+    """The keys of a dict or a ``groupby``."""
+    n_missing: int
+    """The number of missing cells, which the losses leave out."""
     n_samples: tuple[int, ...] | None
     """The groups' sizes; None for matrices that came without them."""
     standardize: bool
@@ -79,6 +84,11 @@ class ScaResult(IterativeResult):
     row_labels: tuple[NDArray[Any] | None, ...]
     """Each group's pandas index, unless it only counts the rows."""
     _scores: tuple[Floats, ...] | None
+    _masses: Floats
+    """The sum of each group's sample weights."""
+    _bases: tuple[Floats | None, ...]
+    """That of the ``Filler`` of each group with missing cells, with its penalty."""
+    _penalties: Floats
 
     @property
     def rank(self) -> int:
@@ -93,7 +103,7 @@ class ScaResult(IterativeResult):
     @property
     def phi(self) -> Floats:
         """The components' covariances over all groups, which count as they do in the loss."""
-        shares = self.group_weights * np.array(self.n_samples or 1)
+        shares = self.group_weights * self._masses
         return np.tensordot(shares / shares.sum(), self.group_phi, 1)
 
     @property
@@ -111,7 +121,13 @@ class ScaResult(IterativeResult):
     @property
     def leverage(self) -> tuple[Floats, ...]:
         """For each group, its samples' shares in the components, which sum to the rank."""
-        return tuple(map(leverage_of, self.scores))
+        leverages = []
+        for scores, phi, n in zip(self.scores, self.group_phi, self.n_samples or (), strict=False):
+            spreads = _spreads(phi)
+            inverse = np.linalg.pinv(phi / spreads / spreads[:, None], _DEPENDENT, hermitian=True)
+            standard = scores / spreads
+            leverages.append(np.sum(standard @ inverse * standard, axis=1) / n)
+        return tuple(leverages)
 
     def reconstruct(self) -> tuple[Floats, ...]:
         """The fitted groups, in the data's units."""
@@ -123,20 +139,20 @@ class ScaResult(IterativeResult):
         self,
         new: ArrayLike,
         *,
-        group: int | None = None,
+        group: "Label | None" = None,
         threads: int | None = None,
         max_memory: Memory = None,
     ) -> Floats:
         """The scores of new samples from one of the groups, whose means and scales apply."""
         i = self._group(group)
-        return self.variables[i].scores(new, self._weights_in(i), threads, max_memory)
+        return self._score(i, self.variables[i].align(new, max_memory), threads)
 
     @limits_blas
     def residual_ss(
         self,
         new: ArrayLike,
         *,
-        group: int | None = None,
+        group: "Label | None" = None,
         threads: int | None = None,
         max_memory: Memory = None,
     ) -> Floats:
@@ -144,8 +160,10 @@ class ScaResult(IterativeResult):
         i = self._group(group)
         variables = self.variables[i]
         table = variables.align(new, max_memory)
-        scores = variables.project(table, self._weights_in(i), threads)
-        return variables.residual_ss(table, scores, self.patterns[i], threads)
+        scores = self._score(i, table, threads)
+        squares = variables.residual_ss(table, scores, self.patterns[i], threads)
+        squares[np.isnan(scores[:, 0])] = np.nan
+        return squares
 
     @limits_blas
     def cross_validate(
@@ -153,6 +171,7 @@ class ScaResult(IterativeResult):
         new: ArrayLike,
         *,
         precomputed: bool = False,
+        sample_weight: ArrayLike | None = None,
         threads: int | None = None,
         max_memory: Memory = None,
     ) -> CrossValidation:
@@ -161,25 +180,33 @@ class ScaResult(IterativeResult):
         dim = self.variables[0].dim
         table = group_table(new, "new", dim, precomputed, max_memory, self.names)
         check_width(table, len(self.weights))
-        threads = check_threads(threads)
-        group = Group.of(table, self.standardize, precomputed, threads)
+        table = table.weighted(sample_weight, precomputed)
+        with iteration_options(
+            0, DEFAULT_MAX_ITER, DEFAULT_TOL, 0, threads, False, None
+        ) as options:
+            group = Group.of(table, self.rank, self.standardize, precomputed, options)
+        threads = options["n_threads"]
         bound = checked_bounds([group], self.rank, threads).item()
         warn_of_constant_columns([group])
         weights = self.weights / size_of(self.weights)
         rounding = rounding_variances([group.matrix], _spreads(group.matrix))
         (pattern,), (phi,), (loss,) = regress_groups([group.matrix], weights, rounding)
+        total = group.matrix.trace()
+        if group.own is not None:
+            loss = group.observed_loss(group.scores(weights, pattern, threads), pattern, threads)
+            total = group.own.total / group.table.total_weight
         spreads = _spreads(phi)
         phi = phi / spreads / spreads[:, None]
         pattern = pattern * (spreads * group.unit)
         return CrossValidation(
-            explained=float(1 - loss / group.matrix.trace()),
+            explained=float(1 - loss / total),
             bound=bound,
             phi=phi,
             pattern=pattern,
             structure=pattern.dot(phi),
         )
 
-    def orthonormalize(self, group: int | None = None) -> Self:
+    def orthonormalize(self, group: "Label | None" = None) -> Self:
         """The same model, with components that are standardised and uncorrelated in one group.
 
         Without a group they are so over all groups, as in a new fit.
@@ -221,25 +248,41 @@ class ScaResult(IterativeResult):
             _scores=self._scores and tuple(scores @ change for scores in self._scores),
         )
 
-    def _weights_in(self, group: int) -> Floats:
-        """A column that was constant in the group has no loadings there, and no known scale."""
-        return np.asarray(self.weights * self.patterns[group].any(axis=1, keepdims=True))
+    def _score(self, group: int, table: Table, threads: int | None) -> Floats:
+        pattern, basis = self.patterns[group], self._bases[group]
+        if basis is None:
+            filler = Filler.of(pattern, self.transformation)
+        else:
+            filler = Filler(basis, self._penalties.item(group))
+        # A column that was constant in the group has no loadings there, and no known scale.
+        weights = self.weights * pattern.any(axis=1, keepdims=True)
+        return filler.scores(self.variables[group], table, weights, threads)
 
     def _group(self, group: object) -> int:
-        last = len(self.variables) - 1
+        """The position of a group. One that has a name is also known by it."""
+        names, last = self.group_names or (), len(self.variables) - 1
+        choices = f"one of {list(names)}" if names else f"from 0 to {last}"
         if group is None and last > 0:
             raise ValueError(
-                f"each group has its own means and scales, so pass group, from 0 to {last}; "
+                f"each group has its own means and scales, so pass group, {choices}; "
                 "for a new group use cross_validate"
             )
-        return 0 if group is None else check_integer(group, "group", least=0, most=last)
+        if group is None:
+            return 0
+        if (label := plain_label(group)) in names:
+            return names.index(label)
+        # Beside names that are numbers, a position would be mistaken for one.
+        numbered = any(isinstance(name, int | float) for name in names)
+        if names and (numbered or not isinstance(label, int)):
+            raise ValueError(f"group must be {choices}, not {group!r}")
+        return check_integer(group, "group", least=0, most=last)
 
     def _is_consistent(self) -> bool:
         pairs = zip(self.row_labels, self._scores or (), strict=False)
         return all(labels is None or len(labels) == len(scores) for labels, scores in pairs)
 
     def _parts(self) -> Parts:
-        group, variable = Axis("group"), Axis("variable", self.names)
+        group, variable = Axis("group", self.group_names), Axis("variable", self.names)
         parts = parts_of(
             self,
             group_losses=(group,),

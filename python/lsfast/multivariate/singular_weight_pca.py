@@ -13,15 +13,18 @@ from lsfast._limits import limits_blas, serial_blas
 from lsfast._moments.complete import find_moments
 from lsfast._moments.rounding import relative_noise, stored_precision
 from lsfast._results.base import Result
-from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Memory
+from lsfast._warnings import warn
 from lsfast.linalg.support import EPSILON, Range, column_signs, sum_of_squares
 from lsfast.multivariate.components import padded, warn_if_short
 from lsfast.multivariate.reduction import SAFE_SIZE, column_triangle
 from lsfast.multivariate.scaled_table import relative_sizes
 from lsfast.multivariate.weight_matrix import split_weight, weight_matrix
+
+# Singular values within this share of each other are equal but for rounding.
+_TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +39,12 @@ class SingularWeightPcaResult(Result):
     """Variables by components, such that ``scores = Y @ weights``."""
     relations: Floats
     """Variables by linear relations: a basis for the null space of X."""
+    diagonalizer: Floats | None
+    """A nonsingular W for which ``W'Y'Y W``, ``W'X'X W`` and ``W' pinv(A) W`` are all diagonal.
+
+    The last has ones for the first ``weight_rank`` columns, and then zeros. The columns for which
+    ``X W`` is zero are the ``relations``. None for a file of format version 1.
+    """
     eigenvalues: Floats
     """The weighted sum of squares of each component, descending."""
     weight_rank: int
@@ -57,7 +66,7 @@ class SingularWeightPcaResult(Result):
     @property
     def leverage(self) -> Floats:
         """Each sample's share in the components; together they sum to the rank."""
-        return leverage_of(self.scores)
+        return np.asarray(np.sum(self.scores**2, axis=1))
 
     def transform(
         self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
@@ -71,7 +80,7 @@ class SingularWeightPcaResult(Result):
 
     def _parts(self) -> Parts:
         variable = Axis("variable", self.variables.names)
-        return parts_of(
+        parts = parts_of(
             self,
             eigenvalues=(COMPONENT,),
             loadings=(variable, COMPONENT),
@@ -79,6 +88,9 @@ class SingularWeightPcaResult(Result):
             relations=(variable, Axis("relation")),
             scores=(Axis("sample", self.row_labels), COMPONENT),
         )
+        if self.diagonalizer is not None:
+            parts |= parts_of(self, diagonalizer=(variable, Axis("combination")))
+        return parts
 
     def _describe(self) -> dict[str, object]:
         return {"rank": self.rank, "min_rank": self.min_rank} | super()._describe()
@@ -92,6 +104,7 @@ def singular_weight_pca(
     weight: ArrayLike,
     weight_rtol: float | None = None,
     data_rtol: float | None = None,
+    sample_weight: ArrayLike | None = None,
     threads: int | None = None,
     max_memory: Memory = None,
 ) -> SingularWeightPcaResult:
@@ -113,6 +126,8 @@ def singular_weight_pca(
         Eigenvalues of ``A`` up to this share of the largest count as zero, and so do singular
         values of ``Y L`` up to this share of the largest of ``Y``. By default, those within
         rounding. The solution jumps where either rank changes.
+    sample_weight
+        A weight for each row. A whole number counts as that many copies of the row.
     threads
         The number of threads for the passes over ``Y``.
     max_memory
@@ -124,7 +139,7 @@ def singular_weight_pca(
     >>> round(singular_weight_pca(Y, 2, weight=np.diag([4, 1, 0])).loss, 6)
     4.348163
     """
-    table = as_table(Y, "Y", max_memory=max_memory)
+    table = as_table(Y, "Y", max_memory=max_memory).weighted(sample_weight)
     n, m = table.n_rows, table.n_columns
     rank = check_integer(rank, "rank", least=1, most=m)
     threads = threads_for((n + m) * m, threads)
@@ -142,7 +157,7 @@ def singular_weight_pca(
     # Rounding to float32 does not count for the rank. It stays in R, and so in the loss.
     data_rank = Range(root, partial(relative_noise, table, moments)).rank if len(root) else 0
     R = root * sizes
-    size *= n**0.5
+    size *= table.total_weight**0.5
     U, V = R.dot(L), R.dot(K)
     if data_rtol is None:
         cutoff = _rounding(np.abs(V).dot(leaks), L, sizes, stored_precision(table))
@@ -162,17 +177,20 @@ def singular_weight_pca(
         )
     warn_if_short(found, rank)
     total, exact = sum_of_squares(V), J[:, :t].T.dot(V)
-    basis, rest, trailing = _extended(J[:, :t], V, found - t)
+    basis, values, right = _extended(J[:, :t], V, found - t)
+    rest = float(np.sum(values[found - t :] ** 2))
+    if t < found < data_rank:
+        _warn_if_tied(values, found - t, t)
     turn, lengths, _ = np.linalg.svd(basis.T.dot(V), full_matrices=len(roots) < found)
     basis = basis.dot(turn)
     loadings = R.T.dot(basis) * units[:, None]
     signs = column_signs(loadings)
 
-    regressed = L.dot(u_right[:t].T / u_values[:t]).dot(exact.dot(trailing))
-    unfitted = (K.dot(trailing * roots[:, None]) - regressed) * weight_size**0.5
-    relations = np.concatenate([unfitted, L.dot(u_right[t:].T)], axis=1)
-    relations /= units[:, None]
-    relations *= column_signs(relations)
+    regressed = L.dot(u_right[:t].T / u_values[:t]).dot(exact.dot(right))
+    weighted = (K.dot(right * roots[:, None]) - regressed) * weight_size**0.5
+    diagonalizer = np.concatenate([weighted, L.dot(u_right.T)], axis=1)
+    diagonalizer /= units[:, None]
+    diagonalizer *= column_signs(diagonalizer)
     safe_sizes = np.maximum(sizes, SAFE_SIZE)
     weights = Range(root * safe_sizes).regress(basis * signs) if found else np.empty((m, 0))
     weights *= (safe_sizes / np.where(sizes > 0, sizes, 1) / size / units)[:, None]
@@ -180,10 +198,11 @@ def singular_weight_pca(
     variables = Variables.of(table, moments, standardize=False)
     unit = size * weight_size**0.5
     return SingularWeightPcaResult(
-        scores=variables.project(table, weights, threads),
+        scores=variables.project_complete(table, weights, threads),
         loadings=padded(loadings * (signs * size), rank),
         weights=weights,
-        relations=relations,
+        relations=diagonalizer[:, np.r_[found - t : len(roots), len(roots) + t : m]],
+        diagonalizer=diagonalizer,
         eigenvalues=padded((lengths * unit) ** 2, rank),
         weight_rank=len(roots),
         data_rank=data_rank,
@@ -195,15 +214,28 @@ def singular_weight_pca(
     )
 
 
-def _extended(J: Floats, V: Floats, count: int) -> tuple[Floats, float, Floats]:
+def _extended(J: Floats, V: Floats, count: int) -> tuple[Floats, Floats, Floats]:
     """J and the leading left singular vectors of what it leaves of V.
 
-    Also the sum of squares that those leave, and the other right singular vectors.
+    Also all the singular values of that, and its right singular vectors.
     """
     t = J.shape[1]
     G = np.linalg.qr(J, "complete")[0][:, t:]
     left, values, right = np.linalg.svd(G.T @ V)
-    return np.hstack([J, G @ left[:, :count]]), float(np.sum(values[count:] ** 2)), right[count:].T
+    return np.hstack([J, G @ left[:, :count]]), values, right.T
+
+
+def _warn_if_tied(values: Floats, count: int, min_rank: int) -> None:
+    """The fit is unique unless the last singular value that it takes equals the next."""
+    last = values[count - 1]
+    tied = np.flatnonzero(np.abs(values - last) <= _TIE * last)
+    if tied[-1] >= count:
+        lower, higher = min_rank + tied[0], min_rank + tied[-1] + 1
+        ranks = f"rank={lower} or rank={higher}" if lower else f"rank={higher}"
+        warn(
+            f"the solution is not unique at rank={min_rank + count}: a component that was left out "
+            f"would fit as well as the last that was taken. It is unique at {ranks}"
+        )
 
 
 def _rounding(leaked: Floats, L: Floats, sizes: Floats, precision: Floats) -> float:

@@ -15,6 +15,7 @@ from sklearn.base import (
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lsfast._inputs.readers import read
+from lsfast._inputs.weights import read_weights
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.sklearn._trimming import without_samples
 
@@ -31,6 +32,12 @@ def by_position(table: Any, name: str, axis: int) -> Any:
     data = read(table, name)
     indexes = tuple(None if a == axis else index for a, index in enumerate(data.indexes))
     return replace(data, indexes=indexes) if indexes else data
+
+
+def score_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    return read_weights(sample_weight, "sample_weight", n_rows, None, "X").values
 
 
 def _is_below(length: object, least: int) -> bool:
@@ -54,9 +61,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model, and keep it as ``result_``."""
+        return self._fit(X, y)
+
+    def _fit(self, X: Any, y: Any, **given: Any) -> Self:
         data = self._training_data(X, y)
         try:
-            self.result_ = type(self)._function(*data, **self._options())
+            self.result_ = type(self)._function(*data, **self._options(), **given)
         except ValueError:
             self._word_refusal(data[0])
             raise
@@ -115,14 +125,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return values
 
 
+class Weighted(Estimator):
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model, and keep it as ``result_``. The weights pair with the rows by position."""
+        if sample_weight is None:
+            return self._fit(X, y)
+        return self._fit(X, y, sample_weight=by_position(sample_weight, "sample_weight", 0))
+
+
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Floats:
         """The scores of the samples."""
         return self._apply("transform", X)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the scores of the samples."""
-        scores = getattr(self.fit(X, y).result_, "scores", None)
+        scores = getattr(self.fit(X, y, **fit_params).result_, "scores", None)
         return self._apply("transform", X) if scores is None else np.array(scores)
 
     @property
@@ -131,16 +149,28 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 
 class Reconstructing(Transformer):
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the samples' mean residual sum of squares, which favours the highest rank."""
-        return -float(np.nanmean(self._apply("residual_ss", X)))
+        squares = self._apply("residual_ss", X)
+        weights = score_weights(sample_weight, len(squares))
+        known = ~np.isnan(squares) & (weights > 0)
+        return -float(np.average(squares[known], weights=weights[known]))
 
 
-class TwoSets(MultiOutputMixin, Estimator):  # type: ignore[misc]
+@dataclass(eq=False, repr=False, kw_only=True)
+class TwoSets(MultiOutputMixin, Weighted):  # type: ignore[misc]
+    missing: str = "error"
+
     def _training_data(self, X: Any, y: Any) -> tuple[Any, ...]:
         if not goes_as_it_is(y):
-            y = validate_data(self, y=y, multi_output=True, y_numeric=True)
+            # scikit-learn's check refuses a missing response.
+            checked = self.missing == "error" or y is None
+            y = validate_data(self, y=y, multi_output=True, y_numeric=True) if checked else y
         return self._table(X, fitting=True), by_position(y, "y", 0)
+
+    def _word_refusal(self, X: Any) -> None:
+        if self.missing == "error":
+            super()._word_refusal(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

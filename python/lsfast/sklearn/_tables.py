@@ -15,13 +15,15 @@ from lsfast.sklearn._base import (
     Reconstructing,
     Transformer,
     TwoSets,
+    Weighted,
     by_position,
     goes_as_it_is,
+    score_weights,
 )
 
 
 @dataclass(eq=False, repr=False)
-class PCA(Reconstructing):
+class PCA(AcceptsMissing, Weighted, Reconstructing):
     """:func:`lsfast.pca`. It standardises by default, and its scores have variance 1."""
 
     rank: int = 2
@@ -59,7 +61,7 @@ class PCA(Reconstructing):
 
 
 @dataclass(eq=False, repr=False)
-class SingularWeightPCA(Transformer):
+class SingularWeightPCA(Weighted, Transformer):
     """:func:`lsfast.singular_weight_pca`. Without ``weight``, all columns weigh the same."""
 
     rank: int = 1
@@ -76,7 +78,7 @@ class SingularWeightPCA(Transformer):
 
 
 @dataclass(eq=False, repr=False)
-class _FactorAnalysis(Reconstructing, Iterative):
+class _FactorAnalysis(Weighted, Reconstructing, Iterative):
     rank: int = 1
     _: KW_ONLY
     rotation: str | None = None
@@ -84,9 +86,9 @@ class _FactorAnalysis(Reconstructing, Iterative):
     _least_features = 2
     _own_parameters = ("rotation",)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model, rotate it if asked, and keep it as ``result_``."""
-        super().fit(X, y)
+        super().fit(X, y, sample_weight)
         if self.rotation is not None:
             self.result_ = self.result_.rotate(self.rotation, rng=self.rng, threads=self.threads)
         return self
@@ -115,7 +117,7 @@ class Mrfa(AcceptsMissing, _FactorAnalysis):
 
 
 @dataclass(eq=False, repr=False)
-class Homogeneity(AcceptsMissing, Transformer, Iterative):
+class Homogeneity(AcceptsMissing, Weighted, Transformer, Iterative):
     """:func:`lsfast.homogeneity`. ``unknown`` says how ``transform`` treats an unseen level."""
 
     rank: int = 2
@@ -187,6 +189,13 @@ class Redundancy(_Regressor, Transformer):
         return predicted[:, 0] if self._one_response else predicted
 
 
+def _correlation(u: Floats, v: Floats, weights: Floats) -> float:
+    if not (np.ptp(u[weights > 0]) and np.ptp(v[weights > 0])):
+        return 0.0
+    covariances = np.cov(u, v, aweights=weights, ddof=0)
+    return float(covariances[0, 1] / np.sqrt(covariances.diagonal()).prod())
+
+
 @dataclass(eq=False, repr=False)
 class CCA(TwoSets, Transformer):
     """:func:`lsfast.cca`. Given ``y`` too, it returns both sets of variates, as scikit-learn's."""
@@ -202,17 +211,18 @@ class CCA(TwoSets, Transformer):
         variates = self._apply("transform", X)
         return variates if y is None else (variates, self._y_variates(y))
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and return the variates of both sets."""
-        return self.fit(X, y).transform(X, y)
+        return self.fit(X, y, **fit_params).transform(X, y)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean correlation of the paired variates in these samples, 0 for a constant pair."""
         first, second = self._apply("transform", X), self._y_variates(y)
         check_consistent_length(first, second)
         n_pairs = min(self.result_.rank, self.result_.x_rank, self.result_.y_rank)
+        weights = score_weights(sample_weight, len(first))
         correlations = [
-            np.corrcoef(u, v)[0, 1] if np.ptp(u) and np.ptp(v) else 0.0
+            _correlation(u, v, weights)
             for u, v in zip(first.T[:n_pairs], second.T[:n_pairs], strict=True)
         ]
         return float(np.mean(correlations))

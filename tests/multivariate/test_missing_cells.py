@@ -1,0 +1,168 @@
+"""Missing cells in pca, sca and the methods of two tables."""
+
+import lsfast
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+
+def planted(n=120, p=12, noise=0.3, share=0.2, seed=0):
+    r = np.random.default_rng(seed)
+    X = r.normal(size=(n, 2)) @ r.normal(size=(2, p)) + noise * r.normal(size=(n, p))
+    X = X * r.uniform(0.5, 5, p) + 10 * r.normal(size=p)
+    return X, np.where(r.random(X.shape) < share, np.nan, X)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("shape", [(120, 12), (15, 60)])
+def test_pca_is_stationary_over_the_observed_cells(shape, standardize):
+    _, X = planted(*shape)
+    fit = lsfast.pca(X, 2, standardize=standardize)
+    scale = np.nanstd(X, axis=0) if standardize else 1
+    residuals = np.nan_to_num(X - fit.reconstruct()) / scale
+    total = np.nansum(((X - np.nanmean(X, axis=0)) / scale) ** 2)
+    assert (fit.n_missing, fit.ridge, fit.converged) == (np.isnan(X).sum(), 0, True)
+    assert_allclose([fit.loss, fit.explained], [np.sum(residuals**2), 1 - fit.loss / total])
+    for gradient in (residuals.sum(axis=0), residuals.T @ fit.scores, residuals @ fit.loadings):
+        assert np.abs(gradient).max() < 1e-6 * total
+    assert_allclose(fit.scores.mean(axis=0), 0, atol=1e-7)
+    assert_allclose(fit.scores.T @ fit.scores / len(X), np.eye(2), atol=1e-10)
+    assert_allclose(fit.loadings.T @ fit.loadings, np.diag(fit.eigenvalues), atol=1e-9)
+    for model in (fit, fit.rotate("oblimin")):
+        assert_allclose(model.transform(X), model.scores, atol=1e-10)
+        assert_allclose(model.residual_ss(X).sum(), fit.loss)
+
+
+def test_pca_recovers_exact_data():
+    whole, X = planted(noise=0)
+    assert_allclose(lsfast.pca(X, 2).reconstruct(), whole, atol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [1e-150, 1e150, np.logspace(-100, 100, 12)])
+def test_pca_with_missing_cells_is_free_of_units(factor):
+    _, X = planted()
+    assert_allclose(lsfast.pca(X * factor, 2).loadings, lsfast.pca(X, 2).loadings, atol=1e-6)
+
+
+def test_containers_and_homes_agree(tmp_path):
+    _, X = planted()
+    np.save(tmp_path / "X.npy", X)
+    masked = np.ma.array(np.nan_to_num(X, nan=-9999), mask=np.isnan(X))
+    stored = np.load(tmp_path / "X.npy", mmap_mode="r")
+    expected = lsfast.pca(X, 2)
+    for given in (masked, pd.DataFrame(X).astype("Float64"), stored):
+        fit = lsfast.pca(given, 2, max_memory=20_000)
+        assert_allclose(fit.scores, expected.scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(120, 12), (15, 60)])
+@pytest.mark.parametrize(("share", "tolerance"), [(0, 1e-11), (0.1, 1e-6)])
+def test_land_and_empty_rows_have_no_effect(shape, share, tolerance):
+    _, sea = planted(*shape, share=share)
+    field = np.insert(np.insert(sea, [0, 5], np.nan, axis=1), 3, np.nan, axis=0)
+    with pytest.warns(lsfast.FitWarning, match=r"missing throughout the columns \[0, 6\]"):
+        fit = lsfast.pca(field, 2)
+    expected = lsfast.pca(sea, 2)
+    assert_allclose(fit.loadings, np.insert(expected.loadings, [0, 5], 0, 0), atol=tolerance)
+    assert_allclose(fit.scores, np.insert(expected.scores, 3, np.nan, 0), atol=tolerance)
+    assert_allclose([fit.loss, fit.explained], [expected.loss, expected.explained])
+    assert np.isnan(fit.reconstruct()[:, [0, 6]]).all()
+    field[:, 0] = 1e6
+    assert_allclose(fit.transform(field), fit.scores, atol=1e-10)
+
+
+def test_incomplete_rows_get_least_squares_scores():
+    whole, X = planted()
+    X[0, 1:], X[1] = np.nan, np.nan
+    X[0, 0] = whole[0, 0]
+    fit = lsfast.pca(whole, 2)
+    scores = fit.transform(X)
+    assert np.isnan([*scores[1], fit.residual_ss(X)[1]]).all()
+    for row in (0, *range(2, 20)):
+        z = (X[row] - whole.mean(axis=0)) / whole.std(axis=0)
+        seen = ~np.isnan(z)
+        expected = np.linalg.lstsq(fit.loadings[seen], z[seen], rcond=None)[0]
+        assert_allclose(scores[row], expected, atol=1e-6)
+    X[5, 5] = np.inf
+    with pytest.raises(ValueError, match=r"new is infinite at index \(5, 5\)"):
+        fit.transform(X)
+
+
+@pytest.mark.parametrize("rank", [4, 8])
+def test_too_many_components_stay_bounded(rank):
+    whole, X = planted(50, 8, noise=1, share=0.3)
+    with pytest.warns(lsfast.DegeneracyWarning, match="fewer components"):
+        fit = lsfast.pca(X, rank)
+    assert fit.ridge > 0
+    assert np.abs((fit.reconstruct() - whole.mean(axis=0)) / whole.std(axis=0)).max() < 10
+    assert_allclose(fit.transform(X), fit.scores, atol=1e-9)
+    assert_allclose(fit.residual_ss(X).sum(), fit.loss)
+
+
+@pytest.mark.parametrize("common", ["weights", "pattern"])
+def test_sca_counts_the_observed_cells(common):
+    _, X = planted(200)
+    groups = {"a": X[:120], "b": 2 * X[120:]}
+    fit = lsfast.sca(groups, 2, common=common)
+    for i, (name, group) in enumerate(groups.items()):
+        loss = np.nansum(((group - fit.reconstruct()[i]) / np.nanstd(group, axis=0)) ** 2)
+        assert_allclose(fit.group_losses[i], loss)
+        assert_allclose(fit.transform(group, group=name), fit.scores[i], atol=1e-10)
+        assert_allclose(fit.group_bounds[i], lsfast.pca(group, 2).explained)
+    assert_allclose(fit.loss, fit.group_losses.sum())
+    assert (fit.group_explained <= fit.group_bounds).all()
+    assert (fit.group_explained > fit.group_bounds - 0.01).all()
+    assert_allclose(lsfast.sca([X], 2, common=common).loss, lsfast.pca(X, 2).loss)
+    if common == "weights":
+        assert_allclose(fit.cross_validate(groups["b"]).explained, fit.group_explained[1])
+
+
+def test_sca_recovers_exact_data():
+    whole, X = planted(200, noise=0)
+    assert_allclose(np.vstack(lsfast.sca([X[:90], X[90:]], 2).reconstruct()), whole, atol=1e-5)
+
+
+TWO_TABLES = {
+    "regression": (lsfast.regression, "coef"),
+    "cca": (lambda X, Y, **options: lsfast.cca(X, Y, 2, **options), "x_weights"),
+    "redundancy": (lambda X, Y, **options: lsfast.redundancy(X, Y, 2, **options), "coef"),
+}
+
+
+@pytest.mark.parametrize("name", TWO_TABLES)
+def test_incomplete_rows_are_refused_or_dropped(name):
+    _, both = planted(p=7, noise=1, share=0.05)
+    method, field = TWO_TABLES[name]
+    with pytest.raises(ValueError, match=r"missing cell at .*missing='drop'.*missing='pairwise'"):
+        method(both[:, :4], both[:, 4:])
+    fit = method(both[:, :4], both[:, 4:], missing="drop")
+    complete = both[~np.isnan(both).any(axis=1)]
+    expected = method(complete[:, :4], complete[:, 4:])
+    assert_allclose(getattr(fit, field), getattr(expected, field))
+    assert_allclose(fit.loss, expected.loss)
+
+
+def test_pairwise_correlations():
+    _, both = planted(400, 7, noise=1, share=0.1)
+    X, Y = both[:, :4], both[:, 4:]
+    R, spread = pd.DataFrame(both).corr().to_numpy(), np.nanstd(both, axis=0)
+    standard = np.linalg.solve(R[:4, :4], R[:4, 4:])
+    fit = lsfast.regression(X, Y, missing="pairwise")
+    assert_allclose(fit.coef, standard * spread[4:] / spread[:4, None])
+    assert_allclose(fit.intercept, np.nanmean(Y, axis=0) - np.nanmean(X, axis=0) @ fit.coef)
+    assert fit.n_samples == (np.isfinite(both).T * 1 @ np.isfinite(both)).min()
+    assert_allclose(lsfast.redundancy(X, Y, 3, missing="pairwise").coef, standard)
+    squares = np.sort(np.linalg.eigvals(np.linalg.solve(R[4:, 4:], R[4:, :4] @ standard)))[::-1]
+    assert_allclose(lsfast.cca(X, Y, 3, missing="pairwise").correlations ** 2, squares)
+
+
+def test_pairwise_correlations_that_fail():
+    x, gap = np.arange(5.0), np.full(5, np.nan)
+    X, y = np.c_[[*x, *x, *gap], [*x, *gap, *x]], np.r_[gap, x, -x]
+    with pytest.warns(lsfast.FitWarning, match="contradict each other"):
+        assert np.isfinite(lsfast.regression(X, y, missing="pairwise").coef).all()
+    with pytest.raises(ValueError, match="column 0 of X and column 1 of X share too few rows"):
+        lsfast.regression(X[5:], y[5:], missing="pairwise")
+    with pytest.raises(ValueError, match="leaves none"):
+        lsfast.regression(X, y, missing="drop")
