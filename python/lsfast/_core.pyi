@@ -323,7 +323,7 @@ def fit_polychoric(
     correction: float,
     n_threads: int,
     /,
-) -> Floats: ...
+) -> tuple[Floats, Floats]: ...
 def fit_rotation(
     loadings: Floats,
     method: str,
