@@ -132,13 +132,16 @@ CASES = {
     "superimpose_all": Case(
         lambda: lsfast.linalg.superimpose_all({"left": RESPONSES, "right": RESPONSES**2})
     ),
+    "permutation_test": Case(
+        lambda: lsfast.permutation_test(TABLE, RESPONSES, by="margin", n_draws=19)
+    ),
     "rotate": Case(lambda: lsfast.rotate(pd.DataFrame(POINTS, ITEMS), "varimax")),
     "procrustes": Case(lambda: lsfast.linalg.procrustes(POINTS)),
     "superimpose": Case(lambda: lsfast.linalg.superimpose(TABLE[[*"abc"]], RESPONSES), TABLE),
 }
 SCORING = [name for name, case in CASES.items() if case.new is not None]
 # The first format version that has a case's record, where that is not 1.
-FIRST_VERSION = {"parafac2": 2, "parafac2_nonnegative": 2}
+FIRST_VERSION = {"permutation_test": 2, "parafac2": 2, "parafac2_nonnegative": 2}
 FIRST_VERSION |= dict.fromkeys(["homogeneity_weighted", "homogeneity_report", "factor_report"], 2)
 FIRST_VERSION |= dict.fromkeys(["correlations", "minres_polychoric", "superimpose_all"], 2)
 

@@ -19,6 +19,7 @@ from lsfast.multivariate.minres import minres, uls
 from lsfast.multivariate.mrfa import mrfa
 from lsfast.multivariate.parallel_analysis import ParallelAnalysis, parallel_analysis
 from lsfast.multivariate.pca import PcaResult, pca
+from lsfast.multivariate.permutation_test import PermutationTest, permutation_test
 from lsfast.multivariate.redundancy import RedundancyResult, redundancy
 from lsfast.multivariate.regression import RegressionResult, regression
 from lsfast.multivariate.rotation import Rotation, rotate
@@ -59,6 +60,7 @@ __all__ = [
     "ParafacResult",
     "ParallelAnalysis",
     "PcaResult",
+    "PermutationTest",
     "Preprocessing",
     "RankSelection",
     "RedundancyResult",
@@ -83,6 +85,7 @@ __all__ = [
     "parafac2",
     "parallel_analysis",
     "pca",
+    "permutation_test",
     "redundancy",
     "regression",
     "rotate",

@@ -107,7 +107,8 @@ def _stack(items: Any, name: str) -> Labelled:
         arrays.append(loaded(sample.array(own)))
     values = np.ma.stack(arrays) if any(map(np.ma.is_masked, arrays)) else np.array(arrays)
     dims = (*default_dims(1), *first.dims) if first.dims else ()
-    return Labelled(values, dims, (None, *first.indexes) if first.indexes else ())
+    counted = tuple(axis + 1 for axis in samples[0].counted)
+    return Labelled(values, dims, (None, *first.indexes) if first.indexes else (), counted)
 
 
 def _read_pandas(value: Any) -> Labelled:

@@ -40,7 +40,52 @@ def _cca_from_1(fields: Fields) -> Fields:
     """In version 1, ``explained`` was the mean correlation."""
     sets = [(fields[f"{side}_weights"], fields[f"{side}_loadings"]) for side in "xy"]
     held = sum(variance_held(weights, loadings) for weights, loadings in sets)
-    return fields | {"explained": min(held / sum(len(weights) for weights, _ in sets), 1.0)}
+    widths = tuple(len(weights) for weights, _ in sets)
+    return _extended(
+        fields | {"explained": min(held / sum(widths), 1.0)},
+        transformation=np.eye(len(fields["correlations"])),
+        unrotated_correlations=fields["correlations"],
+        n_varying=widths,
+        **dict.fromkeys(["covariates", "x_effects", "y_effects"]),
+    )
+
+
+def _regression_from_1(fields: Fields) -> Fields:
+    """Version 1 kept neither standard errors nor the number of samples."""
+    return _extended(
+        fields,
+        standard_errors=fields["coef"] * np.nan,
+        intercept_standard_error=fields["intercept"] * np.nan,
+        **dict.fromkeys(["x_dim", "x_terms", "n_samples", "degrees_of_freedom"]),
+    )
+
+
+def _redundancy_from_1(fields: Fields) -> Fields:
+    """The adjustment needs the fit at full rank, which the file does not hold."""
+    identity = np.eye(len(fields["eigenvalues"]))
+    return _extended(
+        fields,
+        phi=identity,
+        transformation=identity,
+        x_loadings=None,
+        adjusted_explained=math.nan,
+        covariates_explained=0.0,
+        n_samples=len(fields["scores"]),
+        **dict.fromkeys(["covariates", "score_effects", "response_effects", "covariate_scores"]),
+    )
+
+
+def _sca_from_1(fields: Fields) -> Fields:
+    """Groups had no names, weights for their rows or missing cells."""
+    m = len(fields["patterns"])
+    return _extended(
+        fields,
+        group_names=None,
+        n_missing=0,
+        masses=np.array(fields["n_samples"] or [1] * m, float),
+        bases=(None,) * m,
+        penalties=np.zeros(m),
+    )
 
 
 def _factors_from_1(fields: Fields) -> Fields:
@@ -72,8 +117,14 @@ def _homogeneity_from_1(fields: Fields) -> Fields:
 # The fields are not yet checked: `load` reports what a step raises on damaged ones as ValueError.
 _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     # Version 1 did not keep the dimension name of a table's columns.
-    (1, "Variables"): partial(_extended, dim=None, levels=None),
-    (1, "RegressionResult"): partial(_extended, x_dim=None),
+    (1, "Variables"): partial(_extended, dim=None, levels=None, terms=None),
+    (1, "RegressionResult"): _regression_from_1,
+    (1, "RedundancyResult"): _redundancy_from_1,
+    (1, "ScaResult"): _sca_from_1,
+    (1, "PcaResult"): partial(
+        _extended, n_missing=0, ridge=0.0, converged=True, basis=None, penalty=0.0
+    ),
+    (1, "SingularWeightPcaResult"): partial(_extended, diagonalizer=None),
     (1, "Superimposition"): partial(_extended, dim=None),
     (1, "ParafacResult"): _parafac_from_1,
     (1, "CcaResult"): _cca_from_1,

@@ -7,6 +7,7 @@ several panels takes and returns an array of axes. None of them shows or saves a
 from lsfast.plot._diagnostics import correlations, history, outliers, rank_selection, scree
 from lsfast.plot._maps import biplot, category_map, indscal_spaces
 from lsfast.plot._profiles import factors, loadings
+from lsfast.plot._triplot import triplot
 
 __all__ = [
     "biplot",
@@ -19,4 +20,5 @@ __all__ = [
     "outliers",
     "rank_selection",
     "scree",
+    "triplot",
 ]

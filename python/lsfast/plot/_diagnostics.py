@@ -145,7 +145,7 @@ def _sample_measures(fit: Any, X: object, options: dict[str, Any]) -> tuple[Floa
         return leverage, squares if rows is None else squares[rows], labels
     labels, variables = fit.row_labels, fit.variables
     if isinstance(fit, ScaResult):
-        group = options.get("group") or 0
+        group = fit._group(options.get("group"))
         leverage, labels, variables = leverage[group], labels[group], variables[group]
     labels = fitted_labels(labels, variables, len(leverage))
     return leverage, paired(squares, index_labels(data, "X", variables), labels, "X"), labels

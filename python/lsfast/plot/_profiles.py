@@ -5,9 +5,8 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._inputs.checks import check_integer
 from lsfast._results.label_text import zone_of
-from lsfast._types import Floats
+from lsfast._types import Floats, Label
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.pca import PcaResult
 from lsfast.multivariate.rotation import Rotation
@@ -92,7 +91,7 @@ def _are_names(coords: NDArray[Any] | None) -> TypeGuard[NDArray[Any]]:
 def loadings(
     fit: PcaResult | FactorResult | ScaResult | Rotation,
     *,
-    group: int | None = None,
+    group: "Label | None" = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the loadings as a map of variables by components, coloured by sign and size.
@@ -124,13 +123,12 @@ def loadings(
 
 
 def _loadings(
-    fit: PcaResult | FactorResult | ScaResult | Rotation, group: int | None
+    fit: PcaResult | FactorResult | ScaResult | Rotation, group: "Label | None"
 ) -> tuple[Floats, str]:
     if not isinstance(fit, ScaResult):
         if group is not None:
             raise ValueError("group goes with a result of sca, and fit has no groups")
         return fit.loadings, "loading"
     if group is not None:
-        group = check_integer(group, "group", least=0, most=len(fit.patterns) - 1)
-        return fit.patterns[group], f"pattern of group {group}"
+        return fit.patterns[fit._group(group)], f"pattern of group {group}"
     return (fit.weights, "weight") if fit.common == "weights" else (fit.patterns[0], "pattern")
