@@ -134,6 +134,11 @@ def test_pearson_equals_pandas():
         assert tables["counts"].loc["a", "c"] == len(frame[["a", "c"]].dropna())
 
 
+def test_a_result_is_not_its_matrix():
+    with pytest.raises(TypeError, match="or its matrix with precomputed=True"):
+        lsfast.minres(polychoric(ratings()[0]), 1, precomputed=True)
+
+
 def as_words(X):
     codes = np.nan_to_num(X, nan=-1).astype(int)
     columns = {f"q{j}": pd.Categorical.from_codes(c, WORDS, True) for j, c in enumerate(codes.T)}

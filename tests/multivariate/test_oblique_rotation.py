@@ -80,5 +80,7 @@ def test_targets_that_fix_no_rotation():
         lsfast.rotate(NOISY, "oblique_target", target=PATTERN * [1, np.nan, 1])
     with pytest.raises(ValueError, match="columns of target are linearly dependent"):
         lsfast.rotate(NOISY, "structure_target", target=PATTERN[:, [0, 0, 1]])
+    with pytest.raises(ValueError, match="target is vastly larger"):
+        lsfast.rotate(NOISY * 1e-200, "oblique_target", target=PATTERN * 1e200)
     with pytest.raises(ValueError, match="needs target"):
         lsfast.rotate(NOISY, "oblique_target")

@@ -48,6 +48,11 @@ class CorrelationSource:
         threads: object = None,
         max_memory: object = None,
     ) -> "CorrelationSource":
+        if type(X).__name__ == "Correlations":
+            raise TypeError(
+                "X is a result of correlations; pass the answers with correlation=, or its matrix "
+                "with precomputed=True"
+            )
         ordinal = check_choice(correlation, "correlation", CORRELATIONS) == "polychoric"
         given, n_threads = check_flag(precomputed, "precomputed"), check_threads(threads)
         if ordinal and given:

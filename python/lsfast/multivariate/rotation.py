@@ -39,6 +39,8 @@ Method: TypeAlias = Literal[
 MAX_FACTORS = 500
 _OBLIQUE = ("oblimin", "promax", "geomin", "oblique_target", "structure_target")
 _TARGETED = ("target", "oblique_target", "structure_target")
+# Beside the largest loading. The squares of a larger target would leave the range of float64.
+_LARGEST_TARGET = 1e100
 _NO_TARGET = np.empty((0, 0))
 # What geomin adds to each squared loading, and the limits of that beside the largest square.
 _SOFTENING = 0.01
@@ -170,6 +172,8 @@ def rotate(
             criterion = float(np.sum((given @ transformation - goal) ** 2))
         elif chosen in _TARGETED:
             goal = _partial_target(rows_by_name(target, names, "target"), given.shape)
+            if np.nanmax(np.abs(goal)) / _LARGEST_TARGET > size:
+                raise ValueError("target is vastly larger than the loadings; give it their units")
             _check_independent(scaled, chosen, _INDEPENDENT_LOADINGS)
             if chosen == "structure_target":
                 transformation, criterion = _to_structure(scaled, goal / size)
