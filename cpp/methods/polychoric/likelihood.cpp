@@ -4,17 +4,24 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <span>
 
 namespace lsfast {
 namespace {
 
-// Gauss-Legendre's rule on [0, 1]. The rate is analytic within pi / 4 of the real axis, so panels
-// of this width give about 12 digits.
-constexpr std::array nodes{0.04691007703066800, 0.23076534494715845, 0.5, 0.76923465505284155,
-                           0.95308992296933200};
-constexpr std::array node_weights{0.11846344252809454, 0.23931433524968323, 0.28444444444444444,
-                                  0.23931433524968323, 0.11846344252809454};
+struct Node {
+  double place, weight;
+};
+
+// Gauss-Legendre's rules on [0, 1]. The rate is analytic within pi / 4 of the real axis, so each
+// gives about 12 digits on a panel of its width.
+constexpr std::array long_rule{
+    Node{0.04691007703066800, 0.11846344252809454}, Node{0.23076534494715845, 0.23931433524968323},
+    Node{0.5, 0.28444444444444444}, Node{0.76923465505284155, 0.23931433524968323},
+    Node{0.95308992296933200, 0.11846344252809454}};
 constexpr double panel_width = 0.2;
+constexpr std::array short_rule{Node{0.21132486540518712, 0.5}, Node{0.78867513459481288, 0.5}};
+constexpr double short_width = 0.01;
 // A cell that has kept less than this share of its probability at z = 0 has lost too many digits.
 constexpr double remote_share = 1e-4;
 // Such a cell's rate is followed until its logarithm has fallen so far.
@@ -68,11 +75,12 @@ void TableLikelihood::set_rates(double z) {
 
 TableLikelihood::Slopes TableLikelihood::move_to(double z, const Matrix& counts) {
   const double n_panels = std::ceil(std::abs(z - z_) / panel_width);
+  const auto rule = std::abs(z - z_) < short_width ? std::span<const Node>(short_rule) : long_rule;
   for (int panel = 0; panel < n_panels; ++panel) {
     const double width = (z - z_) / n_panels;
-    for (std::size_t node = 0; node < nodes.size(); ++node) {
-      set_rates(z_ + (panel + nodes[node]) * width);
-      gained_ += node_weights[node] * width * rates_;
+    for (const auto& [place, weight] : rule) {
+      set_rates(z_ + (panel + place) * width);
+      gained_ += weight * width * rates_;
     }
   }
   z_ = z;
@@ -126,9 +134,8 @@ TableLikelihood::Cell TableLikelihood::remote_cell(Index i, Index j) const {
        exponent - nearest + std::abs(z - z_) < negligible_fall;) {
     // The exponent grows at most as e^2z, so it gains at most about 2 in a panel.
     const double width = std::copysign(std::min(panel_width, 1 / exponent), z_);
-    for (std::size_t node = 0; node < nodes.size(); ++node) {
-      cell.probability -=
-          node_weights[node] * width * slopes_at(Point(z + nodes[node] * width)).first;
+    for (const auto& [place, weight] : long_rule) {
+      cell.probability -= weight * width * slopes_at(Point(z + place * width)).first;
     }
     z += width;
     exponent = least_exponent(Point(z));
