@@ -1,14 +1,28 @@
 """MINRES, SCA, INDSCAL and rotation beside their peers: default calls, with all their starts.
 
-python benchmarks/factors.py [minres] [sca] [indscal] [rotation] [alone]
+python benchmarks/factors.py [minres] [sca] [indscal] [rotation] [polychoric] [alone]
+
+The polychoric correlations are compared with psych's if Rscript is on the path.
 """
 
+import shutil
+import subprocess
 import sys
+import tempfile
 import warnings
+from pathlib import Path
 
 import lsfast
 import numpy as np
 from timing import best_time
+
+BFI = Path(__file__).resolve().parents[2] / "shared" / "reference" / "polychoric" / "bfi.npz"
+PSYCH = """
+suppressMessages(library(psych))
+X <- as.matrix(read.table("X"))
+seconds <- system.time(R <- polychoric(X, correct = 0, smooth = FALSE, progress = FALSE)$rho)[3]
+write(c(seconds, R), "R", ncolumns = 1)
+"""
 
 
 def questionnaire(n, p, k, rng, drift=0.0, pattern=None):
@@ -148,15 +162,53 @@ def compare_rotation(p, k):
         report(f"{method} {p} x {k}", ours, losses[0], "statsmodels", theirs, losses[1])
 
 
+def ratings(n, p, n_levels, rng):
+    """A questionnaire whose items are cut into ordered answers, some of them skewed."""
+    latent = questionnaire(n, p, max(p // 20, 2), rng) + rng.uniform(-0.5, 0.5, p)
+    return np.digitize(latent, np.linspace(-1.8, 1.8, n_levels + 1)[1:-1])
+
+
+def psych_polychoric(X):
+    """Its own measure of the seconds, and the matrix."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(Path(folder, "X"), X, "%g")
+        Path(folder, "run.R").write_text(PSYCH)
+        subprocess.run(["Rscript", "run.R"], cwd=folder, check=True, capture_output=True)
+        seconds, *cells = np.loadtxt(Path(folder, "R"))
+    return seconds, np.reshape(cells, (X.shape[1], -1))
+
+
+def compare_polychoric(n_levels, missing=0.0, with_psych=False):
+    """Without `n_levels`, the measured answers of bfi."""
+    rng = np.random.default_rng(0)
+    if not (n_levels or BFI.exists()):
+        return
+    X = ratings(20_000, 100, n_levels, rng) if n_levels else np.load(BFI)["X"]
+    X = np.where(rng.random(X.shape) < missing, np.nan, X) if missing else X
+    ours, found = best_time(lambda: lsfast.correlations(X, "polychoric"))
+    pearson, _ = best_time(lambda: np.corrcoef(X.T))
+    problem = f"polychoric {X.shape}, {n_levels or 6} levels, {np.isnan(X).mean():.0%} missing"
+    line = f"{problem:<48}{1e3 * ours:7.2f} ms | {ours / pearson:5.1f} times numpy.corrcoef"
+    if with_psych and shutil.which("Rscript"):
+        theirs, matrix = psych_polychoric(X)
+        line += f" | psych {theirs:.2f} s, {theirs / ours:.0f}x"
+        line += f" | largest difference {np.abs(matrix - found.matrix).max():.0e}"
+    print(line, flush=True)
+
+
 def without_peer():
     rng = np.random.default_rng(0)
     groups = groups_of(20, 2000, 1000, 8, 0.1, rng)
     holed = questionnaire(100_000, 50, 5, rng)
     holed[rng.random(holed.shape) < 0.05] = np.nan
     tables = {p: questionnaire(2000, p, 5, rng) for p in (25, 100, 300)}
+    items = ratings(2000, 25, 5, rng)
     calls = {
         "sca 20 x 1000 x 8, 2000 samples each": lambda: lsfast.sca(groups, 8),
         "minres 50 x 5, 100,000 samples, 5% missing": lambda: lsfast.minres(holed, 5),
+        "parallel analysis 2000 x 25, polychoric": lambda: lsfast.parallel_analysis(
+            items, correlation="polychoric"
+        ),
         "uls 300 x 5": lambda: lsfast.uls(tables[300], 5),
     } | {f"mrfa {p} x 5": lambda X=X: lsfast.mrfa(X, 5) for p, X in tables.items()}
     for problem, call in calls.items():
@@ -174,6 +226,10 @@ CASES = {
     ),
     "indscal": (compare_indscal, [(300, 150, 6, 0.1), (300, 150, 6, 0.5), (16, 10, 3, 0.3)]),
     "rotation": (compare_rotation, [(25, 5), (300, 10), (1000, 20)]),
+    "polychoric": (
+        compare_polychoric,
+        [(5, 0, True), (5, 0.1), (2,), (7,), (11,), (None, 0, True)],
+    ),
     "alone": (without_peer, [()]),
 }
 

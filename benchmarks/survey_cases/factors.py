@@ -4,13 +4,15 @@ from functools import partial
 
 import lsfast
 import numpy as np
-from factors import groups_of, questionnaire, scipy_sca, simple_structure
+import pandas as pd
+from factors import groups_of, questionnaire, ratings, scipy_sca, simple_structure
 from scipy.optimize import minimize
 from statsmodels.multivariate.factor import Factor
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 from survey_cases.case import Contest, case, lower, same
 from survey_cases.tables import (
+    ANSWERS,
     TALL,
     WAYS,
     in_units,
@@ -107,6 +109,48 @@ def factor_reconstruct(rng, way, n, p):
     return Contest(fit.reconstruct, {"NumPy": baseline})
 
 
+@case("correlations", ITEMS, WAYS, (1, 2))
+def correlations(rng, way, n, p):
+    X = items(rng, way, n, p)
+    return Contest(
+        lambda: lsfast.correlations(X).matrix, {"NumPy": lambda: np.corrcoef(np.asarray(X).T)}
+    )
+
+
+@case("correlations, polychoric", ITEMS, TABLES, (1, 2))
+def polychoric(rng, way, n, p):
+    X = held(ratings(n, p, 5, rng).astype(float), way)
+    return Contest(partial(lsfast.correlations, X, "polychoric"))
+
+
+@case("FactorResult.report", ITEMS, powers=(0, 3))
+def factor_report(rng, way, n, p):
+    return Contest(lsfast.minres(items(rng, way, n, p), rank_for(p)).report)
+
+
+@case("FactorReport.summary", ITEMS, powers=(0, 1))
+def report_summary(rng, way, n, p):
+    return Contest(lsfast.minres(items(rng, way, n, p), rank_for(p)).report().summary)
+
+
+@case("HomogeneityResult.report", ANSWERS, powers=(1, 2))
+def homogeneity_report(rng, way, n, p):
+    X = ratings(n, p, 5, rng)
+    return Contest(partial(lsfast.homogeneity(X, 2).report, X))
+
+
+@case("HomogeneityResult.quantify", ANSWERS)
+def quantify(rng, way, n, p):
+    X = ratings(n, p, 3, rng)
+    fit = lsfast.homogeneity(X, 2)
+
+    def baseline():
+        points = fit.to_pandas()["quantifications"]
+        return np.stack([points.loc[j].loc[column] for j, column in pd.DataFrame(X).items()], 1)
+
+    return Contest(partial(fit.quantify, X), {"pandas": baseline})
+
+
 def rotation_contest(ours, loadings, method="varimax"):
     """Both rotate rows of unit length, as lsfast does by default."""
     arguments = ("varimax",) if method == "varimax" else ("oblimin", 0, "oblique")
@@ -129,6 +173,22 @@ def rotate(method, rng, way, p, k):
 
 case("rotate, varimax", LOADINGS, TABLES, (1, 3))(partial(rotate, "varimax"))
 case("rotate, oblimin", LOADINGS, powers=(1, 3))(partial(rotate, "oblimin"))
+
+
+@case("rotate, geomin", LOADINGS, powers=(1, 3))
+def geomin(rng, way, p, k):
+    A = simple_structure(p, k, rng) @ np.linalg.qr(rng.normal(size=(k, k)))[0]
+    return Contest(partial(lsfast.rotate, A, "geomin"))
+
+
+@case("rotate, oblique target", LOADINGS, powers=(1, 3))
+def oblique_target(rng, way, p, k):
+    pattern = simple_structure(p, k, rng)
+    A, target = (
+        pattern @ np.linalg.qr(rng.normal(size=(k, k)))[0],
+        np.where(pattern > 0.4, np.nan, 0),
+    )
+    return Contest(partial(lsfast.rotate, A, "oblique_target", target=target))
 
 
 def rotate_result(function, rng, way, n, p):

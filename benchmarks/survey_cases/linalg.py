@@ -130,6 +130,26 @@ def superimposition_transform(rng, way, n, p):
     )
 
 
+@case("linalg.superimpose_all", {"small": (10, 12), "large": (1000, 100)})
+def superimpose_all(rng, way, m, n):
+    turns = np.linalg.qr(rng.normal(size=(m, 3, 3)))[0]
+    shapes = (rng.normal(size=(n, 3)) + 0.3 * rng.normal(size=(m, n, 3))) @ turns
+
+    def baseline():
+        """One start, with SciPy's rotation of each configuration to the mean."""
+        centred = shapes - shapes.mean(axis=1, keepdims=True)
+        mean, loss = centred[0], np.inf
+        while True:
+            moved = np.array([X @ scipy.linalg.orthogonal_procrustes(X, mean)[0] for X in centred])
+            mean = moved.mean(axis=0)
+            before, loss = loss, np.sum((moved - mean) ** 2)
+            if before - loss < 1e-12 * loss:
+                return loss
+
+    ours = partial(linalg.superimpose_all, shapes, scale=False)
+    return Contest(ours, {"SciPy": baseline}, lower())
+
+
 @case("linalg.max_linear_form", TALL, TABLES, (1, 2))
 def max_linear_form(rng, way, n, p):
     Y = held(rng.normal(size=(n, p)), way)

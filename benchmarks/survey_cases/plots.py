@@ -46,6 +46,7 @@ for name, shapes, arguments in [
     ("outliers", TALL, pca),
     ("loadings", TALL, lambda *given: pca(*given)[:1]),
     ("scree", TALL, lambda *given: pca(*given)[:1]),
+    ("correlations", TALL, lambda *given: [lsfast.correlations(measurements(*given))]),
     ("factors", MEDIUM, parafac),
     ("history", MEDIUM, parafac),
     ("rank_selection", MEDIUM, selection),
