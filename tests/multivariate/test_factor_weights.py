@@ -5,6 +5,10 @@ import lsfast
 import numpy as np
 import pandas as pd
 import pytest
+from lsfast._inputs.iteration import iteration_options
+from lsfast._moments.source import CorrelationSource
+from lsfast.multivariate.factor_problem import FactorProblem
+from lsfast.multivariate.minres import fit_residuals
 from numpy.testing import assert_allclose
 
 rng = np.random.default_rng(0)
@@ -39,6 +43,18 @@ def test_whole_weights_are_copies(correlation, gaps):
     options["n_draws"] = 5
     analysis = lsfast.parallel_analysis(X, sample_weight=copies, **options)
     assert_allclose(analysis.to_pandas(), lsfast.parallel_analysis(repeated, **options).to_pandas())
+
+
+@pytest.mark.parametrize("correlation", ["pearson", "polychoric"])
+def test_data_that_were_read_once_are_fitted_under_new_weights(correlation):
+    X, copies, repeated = weighted_and_repeated(ANSWERS, True)
+    source = CorrelationSource.of(X, correlation=correlation).weighted(copies)
+    problem = FactorProblem.from_moments(source, 1, *source.moments())
+    with iteration_options(1, 1000, 1e-13, 0, 1, False, None) as options:
+        fit = fit_residuals("minres", problem, None, False, options)
+    assert_allclose(
+        fit.loadings, lsfast.minres(repeated, 1, correlation=correlation).loadings, atol=1e-6
+    )
 
 
 def test_whole_weights_in_the_parallel_analysis_of_a_wide_table():
