@@ -54,6 +54,7 @@ nav:
       - methods/cca.md
       - methods/redundancy.md
       - methods/homogeneity.md
+      - methods/correlations.md
       - methods/minres.md
       - methods/mrfa.md
       - methods/sca.md
