@@ -155,6 +155,20 @@ def cca_transform_y(rng, way, n, p):
     return Contest(partial(fit.transform_y, Y), {"NumPy": baseline})
 
 
+@case("permutation_test", {"small": (150, 8), "large": (5000, 40)}, TABLES, (1, 2))
+def permutation_test(rng, way, n, p):
+    X, Y = two_sets(rng, way, n, p)
+
+    def baseline():
+        basis, Z = np.linalg.qr(standard_scores(X))[0], standard_scores(Y)
+        orders = [np.arange(n), *(rng.permutation(n) for _ in range(999))]
+        explained = np.array([np.sum((basis.T @ Z[order]) ** 2) for order in orders])
+        return explained / (p // 2) / (Z.size - explained) * (n - 1 - p // 2)
+
+    ours = partial(lsfast.permutation_test, X, Y)
+    return Contest(ours, {"NumPy": baseline}, lambda test, F: same(test.statistic, F[0]))
+
+
 @case("redundancy", TALL | {"square": ANY["square"]}, WAYS, (1, 2))
 def redundancy(rng, way, n, p):
     (X, Y), rank = two_sets(rng, way, n, p), rank_for(p)
@@ -296,3 +310,14 @@ def parallel_analysis(rng, way, n, p):
         {"NumPy": baseline},
         lambda ours, theirs: same(ours.eigenvalues, theirs[0]),
     )
+
+
+@case("RedundancyResult.rotate", TALL)
+def redundancy_rotate(rng, way, n, p):
+    fit = lsfast.redundancy(*two_sets(rng, way, n, p), rank_for(p))
+    return Contest(partial(fit.rotate, "varimax"))
+
+
+@case("CcaResult.rotate", TALL)
+def cca_rotate(rng, way, n, p):
+    return Contest(partial(lsfast.cca(*two_sets(rng, way, n, p), rank_for(p)).rotate, "varimax"))

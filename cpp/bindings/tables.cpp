@@ -76,6 +76,13 @@ auto column_sums(const TableSource& source, const Scaling& scaling, bool with_pr
   return std::tuple(Vector(totals.col(0)), Vector(totals.col(1)), std::move(products));
 }
 
+auto observed_sums(const TableSource& source, const Scaling& scaling, const Vector& weights) {
+  require_shape(scaling.rows() == source.n_columns && weights.size() == source.n_rows);
+  auto [sums, in_rows] = source.observed_sums(scaling, weights);
+  return std::tuple(std::move(in_rows), Vector(sums.col(0)), Vector(sums.col(1)),
+                    Vector(sums.col(2)), Matrix(sums.rightCols(3).transpose()));
+}
+
 Matrix cross_products(const TableSource& source, const Scaling& scaling, bool transposed) {
   return source.cross_products(checked_view(source, scaling, transposed));
 }
@@ -135,6 +142,7 @@ Matrix per_category(const TableSource& source, const CodingTuple& given, const M
 void bind_table_passes(py::module_& module) {
   bind_pass(module, "table_rows", py::cpp_function(&rows));
   bind_pass(module, "column_sums", threaded(&column_sums));
+  bind_pass(module, "observed_sums", threaded(&observed_sums));
   bind_pass(module, "cross_products", threaded(&cross_products));
   bind_pass(module, "table_times", threaded(&times));
   bind_pass(module, "table_image", threaded(&image));

@@ -97,7 +97,18 @@ def test_too_many_components_stay_bounded(rank):
     assert fit.ridge > 0
     assert np.abs((fit.reconstruct() - whole.mean(axis=0)) / whole.std(axis=0)).max() < 10
     assert_allclose(fit.transform(X), fit.scores, atol=1e-9)
-    assert_allclose(fit.residual_ss(X).sum(), fit.loss)
+    assert_allclose(fit.residual_ss(X).sum(), fit.loss, atol=1e-20)
+
+
+def test_measured_rows_with_few_cells_do_not_inflate_a_component():
+    whole = pytest.importorskip("sklearn.datasets").load_iris().data
+    hidden = np.random.default_rng(0).random(whole.shape) < 0.2
+    with pytest.warns(lsfast.DegeneracyWarning):
+        fit = lsfast.pca(np.where(hidden, np.nan, whole), 2)
+    errors = ((fit.reconstruct() - whole) / whole.std(axis=0))[hidden]
+    assert fit.converged
+    assert np.nanmean(errors**2) < 0.6  # The means would give 1.
+    assert_allclose(fit.eigenvalues, np.linalg.eigvalsh(np.corrcoef(whole.T))[:1:-1], rtol=0.2)
 
 
 @pytest.mark.parametrize("common", ["weights", "pattern"])

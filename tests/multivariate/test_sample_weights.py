@@ -106,3 +106,14 @@ def test_other_weights_are_relative():
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         lsfast.pca(pd.DataFrame(tables(4, 5)[0]), 1, sample_weight=weights)
+
+
+@pytest.mark.parametrize("name", ["Homogeneity", "Minres", "PCA"])
+def test_estimators_pair_weights_by_position(name):
+    pytest.importorskip("sklearn")
+    X, _, w = tables(80, 6)
+    answers = pd.DataFrame(np.digitize(X, [4.5, 5.5]))
+    estimator = getattr(lsfast.sklearn, name)
+    scores = estimator(1).fit_transform(answers, sample_weight=pd.Series(w, answers.index[::-1]))
+    copied = estimator(1).fit(answers.loc[answers.index.repeat(w)])
+    assert_allclose(scores[w > 0], copied.transform(answers)[w > 0], atol=1e-6)

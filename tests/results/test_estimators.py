@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
+from sklearn.utils.validation import has_fit_parameter
 
 TABLES = [
     getattr(estimators, name)()
@@ -33,7 +34,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::lsfast.FitWarning")
 @pytest.mark.parametrize("estimator", TABLES, ids=repr)
 def test_estimator_checks(estimator):
     found = checks.check_estimator(estimator, on_skip=None, on_fail=None)
-    assert {c["check_name"]: repr(c["exception"]) for c in found if c["status"] == "failed"} == {}
+    failed = {c["check_name"]: repr(c["exception"]) for c in found if c["status"] == "failed"}
+    if isinstance(estimator, estimators.Homogeneity):
+        # This check transforms the rows that it left out, whose levels are refused as unseen.
+        assert "has not seen" in failed.pop("check_sample_weight_equivalence_on_dense_data")
+    assert failed == {}
 
 
 @pytest.mark.filterwarnings("ignore:X (does not have valid|has) feature names")
@@ -53,7 +58,9 @@ def test_parameters_are_those_of_the_function(name):
     estimator = getattr(estimators, name)
     own = estimator().get_params().keys() - {"rotation", "unknown"}
     theirs = inspect.signature(estimator._function).parameters.keys()
-    assert own == theirs - {"X", "Y", "S", "y", "slices", "precomputed", "n_samples"}
+    data = {"X", "Y", "S", "y", "slices", "covariates", "sample_weight"}
+    assert own == theirs - data - {"precomputed", "n_samples", "means", "spreads"}
+    assert ("sample_weight" in theirs) == has_fit_parameter(estimator, "sample_weight")
 
 
 @pytest.mark.parametrize(

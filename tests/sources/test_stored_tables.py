@@ -78,12 +78,24 @@ def test_bad_cells_are_named(home):
     X = TALL.copy()
     X[333, 5] = np.nan
     with pytest.raises(ValueError, match=r"X has a missing cell at index \(333, 5\)"):
-        lsfast.pca(home(X), 2, **home.options)
+        lsfast.regression(home(X), X[:, 0], **home.options)
     X[390, 1] = -np.inf
+    with pytest.raises(ValueError, match=r"X is infinite at index \(390, 1\)"):
+        lsfast.pca(home(X), 2, **home.options)
     with pytest.raises(ValueError, match=r"X is infinite at index \(390, 1\)"):
         lsfast.minres(home(X), 2)
     with pytest.raises(ValueError, match=r"X is infinite at index \(390, 1\)"):
         lsfast.homogeneity(home(X), 2, **home.options)
+
+
+def test_weights_and_missing_cells(home):
+    X, weights = TALL.copy(), np.arange(len(TALL)) % 3
+    X[:, 2], X[333, 5] = np.nan, np.inf
+    with pytest.warns(lsfast.FitWarning, match="missing throughout"):
+        fits = [
+            lsfast.pca(given, 2, sample_weight=weights, **home.options) for given in (home(X), X)
+        ]
+    np.testing.assert_allclose(fits[0].scores, fits[1].scores, atol=1e-9)
 
 
 def test_a_data_array_is_aligned_by_name_and_never_read_whole():

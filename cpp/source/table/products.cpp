@@ -1,6 +1,7 @@
 // The passes over a numeric table.
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "source/table/table_source.hpp"
@@ -73,6 +74,52 @@ Vector row_squares(const Slab& block) {
   return sums;
 }
 
+enum ObservedColumn { n_cells, least, greatest, mass, first_power, second_power, n_observed_sums };
+
+// Adds one row of a table to the sums of its columns, and gives its number of observed cells. The
+// sums lie `ld` apart. There are no branches, which holes at random would defeat.
+double add_observed(const double* __restrict row, Index length, double weight,
+                    double* __restrict sums, Index ld) {
+  double* __restrict lows = sums + least * ld;
+  double* __restrict highs = sums + greatest * ld;
+  for (Index j = 0; j < length; ++j) {
+    lows[j] = row[j] < lows[j] ? row[j] : lows[j];
+    highs[j] = row[j] > highs[j] ? row[j] : highs[j];
+  }
+  using namespace Eigen::internal;
+  using Packet = packet_traits<double>::type;
+  constexpr Index width = packet_traits<double>::size;
+  const Packet factor = pset1<Packet>(weight);
+  const auto add = [&](Index j, Packet z) {
+    const Packet seen = pcmp_eq(z, z);
+    const Packet one = pand(seen, pset1<Packet>(1));
+    const Packet value = pand(seen, z);
+    const Packet weighted = pmul(value, factor);
+    const auto add_to = [&](ObservedColumn column, Packet term) {
+      double* sum = sums + column * ld + j;
+      pstoreu(sum, padd(ploadu<Packet>(sum), term));
+    };
+    add_to(n_cells, one);
+    add_to(mass, pmul(one, factor));
+    add_to(first_power, weighted);
+    add_to(second_power, pmul(weighted, value));
+    return one;
+  };
+  Packet counts = pset1<Packet>(0);
+  Index j = 0;
+  for (; j + width <= length; j += width) counts = padd(counts, add(j, ploadu<Packet>(row + j)));
+  double count = predux(counts);
+  for (; j < length; ++j) {
+    if (std::isnan(row[j])) continue;
+    ++count;
+    ++sums[n_cells * ld + j];
+    sums[mass * ld + j] += weight;
+    sums[first_power * ld + j] += weight * row[j];
+    sums[second_power * ld + j] += weight * row[j] * row[j];
+  }
+  return count;
+}
+
 }  // namespace
 
 struct TableSource::Blocking {
@@ -136,6 +183,44 @@ Matrix TableSource::column_sums(const Scaling& scaling) const {
     }
   });
   return totals;
+}
+
+std::pair<Matrix, Vector> TableSource::observed_sums(const Scaling& scaling,
+                                                     const Vector& weights) const {
+  const Blocking blocks = blocking({scaling});
+  const auto& [along, across] = blocks;
+  Matrix totals = Matrix::Zero(n_columns, n_observed_sums);
+  totals.col(least).setConstant(std::numeric_limits<double>::infinity());
+  totals.col(greatest) = -totals.col(least);
+  const Index n_groups = blocks.n_groups(totals.size());
+  std::vector<Matrix> parts(n_groups, totals);
+  Vector in_rows = Vector::Zero(n_rows);
+  team_.run(n_groups, 16 * blocks.cells(), [&](Index group) {
+    const Range mine = share_of(along.count(), group, n_groups);
+    Vector gathered;
+    for (Index b = mine.begin; b < mine.end; ++b) {
+      if (b % 64 == 63) team_.check_cancelled();
+      for (Index a = 0; a < across.count(); ++a) {
+        const Range rows = along[b], columns = across[a];
+        const Slab block = read({scaling}, rows, columns, Slot::cells);
+        for (Index i = rows.begin; i < rows.end; ++i) {
+          if (weights(i) == 0) continue;
+          if (!block.transposed) gathered = block.cells.row(i - rows.begin);
+          const double* row =
+              block.transposed ? block.cells.col(i - rows.begin).data() : gathered.data();
+          in_rows(i) += add_observed(row, columns.size(), weights(i),
+                                     &parts[group](columns.begin, 0), n_columns);
+        }
+      }
+    }
+  });
+  for (const Matrix& part : parts) {
+    totals.col(least) = totals.col(least).cwiseMin(part.col(least));
+    totals.col(greatest) = totals.col(greatest).cwiseMax(part.col(greatest));
+    for (const Index sum : {n_cells, mass, first_power, second_power})
+      totals.col(sum) += part.col(sum);
+  }
+  return {std::move(totals), std::move(in_rows)};
 }
 
 template <class Body>

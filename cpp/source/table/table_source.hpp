@@ -54,6 +54,10 @@ class TableSource {
 
   // Each column's sum and its sum of squares, side by side. Both are weighted by the squared roots.
   Matrix column_sums(const Scaling& scaling) const;
+  // Of the cells that are not NaN, in the rows of positive weight. For each column: their number,
+  // their least and greatest value, and their weighted sums of 1, z and z^2. For each row: their
+  // number.
+  std::pair<Matrix, Vector> observed_sums(const Scaling& scaling, const Vector& weights) const;
   // M'M. Unless null, `totals` gets the column_sums() from the same pass.
   Matrix cross_products(const TableView& view, Matrix* totals = nullptr) const;
   // M V

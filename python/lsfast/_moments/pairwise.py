@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from lsfast import _core
+from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.tables import Table, refuse_infinite
 from lsfast._moments.moments import Moments
 from lsfast._moments.rounding import constant_but_for_rounding
-from lsfast._sources.sums import Output
 from lsfast._sources.tables import SUM
 from lsfast._types import Floats
 
@@ -16,6 +18,32 @@ from lsfast._types import Floats
 _LEAST_PAIRS = 3
 # Centring that leaves less than this share of a sum of squares has left only rounding.
 _CANCELLED = 1e-12
+
+
+class Survey(NamedTuple):
+    """The observed cells of a table, in the rows that count."""
+
+    in_rows: Floats
+    """Their number in each row."""
+    in_columns: Floats
+    shift: Floats
+    """About each column's mean. It makes a constant column exactly zero."""
+    unit: Floats
+    """Half of each column's range."""
+
+    @classmethod
+    def of(cls, table: Table, threads: int | None = None) -> "Survey":
+        """An infinite cell is an error."""
+        as_stored = np.tile([0.0, 1.0, 0.0], (table.n_columns, 1))
+        shares = table.row_weights / table.total_weight
+        found = _core.observed_sums(table.data, as_stored, shares, check_threads(threads))
+        in_rows, in_columns, low, high, (observed, sums, _) = found
+        seen = in_columns > 0
+        if np.isinf([low[seen], high[seen]]).any():
+            refuse_infinite(table)
+        shift = np.clip(sums / np.where(seen, observed, np.nan), low, high)
+        half_range = np.maximum(high / 2 - low / 2, np.finfo(float).tiny)
+        return cls(in_rows, in_columns, shift, np.where(high > low, half_range, 1))
 
 
 def pairwise_moments(
@@ -26,7 +54,7 @@ def pairwise_moments(
     A correlation that the data do not determine is NaN. Weighted rows count so that together
     they make ``table.n_samples``. ``called`` names a column for a message.
     """
-    shift, unit = _shift_and_unit(table)
+    _, _, shift, unit = Survey.of(table)
     weights = table.row_weights * (table.n_samples / table.total_weight)
     (totals,) = table.reduce(partial(_pair_sums, shift, unit), [SUM], weights)
     counts, sums, squares, products = totals
@@ -46,20 +74,27 @@ def pairwise_moments(
     return moments, counts
 
 
-def observed_moments(table: Table, threads: int | None = None) -> tuple[Moments, Floats]:
+def observed_moments(
+    table: Table, survey: Survey, threads: int | None = None
+) -> tuple[Moments, Floats]:
     """Each column's mean and spread over its observed cells, and the weight of these.
 
     A column that is never observed has the mean NaN and the spread 0.
     """
-    shift, unit = _shift_and_unit(table, threads)
-    column_sums = partial(_column_sums, shift, unit)
-    counts, sums, squares = table.reduce(column_sums, [SUM] * 3, table.row_weights, threads=threads)
-    return _column_moments(table, shift, unit, counts, sums, squares), counts
+    shift, unit = survey.shift, survey.unit
+    scaling = np.column_stack([shift, 1 / unit, np.zeros(len(unit))])
+    shares = table.row_weights / table.total_weight
+    *_, (observed, sums, squares) = _core.observed_sums(
+        table.data, scaling, shares, check_threads(threads)
+    )
+    return _column_moments(
+        table, shift, unit, observed, sums, squares
+    ), observed * table.total_weight
 
 
 def standard_scores(table: Table) -> tuple[Floats, Floats]:
     """The spreads, and the standardised columns that vary, with NaN where a cell is missing."""
-    moments, counts = observed_moments(table)
+    moments, counts = observed_moments(table, Survey.of(table))
     _refuse_unobserved(table, counts)
     varies = moments.spread > 0
     values = table.to_array()[:, varies] - moments.mean[varies] - moments.remainder[varies]
@@ -88,43 +123,13 @@ def _column_moments(
     return Moments(mean, offset - (mean - shift), spread, np.empty((0, 0)))
 
 
-def _shift_and_unit(table: Table, threads: int | None = None) -> tuple[Floats, Floats]:
-    """About each column's mean, and half its range. They make a constant column exactly zero."""
-    outputs = [Output(combine=np.fmin), Output(combine=np.fmax), SUM, SUM]
-    shares = table.row_weights / table.total_weight
-    low, high, observed, sums = table.reduce(_survey, outputs, shares, threads=threads)
-    if np.isinf([low, high]).any():
-        refuse_infinite(table)
-    shift = np.clip(sums / np.where(observed > 0, observed, 1), low, high)
-    return shift, np.where(high > low, high / 2 - low / 2, 1)
-
-
-def _counted(block: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Without the rows of weight 0."""
-    return (block, weights) if weights.all() else (block[weights > 0], weights[weights > 0])
-
-
-def _survey(block: Floats, shares: Floats) -> tuple[Floats, ...]:
-    block, shares = _counted(block, shares)
-    low, high = np.fmin.reduce(block, initial=np.nan), np.fmax.reduce(block, initial=np.nan)
-    seen = np.isfinite(block)
-    return low, high, shares @ seen, shares @ np.where(seen, block, 0)
-
-
-def _column_sums(shift: Floats, unit: Floats, block: Floats, weights: Floats) -> list[Floats]:
-    """The weights, the values and the squares of each column's observed cells."""
-    block, weights = _counted(block, weights)
-    seen = ~np.isnan(block)
-    z = np.where(seen, (block - shift) / unit, 0)
-    return [weights @ seen, weights @ z, weights @ (z * z)]
-
-
 def _pair_sums(shift: Floats, unit: Floats, block: Floats, weights: Floats) -> list[Floats]:
     """Four matrices, whose entry (i, j) sums over the rows in which both i and j are observed.
 
     They hold the counts, the values and the squares of i, and the products.
     """
-    block, weights = _counted(block, weights)
+    if not weights.all():
+        block, weights = block[weights > 0], weights[weights > 0]
     missing = np.isnan(block)
     seen, z = 1.0 - missing, np.where(missing, 0, (block - shift) / unit)
     # Counts must stay whole, which the roots of weights would not leave them.

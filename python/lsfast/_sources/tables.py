@@ -69,6 +69,11 @@ class StoredTable:
         sums, squares = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
         return [sums, squares, np.empty((0, 0))]
 
+    def observed_sums(self, scaling: Floats, weights: Floats, n_threads: int) -> list[Floats]:
+        outputs = [PER_ROW, SUM, Output(combine=np.minimum), Output(combine=np.maximum), SUM]
+        arguments = [scaling, Operand(weights, (0,))]
+        return self.over_rows(_pass("observed_sums"), arguments, outputs, n_threads)
+
     def cross_products(
         self, scaling: Floats, transposed: bool, n_threads: int, roots: Floats | None = None
     ) -> Floats:

@@ -1,10 +1,10 @@
 """Principal components of the observed cells, and the scores of incomplete rows.
 
-A table is a PARAFAC array with a third axis of length 1. So that solver fits it, and bounds it
-where it must.
+A table is a PARAFAC array with a third axis of length 1, so that solver fits it.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -16,19 +16,25 @@ from lsfast._inputs.tables import Table, refuse_infinite, refuse_range
 from lsfast._inputs.weights import SampleWeights
 from lsfast._moments.complete import summed_moments
 from lsfast._moments.moments import Moments, warn_if_constant
-from lsfast._moments.pairwise import observed_moments
+from lsfast._moments.pairwise import Survey, observed_moments
 from lsfast._results.variables import Variables
 from lsfast._sources.multiway import with_masks
+from lsfast._sources.sums import Output
 from lsfast._sources.tables import PER_ROW, SUM, StoredTable
 from lsfast._types import Floats
 from lsfast._warnings import ConvergenceWarning, DegeneracyWarning, warn
-from lsfast.linalg.support import EPSILON, singular_vectors, size_of
+from lsfast.linalg.support import largest_entry, singular_vectors, size_of
 from lsfast.multivariate.scaled_table import preprocessed_sizes
 
 DEFAULT_TOL = 1e-12
 DEFAULT_MAX_ITER = 10_000
 # The penalty that picks a small model where many would fit the observed cells exactly.
-_DECIDING_RIDGE = 1e-3
+_DECIDING_RIDGE = 0.01
+_LEAST_RIDGE = 1e-6
+# A plain fit is judged after this many iterations, since one that diverges would take thousands.
+_TRIAL_ITERATIONS = 50
+# A model value is wild if it is this many times the largest observed one.
+_WILD = 1.5
 # A component below this share of the first is what convergence left of none.
 _NO_COMPONENT = 1e-9
 _MOST_NAMED = 10
@@ -48,8 +54,8 @@ class Filler(NamedTuple):
             loadings = np.asarray(np.linalg.solve(transformation.T, loadings.T).T)
         return cls(loadings / size_of(loadings))
 
-    def completed(self, z: Floats) -> Floats:
-        """In place. A row without observed cells, or with an infinite one, becomes NaN."""
+    def coordinates(self, z: Floats) -> Floats:
+        """Each row's f; NaN if it has no observed cell. One with an infinite cell becomes such."""
         z[np.isinf(z).any(axis=1)] = np.nan
         ones = np.ones((1, self.basis.shape[1]))
         coordinates, _ = _core.score(
@@ -67,7 +73,11 @@ class Filler(NamedTuple):
             scales=[np.empty(0)] * 3,
             fits_offsets=False,
         )
-        fitted = np.matmul(coordinates, self.basis.T, out=np.empty_like(z))
+        return coordinates
+
+    def completed(self, z: Floats) -> Floats:
+        """In place."""
+        fitted = np.matmul(self.coordinates(z), self.basis.T, out=np.empty_like(z))
         np.copyto(z, fitted, where=np.isnan(z))
         return z
 
@@ -88,6 +98,18 @@ class Filler(NamedTuple):
         of_block = partial(_block_products, self, variables, unit)
         shares = table.row_weights / table.total_weight
         return table.reduce(of_block, [SUM], shares, threads=threads)[0]
+
+
+def _block_coordinates(
+    filler: Filler, variables: Variables, block: Floats, weights: Floats
+) -> list[Floats]:
+    """Also the largest model value and the largest observed one, in the rows that count."""
+    z = variables.apply(block)
+    coordinates = filler.coordinates(z)
+    z[weights == 0] = 0
+    model = coordinates[weights > 0] @ filler.basis.T
+    observed = max(np.fmax.reduce(z, None, initial=0), -np.fmin.reduce(z, None, initial=0))
+    return [coordinates, np.array([largest_entry(model), observed])]
 
 
 def _block_scores(
@@ -126,18 +148,17 @@ class Observed(NamedTuple):
         moments = summed_moments(table, True, correlations, threads)
         if np.isfinite(moments.spread).all():
             return cls(table, moments)
-        in_rows, in_columns = count_observed(table, threads)
+        in_rows, in_columns, *_ = survey = Survey.of(table, threads)
         n_observed = int(in_columns.sum())
         if not n_observed:
             raise ValueError(f"{table.name} has no observed cell")
         n_missing = table.n_counted * table.n_columns - n_observed
         table = replace(table, weights=SampleWeights.of(table.row_weights * (in_rows > 0)))
         if n_observed < table.n_counted * np.count_nonzero(in_columns):
-            moments, counts = observed_moments(table, threads)
+            moments, counts = observed_moments(table, survey, threads)
             return cls(table, moments, n_missing, counts)
         moments = summed_moments(table, True, correlations, threads, hidden=in_columns == 0)
         if not np.isfinite(moments.spread).all():
-            refuse_infinite(table)
             refuse_range(table)
         return cls(table, moments, n_missing)
 
@@ -152,17 +173,6 @@ class Observed(NamedTuple):
                 f"{table.name} is missing throughout the columns {names}{more}; they have no "
                 "effect on the fit, and get zero loadings and a mean of NaN"
             )
-
-
-def count_observed(table: Table, threads: int | None = None) -> list[Floats]:
-    """The observed cells of each row and of each column, in the rows that count."""
-    return table.reduce(_count_cells, [PER_ROW, SUM], table.row_weights, threads=threads)
-
-
-def _count_cells(block: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    seen = ~np.isnan(block)
-    seen[weights == 0] = False
-    return seen.sum(axis=1, dtype=np.int32), seen.sum(axis=0, dtype=np.int32)
 
 
 class ObservedFit(NamedTuple):
@@ -184,6 +194,7 @@ class ObservedFit(NamedTuple):
     unit: float
     ridge: float
     converged: bool
+    n_iter: int
 
 
 def fit_observed(
@@ -195,101 +206,156 @@ def fit_observed(
     """
     table, moments, _, counts = observed
     assert counts is not None
-    varies = moments.spread > 0
+    varies, threads = moments.spread > 0, options["n_threads"]
     sizes, unit = preprocessed_sizes(moments.spread, standardize)
-    variables = Variables.of(table, moments, standardize=standardize)
     rank = min(rank, int(varies.sum()), table.n_counted - 1)
-    fit = _solve(observed, variables.scale * unit, rank, options)
-    basis = fit["factors"][1] * fit["factors"][2] * varies[:, None]
-    ridge = fit["ridge"] * fit["observed_share"]
-    if not ridge:
-        # A row with too few cells gets the least standardised scores, whatever the solver's basis.
-        rows = np.linalg.qr(fit["factors"][0] * fit["weights"], mode="r")
-        _, lengths, axes = singular_vectors(rows @ basis.T, rank)
-        real = lengths > _NO_COMPONENT * lengths[0]
-        basis = axes[:, real] * (lengths[real] / lengths[0]) * varies[:, None]
-    filler = Filler(basis, ridge)
-    offsets = np.asarray(fit["offsets"][0]).ravel()
-    remainder = np.where(varies, 0, moments.remainder)
-    variables = replace(
-        variables, mean=np.where(varies, offsets, moments.mean), _remainder=remainder
-    )
+    problem = _Problem(observed, Variables.of(table, moments, standardize=standardize), unit, rank)
+    fit, variables, filler, coordinates, _ = problem.search(options)
+    _warn_about(fit, table, rank, options)
 
-    # The rows are scored as new ones will be, and the model is then turned to its principal axes.
-    penalized = np.vstack([basis, ridge**0.5 * np.eye(basis.shape[1])])
-    weights = np.linalg.pinv(penalized, EPSILON)[:, : len(basis)].T * varies[:, None]
-    coordinates = filler.scores(variables, table, weights, options["n_threads"])
-    counted = table.row_weights > 0
+    # The components are those of the completed table, so a ridge shrinks only the filled cells.
+    basis, counted = filler.basis, table.row_weights > 0
+    weights = np.linalg.pinv(basis, _NO_COMPONENT).T * varies[:, None]
+    loss = fit["report"]["loss"] * (table.total_weight / table.n_rows)
+    if filler.ridge:
+        coordinates = filler.scores(variables, table, weights, threads)
+        squares = variables.residual_ss(table, coordinates, basis, threads)
+        loss = float(table.row_weights[counted] @ squares[counted]) / unit / unit
     roots = np.sqrt(table.row_weights[counted] / table.total_weight)[:, None]
-    upper = np.linalg.qr(coordinates[counted] / unit * roots, mode="r")
-    _, lengths, axes = singular_vectors(upper @ basis.T, len(upper))
-    real = lengths > _NO_COMPONENT * lengths[0]
-    turn = basis.T @ axes[:, real] / (lengths[real] * unit)
-    loadings = axes[:, real] * (lengths[real] * unit) * varies[:, None]
+    lengths, axes = _principal_axes(coordinates[counted] / unit * roots, basis)
+    turn = basis.T @ axes / (lengths * unit)
     total = float(counts @ (sizes * varies) ** 2)
     return ObservedFit(
         variables=variables,
         filler=filler,
         weights=weights @ turn,
-        loadings=loadings,
+        loadings=axes * (lengths * unit) * varies[:, None],
         scores=coordinates @ turn,
-        unexplained=fit["report"]["loss"] * (table.total_weight / table.n_rows) / total,
+        unexplained=loss / total,
         total=total,
         unit=unit,
         ridge=fit["ridge"],
         converged=fit["report"]["ending"] == "converged",
+        n_iter=len(fit["report"]["history"]),
     )
 
 
-def _solve(
-    observed: Observed, divisors: Floats, rank: int, options: IterationOptions
-) -> "_core.ParafacFit":
-    table, moments, _, counts = observed
-    assert counts is not None
-    assert table.roots is not None
-    varies, counted = moments.spread > 0, table.roots > 0
-    n, p = table.n_samples, int(varies.sum())
-    n_cells = counts[varies].sum() * n / table.total_weight
-    undetermined = n_cells <= p + rank * (n - 1 + p - rank)
-    masks = [
-        (shown, False)
-        for shown in (counted[:, None, None], varies[None, :, None])
-        if not shown.all()
-    ]
-    data: _core.Data
-    if isinstance(table.data, StoredTable):
-        data = table.data.as_array(masks)
-    else:
-        first, *others = table.data
-        values = table.to_array() if others else first
-        data = with_masks(values.reshape(table.n_rows, -1)[:, :, None], masks)
-    fit = _core.fit_parafac(
-        data,
-        rank,
-        constraints=[None] * 3,
-        center=[0],
-        scale=[],
-        multipliers=[
-            np.where(counted, table.roots, 1),
-            np.where(varies, 1 / divisors, 1),
-            np.ones(1),
-        ],
-        ridge=_DECIDING_RIDGE if undetermined else None,
-        textbook=False,
-        spares_noise=False,
-        init=[],
-        **options,
-    )
-    if undetermined or fit["ridge"]:
-        cause = (
-            "are too few to determine"
-            if undetermined
-            else "would let the missing ones grow far beyond them with"
+def _principal_axes(rows: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """The real singular values of ``rows @ basis.T``, and their right vectors."""
+    upper = np.linalg.qr(rows, mode="r")
+    _, lengths, axes = singular_vectors(upper @ basis.T, len(upper))
+    real = lengths > _NO_COMPONENT * lengths[0]
+    return lengths[real], axes[:, real]
+
+
+class _Attempt(NamedTuple):
+    fit: "_core.ParafacFit"
+    variables: Variables
+    filler: Filler
+    coordinates: Floats
+    """Of the rows, found as those of new ones will be."""
+    is_sound: bool
+    """Whether its components neither diverge nor put wild values in the missing cells."""
+
+
+@dataclass
+class _Problem:
+    observed: Observed
+    variables: Variables
+    unit: float
+    rank: int
+
+    def search(self, options: IterationOptions) -> _Attempt:
+        """Plain least squares where that is sound. Otherwise the fit under a ridge.
+
+        The ridge is the noise variance over that of an average component, so that it shrinks the
+        scores about as probabilistic PCA does (Tipping and Bishop, 1999).
+        """
+        table, moments, _, counts = self.observed
+        assert counts is not None
+        n, p, rank = table.n_samples, np.count_nonzero(moments.spread), self.rank
+        n_cells = counts[moments.spread > 0].sum() * n / table.total_weight
+        freedom = n_cells - p - rank * (n - 1 + p - rank)
+        if freedom <= 0:
+            return self._attempt(_DECIDING_RIDGE, options)
+        brief = options.copy()
+        brief["max_iter"] = min(options["max_iter"], _TRIAL_ITERATIONS)
+        plain = self._attempt(0.0, brief)
+        if plain.is_sound and plain.fit["report"]["ending"] == "max_iter" and brief != options:
+            first, *others = plain.fit["factors"]
+            plain = self._attempt(0.0, options, [first * plain.fit["weights"], *others])
+        if plain.is_sound:
+            return plain
+        noise = min((1 - plain.fit["report"]["explained"]) * n_cells / freedom, 1)
+        ridge = noise * rank / (p - noise * (p - rank))
+        return self._attempt(float(f"{max(ridge, _LEAST_RIDGE):.1g}"), options)
+
+    def _attempt(
+        self, ridge: float, options: IterationOptions, init: Sequence[Floats] = ()
+    ) -> _Attempt:
+        table, moments, *_ = self.observed
+        varies, fit = moments.spread > 0, self._solve(ridge, options, init)
+        rows, columns, layer = fit["factors"]
+        basis = columns * layer * varies[:, None]
+        if not ridge:
+            # A row with too few cells gets the least standardised scores, whatever the basis was.
+            lengths, axes = _principal_axes(rows * fit["weights"], basis)
+            basis = axes * (lengths / lengths[0]) * varies[:, None]
+        filler = Filler(basis, ridge * fit["observed_share"])
+        variables = replace(
+            self.variables,
+            mean=np.where(varies, np.asarray(fit["offsets"][0]).ravel(), moments.mean),
+            _remainder=np.where(varies, 0, moments.remainder),
         )
+        coordinates, (largest_model, largest_cell) = table.reduce(
+            partial(_block_coordinates, filler, variables),
+            [PER_ROW, Output(combine=np.maximum)],
+            table.row_weights,
+            threads=options["n_threads"],
+        )
+        is_sound = fit["diagnosis"]["flaw"] == "none" and largest_model <= _WILD * largest_cell
+        return _Attempt(fit, variables, filler, coordinates, bool(is_sound))
+
+    def _solve(
+        self, ridge: float, options: IterationOptions, init: Sequence[Floats]
+    ) -> "_core.ParafacFit":
+        table, moments, *_ = self.observed
+        assert table.roots is not None
+        varies, counted = moments.spread > 0, table.roots > 0
+        shown = counted[:, None, None], varies[None, :, None]
+        masks = [(mask, False) for mask in shown if not mask.all()]
+        data: _core.Data
+        if isinstance(table.data, StoredTable):
+            data = table.data.as_array(masks)
+        else:
+            first, *others = table.data
+            values = table.to_array() if others else first
+            data = with_masks(values.reshape(table.n_rows, -1)[:, :, None], masks)
+        per_column = np.where(varies, 1 / (self.variables.scale * self.unit), 1)
+        return _core.fit_parafac(
+            data,
+            self.rank,
+            constraints=[None] * 3,
+            center=[0],
+            scale=[],
+            multipliers=[np.where(counted, table.roots, 1), per_column, np.ones(1)],
+            ridge=ridge,
+            textbook=False,
+            spares_noise=False,
+            init=init,
+            **options,
+        )
+
+
+def _warn_about(
+    fit: "_core.ParafacFit", table: Table, rank: int, options: IterationOptions
+) -> None:
+    if fit["ridge"]:
         warn(
-            f"the observed cells of {table.name} {cause} {rank} components. The model was fitted "
-            f"under ridge={fit['ridge']:g}, which bounds it. Use fewer components, or leave out "
-            "the rows and columns with the fewest observed cells",
+            f"{table.name} has too few observed cells for {rank} components: least squares would "
+            "put wild or arbitrary values in the missing ones. These were estimated under "
+            f"ridge={fit['ridge']:g}, which bounds them. For a plain fit use fewer components, or "
+            "leave out the rows and columns with the fewest observed cells",
             DegeneracyWarning,
         )
     if fit["diagnosis"]["groups"]:
@@ -303,4 +369,3 @@ def _solve(
             f"max_iter={options['max_iter']} iterations; raise max_iter, or use fewer components",
             ConvergenceWarning,
         )
-    return fit

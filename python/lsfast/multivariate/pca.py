@@ -13,6 +13,7 @@ from lsfast._inputs.tables import Table
 from lsfast._limits import limits_blas, serial_blas
 from lsfast._moments.given import ROUNDING, check_raw_data, refuse_gaps
 from lsfast._moments.moments import Moments, warn_if_constant
+from lsfast._moments.pairwise import Survey
 from lsfast._moments.rounding import relative_noise
 from lsfast._moments.source import Correlation, CorrelationSource
 from lsfast._results.base import Result
@@ -28,7 +29,6 @@ from lsfast.multivariate.missing_cells import (
     DEFAULT_TOL,
     Filler,
     Observed,
-    count_observed,
     fit_observed,
 )
 from lsfast.multivariate.reduction import column_triangle, row_triangle
@@ -67,6 +67,8 @@ class PcaResult(Result):
     """The penalty that bounded a fit with missing cells, as in :func:`parafac`; as a rule 0."""
     converged: bool
     """False only if a fit with missing cells used up ``max_iter``."""
+    n_iter: int
+    """The iterations of such a fit on the full data."""
     variables: Variables
     """The columns' names, means and scales."""
     row_labels: NDArray[Any] | None
@@ -303,7 +305,7 @@ def pca_of_correlations(
     numbers = items.numbers(table)
     return replace(
         fit,
-        n_missing=table.n_counted * table.n_columns - int(count_observed(numbers)[1].sum()),
+        n_missing=table.n_counted * table.n_columns - int(Survey.of(numbers).in_columns.sum()),
         row_labels=table.row_labels,
         _scores=fit._score(numbers, source.threads),
     )
@@ -327,6 +329,7 @@ def _pca_of_observed(
         n_missing=observed.n_missing,
         ridge=fit.ridge,
         converged=fit.converged,
+        n_iter=fit.n_iter,
         variables=fit.variables,
         row_labels=table.row_labels,
         _scores=padded(fit.scores * signs, rank),
@@ -356,6 +359,7 @@ def _result(
         n_missing=0,
         ridge=0.0,
         converged=True,
+        n_iter=0,
         variables=variables,
         row_labels=None,
         _scores=None,

@@ -24,7 +24,7 @@ from lsfast.multivariate.table_pair import TablePair, read_pair
 
 _MOST_DRAWS = 10**8
 # The permuted bases of one batch have about this many cells, and stay in cache.
-_BATCH_CELLS = 2**16
+_BATCH_CELLS = 2**17
 # Against a large table, a product needs this many rows to pay for reading it.
 _LEAST_BATCH_ROWS = 128
 # A draw within this share of the statistic equals it but for rounding.
@@ -187,8 +187,10 @@ class _Ratio:
 
     def at(self, permuted: Floats) -> list[Floats]:
         """For each test, F at each draw. ``permuted`` is Q's columns by draws by rows."""
-        products = permuted.reshape(-1, len(self.residuals)) @ self.residuals
-        squares = np.einsum("ij,ij->i", products, products).reshape(permuted.shape[:2])
+        # Many small products are quicker than one, which BLAS would first copy.
+        n_products = len(permuted) if permuted.shape[1] >= _LEAST_BATCH_ROWS else 1
+        products = permuted.reshape(n_products, -1, len(self.residuals)) @ self.residuals
+        squares = np.einsum("ijk,ijk->ij", products, products).reshape(permuted.shape[:2])
         rest = np.maximum(self.total - squares.sum(axis=0), EPSILON * self.total)
         own = products.reshape(*squares.shape, -1)[self.n_covariates :]
         if self.subspaces is not None:

@@ -8,7 +8,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length
 
 import lsfast
-from lsfast._types import Floats
+from lsfast._types import Floats, Seed
+from lsfast.multivariate.missing_cells import DEFAULT_MAX_ITER, DEFAULT_TOL
 from lsfast.sklearn._base import (
     AcceptsMissing,
     Iterative,
@@ -29,8 +30,17 @@ class PCA(AcceptsMissing, Weighted, Reconstructing):
     rank: int = 2
     _: KW_ONLY
     standardize: bool = True
+    correlation: str = "pearson"
+    max_iter: int = DEFAULT_MAX_ITER
+    tol: float = DEFAULT_TOL
+    rng: Seed = 0
 
     _function = lsfast.pca
+
+    @property
+    def n_iter_(self) -> int:
+        """The iterations that missing cells took, where a closed form counts as one."""
+        return max(int(self.result_.n_iter), 1)
 
     @property
     def components_(self) -> Floats:
@@ -82,6 +92,7 @@ class _FactorAnalysis(Weighted, Reconstructing, Iterative):
     rank: int = 1
     _: KW_ONLY
     rotation: str | None = None
+    correlation: str = "pearson"
 
     _least_features = 2
     _own_parameters = ("rotation",)
