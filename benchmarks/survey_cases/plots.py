@@ -12,7 +12,7 @@ from tables import answers, measurements
 
 from survey_cases.case import Contest, case
 from survey_cases.multiway import MEDIUM, RANK, SUBJECTS
-from survey_cases.tables import ANSWERS, TALL, rank_for
+from survey_cases.tables import ANSWERS, TALL, rank_for, two_sets
 
 matplotlib.use("agg")
 
@@ -43,6 +43,7 @@ def draw(name, arguments, rng, way, *shape):
 
 for name, shapes, arguments in [
     ("biplot", TALL, pca),
+    ("triplot", TALL, lambda rng, *shape: [lsfast.redundancy(*two_sets(rng, "C", *shape), 2)]),
     ("outliers", TALL, pca),
     ("loadings", TALL, lambda *given: pca(*given)[:1]),
     ("scree", TALL, lambda *given: pca(*given)[:1]),

@@ -114,6 +114,12 @@ def column_sums(
     *,
     roots: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]: ...
+
+# The observed cells of each row; of each column their number, least and greatest; and the
+# weighted sums of 1, z and z^2 as three rows.
+def observed_sums(
+    data: TableData, scaling: Floats, weights: Floats, n_threads: int, /
+) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...
 def cross_products(
     data: TableData,
     scaling: Floats,

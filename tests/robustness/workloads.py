@@ -105,6 +105,12 @@ DIRECT = {
     "redundancy": lambda d, n: lsfast.redundancy(d.table[:, 2:], d.table[:, :2], 2).predict(
         d.table[:, 2:], threads=n
     ),
+    "pca_missing": lambda d, n: lsfast.pca(
+        np.where(np.eye(*d.table.shape), np.nan, d.table),
+        1,
+        sample_weight=1 + np.arange(len(d.table)) % 2,
+        threads=n,
+    ),
     "pca_wide": lambda d, n: lsfast.pca(d.table.T, d.rank, threads=n),
     "regression": lambda d, n: lsfast.regression(d.table[:, 2:], d.table[:, :2], threads=n),
     "cca": lambda d, n: lsfast.cca(d.table[:, 2:], d.table[:, :2], 2, threads=n),

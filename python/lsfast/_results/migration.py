@@ -122,7 +122,7 @@ _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     (1, "RedundancyResult"): _redundancy_from_1,
     (1, "ScaResult"): _sca_from_1,
     (1, "PcaResult"): partial(
-        _extended, n_missing=0, ridge=0.0, converged=True, basis=None, penalty=0.0
+        _extended, n_missing=0, ridge=0.0, converged=True, n_iter=0, basis=None, penalty=0.0
     ),
     (1, "SingularWeightPcaResult"): partial(_extended, diagonalizer=None),
     (1, "Superimposition"): partial(_extended, dim=None),

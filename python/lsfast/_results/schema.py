@@ -90,6 +90,7 @@ RECORDS: dict[str, dict[str, str]] = {
         "n_missing": "int",
         "ridge": "float",
         "converged": "bool",
+        "n_iter": "int",
         "variables": "Variables[p]",
         "scores": "?[n r]",
         "basis": "?[p _]",
