@@ -45,7 +45,7 @@ struct StepTuning {
   // With missing cells, convergence needs no confirming sweep if it took fewer iterations than this
   // and every slice has more than this many cells for each component.
   Index quick_iterations = 10;
-  double ample_cells = 100;
+  double ample_cells = 30;
 };
 
 constexpr StepTuning steps;
@@ -87,7 +87,8 @@ class GaussNewton final : public Fit {
   void weigh_rows(const Coverage& coverage) {
     const Pattern* pattern = problem.criterion.pattern();
     const double per_axis = std::pow(coverage.share, 1.0 / problem.n_axes());
-    well_observed_ = !problem.criterion.centering;
+    // Offsets across one axis are refitted exactly at each evaluation.
+    well_observed_ = !problem.criterion.centering || problem.criterion.centering->axes.size() == 1;
     for (int axis = 0; axis < problem.n_axes(); ++axis) {
       Vector shares = coverage.slice_shares(axis);
       if (pattern && std::ranges::count(pattern->axes, axis) > 0) shares = shares.cwiseSign();
