@@ -81,6 +81,18 @@ def test_standard_errors(q, intercept):
     assert_allclose(1 - fit.adjusted_explained, (1 - fit.explained) * (60 - intercept) / freedom)
 
 
+@pytest.mark.parametrize("q", [2, 70])
+def test_standard_errors_of_dependent_predictors(q):
+    X, Y, _ = survey(q=q)
+    X = np.c_[X, X[:, 0] - 2 * X[:, 1]]
+    fit, centred = lsfast.regression(X, Y), X - X.mean(axis=0)
+    variances = np.sum(residuals(Y, X[:, :3]) ** 2, axis=0) / 56
+    inverse = np.linalg.pinv(centred.T @ centred, 1e-12)
+    assert_allclose(fit.standard_errors**2, np.outer(inverse.diagonal(), variances))
+    expected = lsfast.regression(X[:, :3], Y).intercept_standard_error
+    assert_allclose(fit.intercept_standard_error, expected)
+
+
 @pytest.mark.parametrize("q", [4, 70])
 def test_covariates_are_partialled_out(q):
     X, Y, Z = survey(q=q)

@@ -60,6 +60,14 @@ class Range:
         x[self._columns] = self._triangle.combination(coordinates)
         return self._least_norm(x) if self.rank < len(x) else x
 
+    def basis_weights(self) -> Floats:
+        """The X of least norm with ``A X = Q``. ``X X'`` is a generalised inverse of ``A'A``."""
+        triangle = self._triangle
+        pivots = triangle.order[: self.rank]
+        x = np.zeros((self._matrix.shape[1], self.rank), order="F")
+        x[self._columns[pivots]] = triangle.inverse / triangle.lengths[pivots, None]
+        return self._least_norm(x) if self.rank < len(x) else x
+
     def regress(self, Y: Floats) -> Floats:
         """The X of least norm that minimises ``|A X - Y|``, as accurate as by Householder's QR."""
         x = self.weights(self.coordinates(Y))

@@ -133,10 +133,15 @@ class Triangle:
 
     def error_gains(self) -> Floats:
         """How much each entry of what :meth:`solve` gives magnifies an error in its argument."""
+        return np.asarray(np.sqrt(np.einsum("ij,ij->i", self.inverse, self.inverse)))
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """Of the square part of ``upper``."""
         from scipy.linalg.lapack import dtrtri
 
-        inverse, _ = dtrtri(self.upper[:, : self.rank])
-        return np.asarray(np.sqrt(np.einsum("ij,ij->i", inverse, inverse)))
+        square = self.upper[:, : self.rank]
+        return np.asarray(dtrtri(square)[0]) if self.rank else square
 
     def _places_of(self, columns: np.ndarray) -> np.ndarray:
         """Where those of the columns that are not yet pivots stand in ``order``."""

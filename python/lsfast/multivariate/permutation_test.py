@@ -228,7 +228,7 @@ def _whole_model(pair: TablePair, standardize: bool) -> tuple[_Ratio, Floats]:
         values = Variables.of(table, moments).project_complete(table, weights, pair.threads)
         return np.repeat(values, copies, axis=0)
 
-    columns = [combined(x, pair.x, predictors.expand(space.weights(np.eye(space.rank))))]
+    columns = [combined(x, pair.x, predictors.expand(space.basis_weights()))]
     if z is not None and z_rank:
         columns.insert(0, combined(z, pair.z, pair.covariate_weights(np.eye(z_rank))))
     basis, upper = np.linalg.qr(np.hstack(columns))

@@ -277,7 +277,7 @@ def _refined(pair: TablePair, sizes: Floats, origin: Floats) -> _Solution:
     if space is None:
         gains, distance = _gains(triangle), float(np.linalg.norm(triangle.coordinates(origin)))
     else:
-        gains, distance = _gains_of(space.weights(np.eye(space.rank)) * sizes[:, None], origin)
+        gains, distance = _gains_of(space.basis_weights() * sizes[:, None], origin)
     return _Solution(coefficients(), np.maximum(unexplained, 0), triangle.rank, gains, distance)
 
 
@@ -289,22 +289,22 @@ def _from_reduced(pair: TablePair, sizes: Floats, origin: Floats) -> _Solution:
     residuals = responses.expand((responses.matrix - predictors.matrix @ solution).T)
     standard = responses.expand(predictors.expand(solution).T).T * sizes[:, None]
     # Without degrees of freedom there are no standard errors, which spares a large product.
-    needed = space.rank if _degrees_of_freedom(pair, space.rank) else 0
-    root = predictors.expand(space.weights(np.eye(space.rank, needed))) * sizes[:, None]
+    root = np.empty((len(sizes), 0))
+    if _degrees_of_freedom(pair, space.rank):
+        root = predictors.expand(space.basis_weights()) * sizes[:, None]
     return _Solution(standard, np.sum(residuals**2, axis=1), space.rank, *_gains_of(root, origin))
 
 
 def _gains(triangle: Triangle) -> Floats:
     """Of a triangle of correlations, in the order of the columns."""
     gains = np.zeros(len(triangle.order))
-    if triangle.rank:
-        gains[triangle.order[: triangle.rank]] = triangle.error_gains()
+    gains[triangle.order[: triangle.rank]] = triangle.error_gains()
     return gains
 
 
 def _gains_of(root: Floats, origin: Floats) -> tuple[Floats, float]:
     """The last two fields of a solution, for ``G = root @ root.T``."""
-    return np.linalg.norm(root, axis=1), float(np.linalg.norm(root.T @ origin))
+    return np.sqrt(np.einsum("ij,ij->i", root, root)), float(np.linalg.norm(root.T @ origin))
 
 
 def _batches(y: Table, n_predictors: int) -> list[Table]:

@@ -34,8 +34,8 @@ from lsfast.multivariate.scaled_table import ScaledTable, preprocessed_sizes
 Missing: TypeAlias = Literal["error", "drop", "pairwise"]
 
 _REMEDY = (
-    "; pass missing='drop' to leave out the incomplete rows, or missing='pairwise' to take each "
-    "correlation from the rows that have both values"
+    "; pass missing='drop' to leave out the incomplete rows, or missing='pairwise' (in fits, not "
+    "tests) to take each correlation from the rows that have both values"
 )
 # An eigenvalue of correlations below minus this is more than rounding.
 _INDEFINITE = 1e-8
