@@ -30,6 +30,8 @@ class Survey(NamedTuple):
     """About each column's mean. It makes a constant column exactly zero."""
     unit: Floats
     """Half of each column's range."""
+    reach: Floats
+    """The distance of each column's furthest value from ``shift``."""
 
     @classmethod
     def of(cls, table: Table, threads: int | None = None) -> "Survey":
@@ -43,7 +45,9 @@ class Survey(NamedTuple):
             refuse_infinite(table)
         shift = np.clip(sums / np.where(seen, observed, np.nan), low, high)
         half_range = np.maximum(high / 2 - low / 2, np.finfo(float).tiny)
-        return cls(in_rows, in_columns, shift, np.where(high > low, half_range, 1))
+        with np.errstate(over="ignore"):
+            reach = np.maximum(high - shift, shift - low)
+        return cls(in_rows, in_columns, shift, np.where(high > low, half_range, 1), reach)
 
 
 def pairwise_moments(
@@ -54,7 +58,7 @@ def pairwise_moments(
     A correlation that the data do not determine is NaN. Weighted rows count so that together
     they make ``table.n_samples``. ``called`` names a column for a message.
     """
-    _, _, shift, unit = Survey.of(table)
+    _, _, shift, unit, _ = Survey.of(table)
     weights = table.row_weights * (table.n_samples / table.total_weight)
     (totals,) = table.reduce(partial(_pair_sums, shift, unit), [SUM], weights)
     counts, sums, squares, products = totals

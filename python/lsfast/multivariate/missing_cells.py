@@ -5,7 +5,7 @@ A table is a PARAFAC array with a third axis of length 1, so that solver fits it
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from lsfast._moments.moments import Moments, warn_if_constant
 from lsfast._moments.pairwise import Survey, observed_moments
 from lsfast._results.variables import Variables
 from lsfast._sources.multiway import with_masks
-from lsfast._sources.sums import Output
 from lsfast._sources.tables import PER_ROW, SUM, StoredTable
 from lsfast._types import Floats
 from lsfast._warnings import ConvergenceWarning, DegeneracyWarning, warn
@@ -38,6 +37,7 @@ _WILD = 1.5
 # A component below this share of the first is what convergence left of none.
 _NO_COMPONENT = 1e-9
 _MOST_NAMED = 10
+_BLOCK_CELLS = 50_000
 
 
 class Filler(NamedTuple):
@@ -54,30 +54,33 @@ class Filler(NamedTuple):
             loadings = np.asarray(np.linalg.solve(transformation.T, loadings.T).T)
         return cls(loadings / size_of(loadings))
 
-    def coordinates(self, z: Floats) -> Floats:
-        """Each row's f; NaN if it has no observed cell. One with an infinite cell becomes such."""
-        z[np.isinf(z).any(axis=1)] = np.nan
-        ones = np.ones((1, self.basis.shape[1]))
-        coordinates, _ = _core.score(
-            (z[:, :, None], []),
+    def coordinates(
+        self, data: "_core.Data", threads: int = 1, variables: Variables | None = None
+    ) -> Floats:
+        """Each row's f; NaN if it has no observed cell. ``variables`` preprocess the data."""
+        ones, unscaled = np.ones((1, self.basis.shape[1])), np.empty(0)
+        mean = None if variables is None else variables.mean
+        return _core.score(
+            data,
             False,
-            1,
+            threads,
             factors=[ones, self.basis, ones],
             nonnegative=False,
             ridge=self.ridge,
             unit=1.0,
-            center=(),
-            scale=(),
-            offsets=[None] * 3,
+            center=() if mean is None else (0,),
+            scale=() if variables is None else (1,),
+            offsets=[None if mean is None else mean[None, :, None], None, None],
             scale_origin=[],
-            scales=[np.empty(0)] * 3,
+            scales=[unscaled, unscaled if variables is None else variables.scale, unscaled],
             fits_offsets=False,
-        )
-        return coordinates
+        )[0]
 
     def completed(self, z: Floats) -> Floats:
-        """In place."""
-        fitted = np.matmul(self.coordinates(z), self.basis.T, out=np.empty_like(z))
+        """In place. A row without observed cells, or with an infinite one, becomes NaN."""
+        z[np.isinf(z).any(axis=1)] = np.nan
+        coordinates = self.coordinates((z[:, :, None], []))
+        fitted = np.matmul(coordinates, self.basis.T, out=np.empty_like(z))
         np.copyto(z, fitted, where=np.isnan(z))
         return z
 
@@ -98,18 +101,6 @@ class Filler(NamedTuple):
         of_block = partial(_block_products, self, variables, unit)
         shares = table.row_weights / table.total_weight
         return table.reduce(of_block, [SUM], shares, threads=threads)[0]
-
-
-def _block_coordinates(
-    filler: Filler, variables: Variables, block: Floats, weights: Floats
-) -> list[Floats]:
-    """Also the largest model value and the largest observed one, in the rows that count."""
-    z = variables.apply(block)
-    coordinates = filler.coordinates(z)
-    z[weights == 0] = 0
-    model = coordinates[weights > 0] @ filler.basis.T
-    observed = max(np.fmax.reduce(z, None, initial=0), -np.fmin.reduce(z, None, initial=0))
-    return [coordinates, np.array([largest_entry(model), observed])]
 
 
 def _block_scores(
@@ -142,6 +133,8 @@ class Observed(NamedTuple):
     counts: Floats | None = None
     """The weight of each column's observed cells. None if no more than whole rows and columns
     are missing, and the moments are those of the rest."""
+    reach: Floats | float = 0.0
+    """With ``counts``, how far each column's values lie from its mean."""
 
     @classmethod
     def of(cls, table: Table, correlations: bool, threads: int) -> "Observed":
@@ -156,7 +149,7 @@ class Observed(NamedTuple):
         table = replace(table, weights=SampleWeights.of(table.row_weights * (in_rows > 0)))
         if n_observed < table.n_counted * np.count_nonzero(in_columns):
             moments, counts = observed_moments(table, survey, threads)
-            return cls(table, moments, n_missing, counts)
+            return cls(table, moments, n_missing, counts, survey.reach)
         moments = summed_moments(table, True, correlations, threads, hidden=in_columns == 0)
         if not np.isfinite(moments.spread).all():
             refuse_range(table)
@@ -204,7 +197,7 @@ def fit_observed(
 
     The scales are the spreads of the observed cells.
     """
-    table, moments, _, counts = observed
+    table, moments, counts = observed.table, observed.moments, observed.counts
     assert counts is not None
     varies, threads = moments.spread > 0, options["n_threads"]
     sizes, unit = preprocessed_sizes(moments.spread, standardize)
@@ -217,7 +210,7 @@ def fit_observed(
     basis, counted = filler.basis, table.row_weights > 0
     weights = np.linalg.pinv(basis, _NO_COMPONENT).T * varies[:, None]
     loss = fit["report"]["loss"] * (table.total_weight / table.n_rows)
-    if filler.ridge:
+    if filler.ridge or not counted.all():
         coordinates = filler.scores(variables, table, weights, threads)
         squares = variables.residual_ss(table, coordinates, basis, threads)
         loss = float(table.row_weights[counted] @ squares[counted]) / unit / unit
@@ -253,7 +246,7 @@ class _Attempt(NamedTuple):
     variables: Variables
     filler: Filler
     coordinates: Floats
-    """Of the rows, found as those of new ones will be."""
+    """Of the rows that count, found as those of new ones will be."""
     is_sound: bool
     """Whether its components neither diverge nor put wild values in the missing cells."""
 
@@ -271,7 +264,7 @@ class _Problem:
         The ridge is the noise variance over that of an average component, so that it shrinks the
         scores about as probabilistic PCA does (Tipping and Bishop, 1999).
         """
-        table, moments, _, counts = self.observed
+        table, moments, _, counts, _ = self.observed
         assert counts is not None
         n, p, rank = table.n_samples, np.count_nonzero(moments.spread), self.rank
         n_cells = counts[moments.spread > 0].sum() * n / table.total_weight
@@ -307,14 +300,25 @@ class _Problem:
             mean=np.where(varies, np.asarray(fit["offsets"][0]).ravel(), moments.mean),
             _remainder=np.where(varies, 0, moments.remainder),
         )
-        coordinates, (largest_model, largest_cell) = table.reduce(
-            partial(_block_coordinates, filler, variables),
-            [PER_ROW, Output(combine=np.maximum)],
-            table.row_weights,
-            threads=options["n_threads"],
-        )
+        coordinates = np.nan_to_num(filler.coordinates(self._data, options["n_threads"], variables))
+        step = max(_BLOCK_CELLS // len(basis), 1)
+        blocks = (coordinates[first : first + step] for first in range(0, table.n_rows, step))
+        largest_model = max(largest_entry(block @ basis.T) for block in blocks)
+        largest_cell = np.max((self.observed.reach / variables.scale)[varies])
         is_sound = fit["diagnosis"]["flaw"] == "none" and largest_model <= _WILD * largest_cell
         return _Attempt(fit, variables, filler, coordinates, bool(is_sound))
+
+    @cached_property
+    def _data(self) -> "_core.Data":
+        """With masks for the rows of weight 0 and for the columns that do not vary."""
+        table, moments, *_ = self.observed
+        shown = (table.row_weights > 0)[:, None, None], (moments.spread > 0)[None, :, None]
+        masks = [(mask, False) for mask in shown if not mask.all()]
+        if isinstance(table.data, StoredTable):
+            return table.data.as_array(masks)
+        first, *others = table.data
+        values = table.to_array() if others else first
+        return with_masks(values.reshape(table.n_rows, -1)[:, :, None], masks)
 
     def _solve(
         self, ridge: float, options: IterationOptions, init: Sequence[Floats]
@@ -322,18 +326,9 @@ class _Problem:
         table, moments, *_ = self.observed
         assert table.roots is not None
         varies, counted = moments.spread > 0, table.roots > 0
-        shown = counted[:, None, None], varies[None, :, None]
-        masks = [(mask, False) for mask in shown if not mask.all()]
-        data: _core.Data
-        if isinstance(table.data, StoredTable):
-            data = table.data.as_array(masks)
-        else:
-            first, *others = table.data
-            values = table.to_array() if others else first
-            data = with_masks(values.reshape(table.n_rows, -1)[:, :, None], masks)
         per_column = np.where(varies, 1 / (self.variables.scale * self.unit), 1)
         return _core.fit_parafac(
-            data,
+            self._data,
             self.rank,
             constraints=[None] * 3,
             center=[0],

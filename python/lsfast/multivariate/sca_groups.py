@@ -54,7 +54,7 @@ class Group:
         else:
             check_raw_data(table)
             observed = Observed.of(table, True, options["n_threads"])
-        table, moments, n_missing, counts = observed
+        table, moments, n_missing, counts, _ = observed
         if not moments.spread.any():
             warn_if_constant(table, moments.spread)  # refuses it
         if counts is not None:
