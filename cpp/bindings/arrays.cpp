@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "source/array/array_source.hpp"
+#include "source/sparse/sparse_source.hpp"
 
 namespace lsfast {
 namespace {
@@ -38,9 +39,12 @@ bool is_byte_swapped(const py::dtype& type) {
 }
 
 std::unique_ptr<Source> open_source(const py::handle& data, Team& team) {
+  if (py::isinstance<Listing>(data)) {
+    return std::make_unique<SparseSource>(data.cast<const Listing&>(), team);
+  }
   if (!py::isinstance<py::tuple>(data)) return python_source(data, team.size());
   const auto [cells, masks] =
-      data.cast<std::pair<py::array, std::vector<std::pair<py::array, bool>>>>();
+      data.cast<std::pair<py::array, std::vector<std::pair<py::array, std::optional<bool>>>>>();
   const py::dtype type = cells.dtype();
   Array array{.shape = {cells.shape(), cells.shape() + cells.ndim()},
               .cells = strided(cells),
@@ -48,11 +52,13 @@ std::unique_ptr<Source> open_source(const py::handle& data, Team& team) {
               .cell_bytes = type.itemsize(),
               .byte_swapped = is_byte_swapped(type)};
   for (const auto& [flags, hides] : masks) {
-    if (flags.itemsize() != 1 ||
-        array.shape != Shape(flags.shape(), flags.shape() + flags.ndim())) {
-      throw py::value_error("a mask must be boolean and have the array's shape");
+    require_shape(array.shape == Shape(flags.shape(), flags.shape() + flags.ndim()));
+    if (hides) {
+      if (flags.itemsize() != 1) throw py::value_error("a mask must be boolean");
+      array.masks.push_back({strided(flags), *hides});
+    } else {
+      array.weights = {strided(flags), scalar_of(flags.dtype()), is_byte_swapped(flags.dtype())};
     }
-    array.masks.push_back({strided(flags), hides});
   }
   return std::make_unique<ArraySource>(std::move(array), team);
 }

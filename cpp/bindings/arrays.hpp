@@ -14,14 +14,18 @@ namespace lsfast {
 namespace py = pybind11;
 using namespace py::literals;
 
-// `data` is a tuple (array, [(mask, value that hides), ...]), or an object that does the passes.
-// It must outlive the source.
+// `data` is a tuple (array, [(mask, value that hides), ...]), in which weights are a mask that
+// hides None; a Listing; or an object that does the passes. It must outlive the source.
 std::unique_ptr<Source> open_source(const py::handle& data, Team& team);
 std::unique_ptr<Source> python_source(const py::handle& object, int n_threads);
 
 inline void require_shape(bool condition) {
   if (!condition) throw py::value_error("a pass got or gave an array of the wrong shape");
 }
+
+// From a list of index vectors, a vector of values, and one of weights or None. Their types are any.
+CellList to_cell_list(const py::handle& cells, const Shape& shape);
+Contents to_contents(const py::handle& object);
 
 Scalar scalar_of(const py::dtype& type);
 bool is_byte_swapped(const py::dtype& type);
@@ -50,6 +54,7 @@ void bind_parafac(py::module_& module);
 void bind_parafac2(py::module_& module);
 void bind_tucker(py::module_& module);
 void bind_array_passes(py::module_& module);
+void bind_listing(py::module_& module);
 void bind_table_passes(py::module_& module);
 void bind_categories(py::module_& module);
 void bind_trace(py::module_& module);

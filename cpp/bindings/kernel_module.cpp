@@ -6,6 +6,7 @@
 #include "kernels/columns.hpp"
 #include "kernels/products.hpp"
 #include "kernels/solver_loops.hpp"
+#include "kernels/sparse_loops.hpp"
 #include "kernels/standardize.hpp"
 
 namespace lsfast::simd {
@@ -28,9 +29,11 @@ constinit Kernels table{.f32 = products<float>,
                         .hide = &hide,
                         .scan = &scan,
                         .read_as = &read_as,
+                        .read_weighted = &read_weighted,
                         .standardize = &standardize,
                         .solvers = &solver_table,
-                        .batches = &batch_table};
+                        .batches = &batch_table,
+                        .sparse = &sparse_table};
 
 }  // namespace lsfast::simd
 

@@ -62,6 +62,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("use_kernels",
              [](const py::capsule& table) { kernels = table.get_pointer<Kernels>(); });
   bind_array_passes(module);
+  bind_listing(module);
   bind_parafac(module);
   bind_parafac2(module);
   bind_tucker(module);

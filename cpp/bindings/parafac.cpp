@@ -46,6 +46,7 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
   return py::dict(
       "factors"_a = std::move(fit.model.factors), "weights"_a = std::move(fit.model.weights),
       "report"_a = lsfast::to_python(fit.report), "unit"_a = fit.unit,
+      "weight_unit"_a = fit.weight_unit, "n_observed"_a = fit.n_observed,
       "n_missing"_a = fit.n_missing, "offsets"_a = lsfast::to_python(fit.offsets),
       "scales"_a = std::move(fit.scales), "scale_origin"_a = lsfast::to_python(fit.scale_origin),
       "empty_slices"_a = fit.empty_slices, "ridge"_a = fit.ridge,
@@ -58,6 +59,7 @@ auto score_samples(py::handle data, bool with_residuals, int n_threads, const py
                 .nonnegative = model["nonnegative"].cast<bool>(),
                 .ridge = model["ridge"].cast<double>(),
                 .unit = model["unit"].cast<double>(),
+                .weight_unit = model["weight_unit"].cast<double>(),
                 .center = model["center"].cast<Axes>(),
                 .scale = model["scale"].cast<Axes>(),
                 .offsets = to_offsets(model["offsets"]),

@@ -11,6 +11,7 @@ const std::vector<std::string> readings{"values", "observed", "residuals", "impu
 
 py::dict to_python(const Cells& cells) {
   return py::dict("reading"_a = readings[static_cast<int>(cells.reading)], "unit"_a = cells.unit,
+                  "weight_unit"_a = cells.weight_unit,
                   "offsets"_a = cells.offsets ? lsfast::to_python(*cells.offsets) : py::list(),
                   "scales"_a = cells.scales ? *cells.scales : Scales(),
                   "model"_a = cells.model ? *cells.model : Factors(), "gain"_a = cells.gain,
@@ -28,6 +29,7 @@ struct OwnedCells {
     if (reading == readings.end()) throw py::value_error("unknown reading");
     cells = {.reading = Reading(reading - readings.begin()),
              .unit = from["unit"].cast<double>(),
+             .weight_unit = from["weight_unit"].cast<double>(),
              .offsets = offsets.empty() ? nullptr : &offsets,
              .scales = scales.empty() ? nullptr : &scales,
              .model = model.empty() ? nullptr : &model,
@@ -47,7 +49,7 @@ class PythonSource final : public Source {
  public:
   PythonSource(const py::handle& object, const Shape& shape, int n_threads)
       : Source(shape, c_layout(static_cast<int>(shape.size())),
-               object.attr("cell_bytes").cast<Index>()),
+               object.attr("cell_bytes").cast<Index>(), to_contents(object.attr("contents"))),
         object_(object),
         result_limit_(object.attr("result_limit").cast<Index>()),
         block_shape_(object.attr("block_shape").cast<Shape>()),
@@ -97,6 +99,13 @@ class PythonSource final : public Source {
       }
     }
     return results;
+  }
+
+  std::optional<CellList> list_observed(Index count) const override {
+    const py::gil_scoped_acquire gil;
+    const py::object cells = object_.attr("list_observed")(count, n_threads_);
+    if (cells.is_none()) return {};
+    return to_cell_list(cells, shape);
   }
 
   double rounding() const override { return cell_bytes == 4 ? 0x1p-23 : epsilon; }

@@ -137,4 +137,49 @@ inline double read_as(Reading reading, double gain, Index m, Index n, const doub
   return readers[static_cast<int>(reading)](gain, m, n, block, ld, model, ld_model);
 }
 
+template <Reading As>
+bool read_weighted_as(const WeightedBlock& given, Scan& total) {
+  const WeightedBlock p = given;
+  const auto one = pset1<Packet<double>>(1), gain = pset1<Packet<double>>(p.gain);
+  const auto zero = pzero(one), most = pset1<Packet<double>>(std::numeric_limits<double>::max());
+  auto squares = zero, largest = zero, n_observed = zero, invalid = zero;
+  for (Index j = 0; j < p.n; ++j) {
+    for_each_packet<double>(p.m, [&](Index i, const auto& lanes) {
+      double* out = p.out + j * p.ld + i;
+      auto cells = lanes.load(p.values + j * p.ld_values + i);
+      auto weights = lanes.load(p.weights + j * p.ld + i);
+      const auto observed = pandnot(pcmp_eq(cells, cells), pcmp_eq(weights, zero));
+      const auto valid = pand(pcmp_lt(zero, weights), pcmp_le(weights, most));
+      invalid = por(invalid, pandnot(observed, valid));
+      n_observed = padd(n_observed, pand(one, observed));
+      weights = pand(weights, observed);
+      if constexpr (As == Reading::observed) cells = one;
+      if constexpr (As == Reading::residuals || As == Reading::imputed) {
+        cells = psub(cells, lanes.load(out));
+      }
+      cells = pand(cells, observed);
+      if constexpr (As == Reading::imputed) {
+        cells = pmadd(pmul(gain, weights), cells, lanes.load(out));
+        weights = one;
+      }
+      const auto weighted = pmul(weights, cells), square = pmul(weighted, cells);
+      lanes.store(out, p.squared ? square : weighted);
+      squares = padd(squares, square);
+      largest = pmax(largest, As == Reading::observed ? weights : pabs(cells));
+    });
+  }
+  total.sum_squares += predux(squares);
+  total.max_abs = std::max(total.max_abs, predux_max(largest));
+  total.n_missing += p.m * p.n - static_cast<Index>(predux(n_observed));
+  return predux(pand(one, invalid)) == 0;
+}
+
+inline bool read_weighted(const WeightedBlock& block, Scan& total) {
+  // In the order of Reading.
+  static constexpr std::array readers{
+      &read_weighted_as<Reading::values>, &read_weighted_as<Reading::observed>,
+      &read_weighted_as<Reading::residuals>, &read_weighted_as<Reading::imputed>};
+  return readers[static_cast<int>(block.reading)](block, total);
+}
+
 }  // namespace lsfast::simd

@@ -84,6 +84,26 @@ struct Scan {
   double sum_squares = 0;
   double max_abs = 0;
   Index n_missing = 0;
+
+  Scan& operator+=(const Scan& part) {
+    sum_squares += part.sum_squares;
+    max_abs = max_abs < part.max_abs ? part.max_abs : max_abs;
+    n_missing += part.n_missing;
+    return *this;
+  }
+};
+
+// An m x n block of values with their weights. Its reading is written over the model in `out`.
+struct WeightedBlock {
+  Reading reading;
+  bool squared;
+  double gain;
+  Index m, n;
+  const double* values;
+  Index ld_values;
+  const double* weights;
+  double* out;
+  Index ld;  // of these two
 };
 
 // to = (from - shift) * unit + offset on an m x n block, with one of each per variable. Unless
@@ -101,6 +121,7 @@ struct Standardize {
 
 struct BatchKernels;
 struct SolverKernels;
+struct SparseKernels;
 
 struct Kernels {
   ProductKernels<float> f32;
@@ -121,10 +142,13 @@ struct Kernels {
   // Writes the reading of `block` over `model`, and returns the sum of its squares.
   double (*read_as)(Reading, double gain, Index m, Index n, const double* block, Index ld,
                     double* model, Index ld_model);
+  // Adds to the scan. Returns false if an observed cell has a negative or non-finite weight.
+  bool (*read_weighted)(const WeightedBlock&, Scan&);
   void (*standardize)(const Standardize&);
 
   const SolverKernels* solvers;
   const BatchKernels* batches;
+  const SparseKernels* sparse;
 };
 
 // The table in use. Set once, at import.

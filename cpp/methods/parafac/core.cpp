@@ -19,6 +19,7 @@ Shape core_shape(const Problem& full, Index width) {
 
 Index core_width(const Problem& full, Index wanted) {
   const Source& source = full.criterion.source;
+  if (source.is_sparse()) return 0;
   const auto widest = static_cast<Index>(pass_share * widest_link(source));
   const Index width = std::max(std::min(wanted, widest), full.rank);
   return tuning.least_compression * cell_count(core_shape(full, width)) < source.size() ? width : 0;

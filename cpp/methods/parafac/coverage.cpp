@@ -45,7 +45,9 @@ std::vector<Index> row_groups(const Matrix& table) {
 Coverage::Coverage(const Source& source, const Cells& cells)
     : counts(count_observed(source, cells)), n_observed(counts[0].sum()), share(n_observed) {
   for (const Matrix& count : counts) share /= count.cwiseSign().sum();
-  if (share < 1 && may_have_structure()) examine_pairs(source, cells);
+  // Unlisted zeros would make the table of a pair dense.
+  if (source.contents.unlisted == Unlisted::zero) return;
+  if ((share < 1 || source.contents.weighted) && may_have_structure()) examine_pairs(source, cells);
 }
 
 Vector Coverage::slice_shares(int axis) const {
@@ -78,6 +80,8 @@ void Coverage::examine_pairs(const Source& source, const Cells& cells) {
           !groups && std::ranges::max(members) > 0) {
         groups = {.axis = first, .through = second, .members = std::move(members)};
       }
+      // Passes over listed cells are cheaper than the terms of a pattern.
+      if (source.is_sparse()) continue;
       // What the two axes' own shares fail to explain, beside its size for random holes.
       const double n_live = counts[first].cwiseSign().sum() * counts[second].cwiseSign().sum();
       table *= n_live / n_observed;

@@ -13,6 +13,32 @@ constexpr double tolerated_surprise = 30;
 // Squared weights beyond this multiple of the total do not excuse a loss as rounding.
 constexpr double wildest_weights = 1e10;
 
+// The largest size of a model's cell, sought from each component's own peak by moving to the largest
+// cell of each fibre in turn. A pass over all cells would be dense.
+double climb_to_peaks(const Factors& scaled) {
+  constexpr int n_rounds = 2;
+  const Index rank = scaled[0].cols();
+  // Column c has the factor's row at the place of climber c.
+  Factors places;
+  for (const Matrix& factor : scaled) {
+    Matrix& rows = places.emplace_back(rank, rank);
+    for (Index climber = 0, peak; climber < rank; ++climber) {
+      factor.col(climber).cwiseAbs().maxCoeff(&peak);
+      rows.col(climber) = factor.row(peak);
+    }
+  }
+  double highest = 0;
+  for (int step = 0; step < n_rounds * std::ssize(scaled); ++step) {
+    const int axis = step % std::ssize(scaled);
+    const Matrix fibres = product(scaled[axis], hadamard(places, axis));
+    for (Index climber = 0, peak; climber < rank; ++climber) {
+      highest = std::max(highest, fibres.col(climber).cwiseAbs().maxCoeff(&peak));
+      places[axis].col(climber) = scaled[axis].row(peak);
+    }
+  }
+  return highest;
+}
+
 }  // namespace
 
 Criterion Criterion::of_data(const Source& source, const Cells& cells, double total,
@@ -68,7 +94,7 @@ Evaluation Criterion::evaluate(const Factors& scaled, Offsets& offsets, double e
   Evaluation at{.criterion = 0, .resolution = 0, .gradient = {}, .grams = grams_of(scaled, team)};
   const Matrix overlaps = hadamard(at.grams);
   const double squared_weights = overlaps.trace();
-  const bool from_residuals = needs_residuals(expected, squared_weights);
+  const bool from_residuals = !uniform() || needs_residuals(expected, squared_weights);
 
   if (from_residuals) {
     refit_offsets(scaled, offsets);
@@ -128,6 +154,7 @@ bool Criterion::exceeds(const Model& model, double limit) const {
     peaks *= scaled[axis].cwiseAbs().colwise().maxCoeff().transpose().array();
   }
   if (peaks.sum() <= limit) return false;
+  if (source.is_sparse()) return climb_to_peaks(scaled) > limit;
   // Without gain, the filled array is the model alone.
   Cells fitted = cells.as(Reading::imputed, &scaled);
   fitted.gain = 0;
@@ -139,13 +166,16 @@ double Criterion::expansion_error(double squared_weights) const {
 }
 
 double Criterion::residual_error(double criterion, double squared_weights) const {
+  if (source.contents.unlisted == Unlisted::zero) return expansion_error(squared_weights);
   return residual_rounding(criterion, total + std::min(squared_weights, wildest_weights * total),
                            source.size());
 }
 
 bool Criterion::needs_residuals(double criterion, double squared_weights) const {
-  if (!uniform()) return true;
-  return !is_core && expansion_error(squared_weights) > expansion_accuracy * criterion;
+  if (centering) return true;
+  // The residuals of unlisted zeros are summed by that same expansion.
+  if (is_core || source.contents.unlisted == Unlisted::zero) return false;
+  return expansion_error(squared_weights) > expansion_accuracy * criterion;
 }
 
 }  // namespace lsfast

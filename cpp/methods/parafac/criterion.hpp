@@ -1,9 +1,10 @@
 // The criterion that PARAFAC minimises,
 //
-//   sum over observed cells of (z - model)^2  +  ridge * observed share * sum of squared weights,
+//   sum over observed cells of w (z - model)^2  +  ridge * observed share * sum of squared weights,
 //
 // on the data or on a core that stands in for them. The first term grows with the observed share,
-// so with that factor a ridge shrinks alike however many cells are missing.
+// so with that factor a ridge shrinks alike however many cells are missing. The cells' weights w
+// have a mean of 1, so that a sum of weights serves wherever cells are counted.
 #pragma once
 
 #include "methods/parafac/coverage.hpp"
@@ -40,7 +41,7 @@ struct Criterion {
     return coverage && coverage->pattern ? &*coverage->pattern : nullptr;
   }
   double observed_share() const { return coverage ? coverage->share : 1; }
-  double n_observed() const { return coverage ? coverage->n_observed : source.size(); }
+  double n_observed() const { return coverage ? coverage->n_observed : source.n_cells(); }
   // The sum of squares that the data would have without holes.
   double full_total() const { return total / observed_share(); }
   // Sets the rows of slices without an observed cell to zero.
@@ -86,6 +87,7 @@ struct Criterion {
   double ridge = 0;
   // The size of the largest observed cell, where cells are missing.
   double largest = 0;
+  double largest_weight = 1;
   bool is_core = false;
   Factors bases = {};
   // Null for complete data.

@@ -29,6 +29,12 @@ double pass_cost(const Source& source, const Axes& kept, Index width) {
 // The cheapest way round the cycle, by dynamic programming over a horizon of many sweeps.
 std::vector<Axes> plan_passes(const Source& source, const Axes& cycle, Index width) {
   const Index n = std::ssize(cycle), most_kept = std::min<Index>(n, source.n_axes() - 1);
+  std::vector<Axes> plan(source.n_axes());
+  if (source.is_sparse()) {
+    // Two kept axes would be a dense table.
+    for (int axis : cycle) plan[axis] = except(source.layout, {axis});
+    return plan;
+  }
   const auto kept_from = [&](Index position, Index count) {
     Axes kept;
     for (Index i = 0; i < count; ++i) kept.push_back(cycle[(position + i) % n]);
@@ -44,7 +50,6 @@ std::vector<Axes> plan_passes(const Source& source, const Axes& cycle, Index wid
   const Index horizon = 12 * n;
   Vector remaining(horizon + most_kept);
   for (Index i = 0; i < most_kept; ++i) remaining(horizon + i) = -i * costs.minCoeff() / most_kept;
-  std::vector<Axes> plan(source.n_axes());
   for (Index update = horizon - 1; update >= 0; --update) {
     Index best;
     remaining(update) =

@@ -79,7 +79,7 @@ bool is_scarce(const Problem& problem) {
     n_unknowns += criterion.source.size() / criterion.source.shape[axis];
   }
   if (criterion.uniform()) return false;
-  const double visible = tuning.thin_cells * problem.rank * std::sqrt(criterion.source.size());
+  const double visible = tuning.thin_cells * problem.rank * std::sqrt(criterion.source.n_cells());
   const bool thin =
       criterion.observed_share() < tuning.thin_share && criterion.n_observed() < visible;
   return thin || criterion.n_observed() < tuning.scarce_cells * n_unknowns;

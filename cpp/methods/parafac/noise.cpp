@@ -7,7 +7,7 @@ namespace lsfast {
 double chance_share(const Shape& shape) {
   double roots = 0;
   for (Index length : shape) roots += std::sqrt(length);
-  return std::min(roots * roots / cell_count(shape), 1.0);
+  return std::min(roots * roots / volume(shape), 1.0);
 }
 
 double noise_variance(const Criterion& criterion, Index rank, double loss) {
@@ -20,7 +20,7 @@ double noise_variance(const Criterion& criterion, Index rank, double loss) {
 
 double noise_gain(const Criterion& criterion, Index rank, double loss) {
   const Source& source = criterion.source;
-  return noise_variance(criterion, rank, loss) * chance_share(source.shape) * source.size();
+  return noise_variance(criterion, rank, loss) * chance_share(source.shape) * source.n_cells();
 }
 
 Index count_spare_components(const Criterion& criterion, const Model& model, double loss) {

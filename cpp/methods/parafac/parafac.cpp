@@ -4,6 +4,8 @@
 
 #include "methods/parafac/noise.hpp"
 #include "methods/parafac/starts.hpp"
+#include "methods/parafac/tuning.hpp"
+#include "source/sparse/sparse_source.hpp"
 
 namespace lsfast {
 namespace {
@@ -102,11 +104,8 @@ void restore_units(ParafacFit& fit, double unit, const Axes& scaled) {
   fit.unit = unit;
 }
 
-}  // namespace
-
-ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race) {
-  const Survey data = survey(source, "X");
-  if (data.n_missing == source.size()) throw std::invalid_argument("X has no observed cell");
+ParafacFit fit_surveyed(const Source& source, const Survey& data, ParafacOptions options,
+                        Race& race) {
   ParafacFit fit{};
   Cells cells = data.cells;
   Axes scaled = options.scale;
@@ -125,8 +124,9 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
     cells.scales = &fit.scales;
   }
   // Scaled data have no unit.
-  race.unit = cells.scales ? 1 : cells.unit;
-  for (Matrix& start : options.search.init) start *= std::pow(race.unit, 1.0 / source.n_axes());
+  const double unit = cells.scales ? 1 : cells.unit;
+  race.unit = unit * std::sqrt(cells.weight_unit);
+  for (Matrix& start : options.search.init) start *= std::pow(unit, 1.0 / source.n_axes());
   Scan scan{.sum_squares = data.sum_squares, .max_abs = data.max_abs};
   if (cells.offsets || cells.scales) scan = source.scan(cells);
   const double total = scan.sum_squares;
@@ -134,6 +134,7 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
   Criterion criterion = Criterion::of_data(source, cells, total, options.center);
   criterion.ridge = options.ridge;
   criterion.largest = scan.max_abs;
+  criterion.largest_weight = data.largest_weight;
   const Problem problem(criterion, options.rank, options.constraints, race.team);
   const auto settle = [&](Model model) {
     drop_empty_rows(problem, model);
@@ -178,8 +179,26 @@ ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race)
   }
   restore_units(fit, cells.unit, scaled);
   fit.all_zero = total == 0;
+  fit.weight_unit = cells.weight_unit;
   fit.n_missing = data.n_missing;
+  fit.n_observed = data.n_observed;
   return fit;
+}
+
+}  // namespace
+
+ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race) {
+  const Survey data = survey(source, "X");
+  if (data.n_observed == 0) throw std::invalid_argument("X has no observed cell");
+  const bool mostly_holes = data.n_observed <= tuning.listing_share * source.n_cells();
+  if (mostly_holes && !source.is_sparse() && options.center.empty()) {
+    if (auto cells = source.list_observed(static_cast<Index>(data.n_observed))) {
+      race.trace("listed the ", cells->size, " observed cells");
+      const Listing listing(std::move(*cells), source.shape, Unlisted::missing, {}, "X", race.team);
+      return fit_surveyed(SparseSource(listing, race.team), data, std::move(options), race);
+    }
+  }
+  return fit_surveyed(source, data, std::move(options), race);
 }
 
 }  // namespace lsfast

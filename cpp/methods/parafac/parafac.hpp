@@ -35,8 +35,8 @@ struct Diagnosis {
 struct ParafacFit {
   Model model;
   Report report;
-  double unit;  // as in Cells
-  Index n_missing;
+  double unit, weight_unit;      // as in Cells
+  double n_missing, n_observed;  // as in Survey
   // NaN marks a fibre without observed cells.
   Offsets offsets;
   Scales scales;

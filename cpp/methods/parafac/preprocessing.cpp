@@ -67,7 +67,7 @@ void Centering::mark_unknown(Offsets& offsets) const {
 Factors count_observed(const Source& source, const Cells& cells) {
   Factors counts = ones(source.shape);
   if (!cells.complete) return source.axis_products(cells.as(Reading::observed), counts).products;
-  for (Matrix& count : counts) count *= 1.0 * source.size() / count.rows();
+  for (Matrix& count : counts) count *= source.n_cells() / count.rows();
   return counts;
 }
 
@@ -90,7 +90,7 @@ Scales unit_scales(const Source& source, const Cells& cells, const Axes& axes, T
   Stack summed;
   std::optional<ArraySource> table;
   if (axes.size() > 1 && std::ssize(axes) < source.n_axes() &&
-      cell_count(source.shape, axes) <= source.result_limit()) {
+      volume(lengths_of(source.shape, axes)) <= source.result_limit()) {
     source.contract(squared, squares, except(source.layout, axes), summed);
     table.emplace(summed, source.n_axes(), team);
     squares = ones(table->shape);

@@ -17,34 +17,37 @@ class Scoring {
         others_(except(source.layout, {0})),
         own_center_(except(scorer.center, {0})) {
     cells_.unit = scorer.unit;
+    if (source.contents.weighted) cells_.weight_unit = scorer.weight_unit;
     if (contains(scorer.center, 0)) cells_.offsets = &scorer.offsets;
     if (!except(scorer.scale, {0}).empty() || scorer.hides_cells) cells_.scales = &scorer.scales;
   }
 
   Scores run(bool with_residuals) {
     // Most samples are complete, so assume that they are: any NaN or infinity will show.
-    cells_.complete = !scorer_.hides_cells;
+    cells_.complete = !scorer_.hides_cells && !source_.is_uneven() && !source_.is_sparse();
     NormalEquations equations;
     const bool per_sample = !own_center_.empty() || contains(scorer_.scale, 0);
     if (cells_.complete && !per_sample) equations = equations_for(cells_);
     if (!cells_.complete || per_sample || !equations.right.allFinite()) {
-      cells_.complete = finite_scan(source_, cells_, "new").n_missing == 0;
+      cells_.complete = finite_scan(source_, cells_, "new").n_missing == 0 && !source_.is_uneven();
       preprocess_samples();
       equations = equations_for(cells_);
     }
     // Complete samples get the same treatment whatever else is in the batch.
-    Matrix scores = solve({equations.right, equations.gram});
-    Vector residuals = with_residuals ? residual_ss(scores, cells_) : Vector();
-    if (cells_.complete && !scorer_.fits_offsets) return {std::move(scores), std::move(residuals)};
+    const bool all_joint = scorer_.fits_offsets || source_.is_uneven();
+    Matrix scores = all_joint ? equations.right : solve({equations.right, equations.gram});
+    Vector residuals(with_residuals ? scores.rows() : 0);
+    if (with_residuals && !all_joint) residuals = residual_ss(scores, cells_);
+    if (cells_.complete && !all_joint) return {std::move(scores), std::move(residuals)};
 
     const Matrix counts = count_observed(source_, cells_)[0];
     Scores joint = own_center_.empty() ? Scores{solve(equations), {}}
                                        : with_fitted_offsets(equations, with_residuals);
     if (own_center_.empty() && with_residuals)
       joint.residual_ss = residual_ss(joint.scores, cells_);
-    const double whole = 1.0 * source_.size() / source_.shape[0];
+    const double whole = source_.n_cells() / source_.shape[0];
     for (Index i = 0; i < scores.rows(); ++i) {
-      if (counts(i) == whole && !scorer_.fits_offsets) continue;
+      if (counts(i) == whole && !all_joint) continue;
       const double known = counts(i) > 0 ? 1 : std::numeric_limits<double>::quiet_NaN();
       scores.row(i) = known * joint.scores.row(i);
       if (with_residuals) residuals(i) = known * joint.residual_ss(i);
@@ -87,7 +90,9 @@ class Scoring {
   NormalEquations equations_for(const Cells& cells) const {
     NormalEquations equations{.right = sum_per_sample(cells, scorer_.factors),
                               .gram = hadamard(grams_of(scorer_.factors), 0)};
-    if (!cells.complete) {
+    if (cells.complete) return equations;
+    equations.row_grams = source_.slice_grams(cells, scorer_.factors, 0);
+    if (equations.shared()) {
       Factors pairs;
       for (const Matrix& factor : scorer_.factors) pairs.push_back(column_pairs(factor));
       equations.row_grams = sum_per_sample(cells.as(Reading::observed), pairs);
@@ -181,6 +186,7 @@ Scores score(const Source& source, Scorer scorer, bool with_residuals, Team& tea
     result.scores /= scorer.unit;
     result.residual_ss = result.residual_ss / scorer.unit / scorer.unit;
   }
+  if (source.contents.weighted) result.residual_ss /= scorer.weight_unit;
   return result;
 }
 

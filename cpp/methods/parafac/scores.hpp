@@ -10,7 +10,7 @@ namespace lsfast {
 struct Scorer {
   Factors factors;
   bool nonnegative;
-  double ridge, unit;
+  double ridge, unit, weight_unit;
   Axes center, scale;
   Offsets offsets, scale_origin;
   Scales scales;

@@ -59,7 +59,17 @@ void Sweeper::release_memory() {
 void Sweeper::note_factor(const Matrix& factor, int axis) {
   if (!criterion_.bases.empty()) mapped_[axis] = criterion_.in_source(factor, axis);
   grams_[axis] = cross_product(factor, factor, problem_.team);
-  if (!criterion_.uniform()) pairs_[axis] = column_pairs(factor);
+  if (!criterion_.uniform()) pairs_[axis] = {};
+}
+
+Matrix Sweeper::row_grams_for(int axis, const Cells& cells, const Factors& factors) {
+  if (Matrix grams = criterion_.source.slice_grams(cells, factors, axis); grams.size() > 0) {
+    return grams;
+  }
+  for (int each = 0; each < problem_.n_axes(); ++each) {
+    if (pairs_[each].size() == 0) pairs_[each] = column_pairs(factors[each]);
+  }
+  return mask_.mttkrp(cells.as(Reading::observed), pairs_, axis);
 }
 
 NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model& model) {
@@ -73,7 +83,8 @@ NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model
   if (criterion_.has_basis(axis))
     equations.right = product(criterion_.bases[axis], equations.right);
   if (cells.complete) return equations;
-  equations.row_grams = mask_.mttkrp(cells.as(Reading::observed), pairs_, axis);
+  equations.row_grams = row_grams_for(axis, cells, factors);
+  equations.gram *= criterion_.largest_weight;
   for (Index r = 0; r < problem_.rank && penalty > 0; ++r) {
     equations.row_grams.col(equations.entry(r, r)) +=
         penalty * criterion_.coverage->counts[axis].cwiseSign();

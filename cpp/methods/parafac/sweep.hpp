@@ -15,7 +15,7 @@ class Sweeper {
   struct Outcome {
     // Summed from the changes, so accurate however small; valid if the model was feasible.
     double gain;
-    // By expansion; valid for complete data.
+    // By expansion; valid unless offsets are fitted with the model.
     double criterion;
   };
 
@@ -34,6 +34,7 @@ class Sweeper {
 
  private:
   void note_factor(const Matrix& factor, int axis);
+  Matrix row_grams_for(int axis, const Cells& cells, const Factors& factors);
   NormalEquations equations_for(int axis, const Cells& cells, const Model& model);
 
   const Problem& problem_;

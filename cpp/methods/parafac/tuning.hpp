@@ -8,6 +8,10 @@
 namespace lsfast {
 
 struct Tuning {
+  // A dense array with at most this share observed is fitted as a list of those cells, which then
+  // takes under a third of its memory. Passes break even at about twice the share.
+  double listing_share = 0.05;
+
   // Cores ----------------------------------------------------------------------------------------
 
   // A core is used if least_compression * its cells < the data's.

@@ -1,6 +1,8 @@
 #include "source/array/array_source.hpp"
 
+#include <cmath>
 #include <cstdlib>
+#include <stdexcept>
 
 namespace lsfast {
 namespace {
@@ -78,7 +80,8 @@ struct Tiling {
 }  // namespace
 
 ArraySource::ArraySource(Array array, Team& team)
-    : Source(array.shape, layout_of(array), array.cell_bytes),
+    : Source(array.shape, layout_of(array), array.cell_bytes,
+             {.weighted = array.weights.has_value()}),
       array_(std::move(array)),
       square_(squarest_unfolding(shape, layout)),
       team_(team) {}
@@ -95,6 +98,11 @@ Scan ArraySource::scan(const Cells& cells) const {
     Scan part;
     tiling.for_each_band(task, reader, [&](Range, auto blocks) {
       blocks([&](Range rows, Range columns, Ahead) {
+        if (array_.weights) {
+          reader.read<double>(rows, columns);
+          part = reader.scan();
+          return;
+        }
         const Block<double> block = cells.reading == Reading::values
                                         ? reader.read_values(rows, columns)
                                         : reader.read<double>(rows, columns);
@@ -106,12 +114,41 @@ Scan ArraySource::scan(const Cells& cells) const {
     parts[task] = part;
   });
   Scan total;
-  for (const Scan& part : parts) {
-    total.sum_squares += part.sum_squares;
-    total.max_abs = std::max(total.max_abs, part.max_abs);
-    total.n_missing += part.n_missing;
-  }
+  for (const Scan& part : parts) total += part;
   return total;
+}
+
+std::optional<CellList> ArraySource::list_observed(Index count) const {
+  const Tiling tiling(shape, square_, 1);
+  const Cells plain;
+  BlockReader reader(array_, plain, square_);
+  CellList list(n_axes(), count, array_.weights.has_value());
+  Index n = 0;
+  const auto note_indices = [&](const Axes& axes, Index flat) {
+    for (int axis : axes) {
+      list.indices[axis][n] = static_cast<CellIndex>(flat % shape[axis]);
+      flat /= shape[axis];
+    }
+  };
+  tiling.for_each_band(0, reader, [&](Range, auto blocks) {
+    team_.check_cancelled();
+    blocks([&](Range rows, Range columns, Ahead) {
+      const Block<double> values = reader.read_values(rows, columns);
+      const Block<double> weights = list.weighted() ? reader.read_weights(rows, columns) : values;
+      for (Index j = 0; j < values.cols(); ++j) {
+        for (Index i = 0; i < values.rows(); ++i) {
+          if (std::isnan(values(i, j)) || (list.weighted() && weights(i, j) == 0)) continue;
+          if (n == count) throw std::invalid_argument("X changed while it was being fitted");
+          note_indices(square_.rows, rows.begin + i);
+          note_indices(square_.columns, columns.begin + j);
+          if (list.weighted()) list.weights[n] = weights(i, j);
+          list.values[n++] = values(i, j);
+        }
+      }
+    });
+  });
+  list.size = n;
+  return list;
 }
 
 // With X the matrix view, and U and V the Khatri-Rao products of its two sides, X V and X'U are
@@ -162,7 +199,7 @@ AxisProducts ArraySource::axis_products(const Cells& cells, const Factors& facto
       outer.add_products(band, outer_sums, parts[shared(outer_axes[0]) ? 0 : task].products);
     });
     KhatriRao(factors, inner_axes).add_products({0, inner_size}, inner_sums, parts[task].products);
-    parts[task].sum_squares = reader.sum_squares();
+    parts[task].sum_squares = reader.scan().sum_squares;
   });
 
   for (Index task = 1; task < tiling.n_tasks; ++task) {

@@ -21,6 +21,7 @@ class ArraySource final : public Source {
   std::vector<Stack> project(const Cells& cells, const Factors& bases,
                              const Axes& kept) const override;
   Matrix axis_gram(const Cells& cells, int axis) const override;
+  std::optional<CellList> list_observed(Index count) const override;
   bool in_memory() const override { return true; }
   double rounding() const override { return array_.type == Scalar::f4 ? 0x1p-23 : epsilon; }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <stdexcept>
 
 namespace lsfast {
 namespace {
@@ -163,6 +164,14 @@ Block<double> BlockReader::read_values(Range rows, Range columns) {
   return {to, rows.size(), columns.size(), ld};
 }
 
+Block<double> BlockReader::read_weights(Range rows, Range columns) {
+  Panel<double> block = scratch<double>(Slot::cell_weights, rows.size(), columns.size());
+  const CellWeights& weights = *array_.weights;
+  kernels->load(gather(weights.cells, rows, columns), weights.type, weights.byte_swapped,
+                cells_.weight_unit, block.data(), block.outerStride());
+  return {block.data(), block.rows(), block.cols(), block.outerStride()};
+}
+
 void BlockReader::write_model(Range rows, Range columns, Panel<double> out) {
   const Factors& model = *cells_.model;
   const Index rank = model[0].cols();
@@ -188,10 +197,24 @@ Block<double> BlockReader::read(Range rows, Range columns) {
   if (reads_values_only(cells_)) return values;
   Panel<double> out = scratch<double>(Slot::reading, rows.size(), columns.size());
   if (cells_.model) write_model(rows, columns, out);
-  sum_squares_ +=
-      kernels->read_as(cells_.reading, cells_.gain, rows.size(), columns.size(), values.data(),
-                       values.outerStride(), out.data(), out.outerStride());
-  if (cells_.squared) out = out.cwiseAbs2();
+  if (array_.weights) {
+    const WeightedBlock block{.reading = cells_.reading,
+                              .squared = cells_.squared,
+                              .gain = cells_.gain,
+                              .m = rows.size(),
+                              .n = columns.size(),
+                              .values = values.data(),
+                              .ld_values = values.outerStride(),
+                              .weights = read_weights(rows, columns).data(),
+                              .out = out.data(),
+                              .ld = out.outerStride()};
+    if (!kernels->read_weighted(block, scan_)) throw std::invalid_argument(invalid_weights);
+  } else {
+    scan_.sum_squares +=
+        kernels->read_as(cells_.reading, cells_.gain, rows.size(), columns.size(), values.data(),
+                         values.outerStride(), out.data(), out.outerStride());
+    if (cells_.squared) out = out.cwiseAbs2();
+  }
   return {out.data(), out.rows(), out.cols(), out.outerStride()};
 }
 

@@ -16,6 +16,13 @@ struct Mask {
   bool hides;  // the value that marks a missing cell
 };
 
+// Numbers of any type, one for each cell.
+struct CellWeights {
+  Strided cells;
+  Scalar type;
+  bool byte_swapped;
+};
+
 struct Array {
   Shape shape;
   Strided cells;
@@ -23,6 +30,7 @@ struct Array {
   Index cell_bytes = 8;
   bool byte_swapped = false;
   std::vector<Mask> masks = {};
+  std::optional<CellWeights> weights = {};
 };
 
 // A matrix view: each list of axes runs from the fastest to the slowest. No block straddles two
@@ -55,6 +63,7 @@ inline Range share_of(Index count, Index task, Index n_tasks) {
 enum class Slot {
   cells,
   reading,
+  cell_weights,
   model_rows,
   model_columns,
   weights,
@@ -95,11 +104,14 @@ class BlockReader {
   // Preprocessed values, with NaN for missing cells.
   Block<double> read_values(Range rows, Range columns);
 
+  // The weights of an array that has them, times their unit.
+  Block<double> read_weights(Range rows, Range columns);
+
   // Where a block lies in the array, if it is regular enough to prefetch.
   Ahead ahead(Range rows, Range columns) const;
 
-  // Of the residuals read so far.
-  double sum_squares() const { return sum_squares_; }
+  // Of the readings so far. Without weights it has only the residuals' sum of squares.
+  const Scan& scan() const { return scan_; }
 
  private:
   template <class T>
@@ -120,7 +132,7 @@ class BlockReader {
   std::vector<Run> runs_;
   Shape column_offsets_;
   Range model_rows_, model_columns_;
-  double sum_squares_ = 0;
+  Scan scan_;
 };
 
 // The strides of one array of a stack, as an operand beside an array with n_axes.

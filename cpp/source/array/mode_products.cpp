@@ -28,6 +28,9 @@ std::vector<Stack> ArraySource::project(const Cells& cells, const Factors& bases
     slab.shape[slowest] = rows.size();
     slab.cells.data += rows.begin * slab.cells.strides[slowest];
     for (Mask& mask : slab.masks) mask.flags.data += rows.begin * mask.flags.strides[slowest];
+    if (auto& weights = slab.weights) {
+      weights->cells.data += rows.begin * weights->cells.strides[slowest];
+    }
     Factors own = bases;
     if (kept != Axes{slowest}) own[slowest] = bases[slowest].middleRows(rows.begin, rows.size());
     std::vector<Stack> parts = ArraySource(slab, team_).project_at_once(cells, own, kept);

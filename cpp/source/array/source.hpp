@@ -1,7 +1,10 @@
 // All that a solver may ask of its data: a few passes, each a sum over blocks.
 #pragma once
 
+#include <optional>
+
 #include "source/array/stack.hpp"
+#include "source/sparse/cell_list.hpp"
 
 namespace lsfast {
 
@@ -11,9 +14,13 @@ using Offsets = std::vector<Stack>;
 using Scales = std::vector<Vector>;
 
 // How a pass reads a cell x. Its value is z = (x * unit - sum of offsets) * product of scales.
+//
+// Where cells have weights w, one of weight 0 is missing. Each reading is multiplied by w, and so is
+// each square in a sum of squares; the imputed one is m + gain w (z - m).
 struct Cells {
   Reading reading = Reading::values;
   double unit = 1;
+  double weight_unit = 1;  // multiplies the weights
   const Offsets* offsets = nullptr;
   const Scales* scales = nullptr;
   // For residuals and imputed: the model is the sum over r of the outer product of the columns r.
@@ -38,13 +45,33 @@ struct AxisProducts {
   double sum_squares = 0;
 };
 
+// What the cells are that a sparse array does not list. A dense array has none.
+enum class Unlisted { none, zero, missing };
+
+// Which cells a source holds, and how they count.
+struct Contents {
+  Unlisted unlisted = Unlisted::none;
+  Index n_listed = 0;
+  // The unlisted zeros that are missing all the same, as their weight is 0.
+  double n_weightless = 0;
+  bool weighted = false;
+};
+
+inline constexpr const char* invalid_weights =
+    "cell_weights must be finite and non-negative wherever a cell is observed; give a cell the "
+    "weight 0 to leave it out";
+
 class Source {
  public:
-  Source(Shape shape, Axes layout, Index cell_bytes)
-      : shape(std::move(shape)), layout(std::move(layout)), cell_bytes(cell_bytes) {}
+  Source(Shape shape, Axes layout, Index cell_bytes, Contents contents)
+      : shape(std::move(shape)),
+        layout(std::move(layout)),
+        cell_bytes(cell_bytes),
+        contents(contents) {}
   virtual ~Source() = default;
 
-  // For Reading::values, over the observed cells; otherwise over all cells as read.
+  // For Reading::values, over the observed cells; otherwise over all cells as read. The count
+  // of missing cells is among those that are stored. The largest observed reading is a weight.
   virtual Scan scan(const Cells& cells) const = 0;
 
   // Contracts the axes of `weights` with each of its arrays. `out`, whose memory is reused, is
@@ -67,13 +94,26 @@ class Source {
   // memory offer it.
   virtual Matrix axis_gram(const Cells&, int /*axis*/) const { return {}; }
 
+  // For each slice of `axis`, the lower triangle of the sum of w k k' over its observed cells, with
+  // k the product of the other factors' rows. Only listed cells in memory offer this shortcut.
+  virtual Matrix slice_grams(const Cells&, const Factors&, int /*axis*/) const { return {}; }
+
+  // The observed cells of a dense array, of which there are `count`, with their own values and
+  // weights. None if they are more than may be held.
+  virtual std::optional<CellList> list_observed(Index /*count*/) const { return {}; }
+
   // Whether passes may run on several threads at once.
   virtual bool in_memory() const { return false; }
   // The relative error of a product under Cells::single_precision.
   virtual double rounding() const { return epsilon; }
 
   int n_axes() const { return static_cast<int>(shape.size()); }
-  Index size() const { return cell_count(shape); }
+  bool is_sparse() const { return contents.unlisted != Unlisted::none; }
+  // Whether cells may count differently although no stored one is missing.
+  bool is_uneven() const { return contents.weighted || contents.unlisted == Unlisted::missing; }
+  // The cells that a pass visits; and those of the shape, which may be too many for an Index.
+  Index size() const { return is_sparse() ? contents.n_listed : cell_count(shape); }
+  double n_cells() const { return volume(shape); }
 
   // The doubles that one intermediate result may take: 8% of a large array.
   Index workspace() const { return std::max<Index>(size() * cell_bytes / 8 * 0.0801, 5'000'000); }
@@ -85,6 +125,7 @@ class Source {
   const Shape shape;
   const Axes layout;  // from the fastest-varying axis to the slowest
   const Index cell_bytes;
+  const Contents contents;
 };
 
 }  // namespace lsfast

@@ -91,6 +91,12 @@ Index cell_count(const Shape& shape, const Axes& axes) {
   return count;
 }
 
+double volume(const Shape& shape) {
+  double count = 1;
+  for (Index length : shape) count *= length;
+  return count;
+}
+
 Shape lengths_of(const Shape& shape, const Axes& axes) {
   Shape lengths(axes.size());
   std::ranges::transform(axes, lengths.begin(), [&](int axis) { return shape[axis]; });

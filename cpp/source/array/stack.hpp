@@ -13,6 +13,8 @@ using Axes = std::vector<int>;
 
 Index cell_count(const Shape& shape);
 Index cell_count(const Shape& shape, const Axes& axes);
+// The same as a real number, which cannot overflow.
+double volume(const Shape& shape);
 Shape lengths_of(const Shape& shape, const Axes& axes);
 inline bool contains(const Axes& axes, int axis) { return std::ranges::count(axes, axis) > 0; }
 // The axes of `order` that are in `set`, and those that are not.

@@ -57,16 +57,36 @@ Survey complete_survey(const Source& source, const char* name) {
 
 Survey survey(const Source& source, const char* name) {
   Cells cells;
+  Scan weights{.max_abs = 1};
+  if (source.contents.weighted) {
+    weights = source.scan(cells.as(Reading::observed));
+    if (std::isinf(weights.sum_squares)) {
+      throw std::invalid_argument("the sum of cell_weights overflows; divide them by a constant");
+    }
+    if (weights.max_abs > 0) cells.weight_unit = 1 / weights.max_abs;
+  }
   Scan scan = finite_scan(source, cells, name);
   if (scan.max_abs > 0 && std::abs(std::ilogb(scan.max_abs)) > 30) {
     cells.unit = std::ldexp(1.0, -std::max(std::ilogb(scan.max_abs), -1000));
     scan = source.scan(cells);
   }
-  cells.complete = scan.n_missing == 0;
+  double n_missing = scan.n_missing + source.contents.n_weightless;
+  double n_observed = source.n_cells() - n_missing;
+  if (source.contents.unlisted == Unlisted::missing) {
+    n_observed = source.size() - scan.n_missing;
+    n_missing = source.n_cells() - n_observed;
+  }
+  if (weights.sum_squares > 0) {
+    const double mean_one = n_observed / weights.sum_squares;
+    scan.sum_squares *= mean_one / std::exchange(cells.weight_unit, mean_one);
+  }
+  cells.complete = n_missing == 0 && !source.is_uneven();
   return {.cells = cells,
           .sum_squares = scan.sum_squares,
-          .n_missing = scan.n_missing,
-          .max_abs = scan.max_abs};
+          .n_missing = n_missing,
+          .n_observed = n_observed,
+          .max_abs = scan.max_abs,
+          .largest_weight = cells.weight_unit * weights.max_abs};
 }
 
 }  // namespace lsfast

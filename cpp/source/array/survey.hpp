@@ -6,11 +6,14 @@
 namespace lsfast {
 
 struct Survey {
-  // Reads the values at a size whose squares and products are safe, also in float32.
+  // Reads the values at a size whose squares and products are safe, also in float32, and the
+  // weights at a mean of 1 over the observed cells.
   Cells cells;
   double sum_squares;
-  Index n_missing;
+  // Whole numbers, but for the rounding of more unlisted cells than a double can count.
+  double n_missing, n_observed;
   double max_abs;
+  double largest_weight;
 };
 
 // Throws std::invalid_argument, naming `name` and the index, if an observed cell is infinite.

@@ -1,0 +1,52 @@
+// The passes over listed cells. The number of cells alone fixes how each is cut into tasks, and so
+// the order of every sum. They take no offsets, and no imputed reading: either would be dense.
+#pragma once
+
+#include "source/sparse/batch_reader.hpp"
+
+namespace lsfast {
+
+class SparseSource final : public Source {
+ public:
+  // The listing must outlive the source.
+  SparseSource(const Listing& listing, Team& team);
+
+  Scan scan(const Cells& cells) const override;
+  // Throws std::logic_error: such weights are as large as a dense slice.
+  void contract(const Cells& cells, const Stack& weights, Stack& out) const override;
+  // Where more than one axis is kept, unlisted cells must read as nothing.
+  void contract(const Cells& cells, const Factors& factors, const Axes& axes,
+                Stack& out) const override;
+  AxisProducts axis_products(const Cells& cells, const Factors& factors) const override;
+  // Unlisted cells must read as nothing.
+  std::vector<Stack> project(const Cells& cells, const Factors& bases,
+                             const Axes& kept) const override;
+  Matrix slice_grams(const Cells& cells, const Factors& factors, int axis) const override;
+  bool in_memory() const override { return true; }
+
+ private:
+  struct SliceSums {
+    Matrix sums;
+    Scan scan;
+  };
+
+  // For each slice of `axis`, `width` sums. make() gives each task a function (reader, rows) that
+  // writes a row of `stride` for each segment of the reader's batch.
+  template <class Make>
+  SliceSums sum_slices(const Cells& cells, int axis, Index width, Index stride,
+                       const FactorRows* model, const Make& make) const;
+  SliceSums mttkrp(const Cells& cells, const Factors& factors, const FactorRows& rows,
+                   const FactorRows* model, int axis) const;
+  void add_zeros(const Cells& cells, const Factors& factors, int axis, Matrix& sums) const;
+  double zeros_sum_squares(const Cells& cells) const;
+  Stack contract_to_table(const Cells& cells, const Factors& factors, const Axes& axes) const;
+  Stack project_along(const Cells& cells, const Factors& bases, int axis) const;
+  std::optional<FactorRows> model_rows(const Cells& cells) const;
+  SparsePass pass_along(int axis, const Cells& cells, const FactorRows* model) const;
+
+  const Listing& listing_;
+  std::optional<Zeros> zeros_;
+  Team& team_;
+};
+
+}  // namespace lsfast
