@@ -59,7 +59,7 @@ auto score_samples(py::handle data, bool with_residuals, int n_threads, const py
                 .nonnegative = model["nonnegative"].cast<bool>(),
                 .ridge = model["ridge"].cast<double>(),
                 .unit = model["unit"].cast<double>(),
-                .weight_unit = model["weight_unit"].cast<double>(),
+                .weight_unit = model.attr("get")("weight_unit", 1.0).cast<double>(),
                 .center = model["center"].cast<Axes>(),
                 .scale = model["scale"].cast<Axes>(),
                 .offsets = to_offsets(model["offsets"]),

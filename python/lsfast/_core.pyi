@@ -11,6 +11,7 @@ from lsfast._types import Floats
 class Cells(TypedDict):
     reading: Literal["values", "observed", "residuals", "imputed"]
     unit: float
+    weight_unit: float
     offsets: Sequence[Floats | None]
     scales: Sequence[Floats]
     model: Sequence[Floats]
@@ -19,13 +20,34 @@ class Cells(TypedDict):
     complete: bool
     single_precision: bool
 
+# (what unlisted cells are, the listed cells, the unlisted zeros of weight 0, whether weighted)
+Contents: TypeAlias = tuple[Literal["none", "zero", "missing"], int, float, bool]
+# (an array of indices for each axis, values, weights)
+CellList: TypeAlias = tuple[Sequence[NDArray[Any]], NDArray[Any], NDArray[Any] | None]
+
+class Listing:
+    def __init__(
+        self,
+        cells: CellList,
+        shape: Sequence[int],
+        absent: Literal["zero", "missing"],
+        zero_weights: Floats | None,
+        name: str,
+        n_threads: int,
+        /,
+    ) -> None: ...
+    @property
+    def contents(self) -> Contents: ...
+
 # The passes of cpp/source/array/source.hpp.
 class Passes(Protocol):
     shape: tuple[int, ...]
     cell_bytes: int
     result_limit: int
+    contents: Contents
     @property
     def block_shape(self) -> tuple[int, ...]: ...
+    def list_observed(self, count: int, n_threads: int) -> CellList | None: ...
     def scan(self, cells: Cells, n_threads: int) -> tuple[float, float, int]: ...
     def contract(
         self, cells: Cells, weights: Floats, axes: list[int], n_threads: int
@@ -40,9 +62,9 @@ class Passes(Protocol):
         self, cells: Cells, bases: list[Floats], kept: list[int], n_threads: int
     ) -> list[Floats]: ...
 
-# (array, [(mask, the value that hides a cell), ...])
-InMemory: TypeAlias = tuple[NDArray[Any], Sequence[tuple[NDArray[np.bool_], bool]]]
-Data: TypeAlias = InMemory | Passes
+# (array, [(mask, the value that hides a cell), ...]), where weights are a mask with None
+InMemory: TypeAlias = tuple[NDArray[Any], Sequence[tuple[NDArray[Any], bool | None]]]
+Data: TypeAlias = InMemory | Listing | Passes
 
 # (lowest, starts, categories, n_categories): cell x of column j is in
 # categories[starts[j] + x - lowest[j]], or missing if that is negative.
@@ -75,7 +97,9 @@ class ParafacFit(TypedDict):
     weights: Floats
     report: Report
     unit: float
-    n_missing: int
+    weight_unit: float
+    n_missing: float
+    n_observed: float
     offsets: list[Floats | None]
     scales: list[Floats]
     scale_origin: list[Floats | None]
@@ -86,6 +110,7 @@ class ParafacFit(TypedDict):
     all_zero: bool
 
 eigen_version: str
+invalid_weights: str
 constraint_names: list[str]
 
 def supported_levels() -> list[str]: ...
@@ -103,6 +128,7 @@ def axis_products(
 def project(
     data: Data, cells: Cells, bases: Sequence[Floats], kept: Sequence[int], n_threads: int, /
 ) -> list[Floats]: ...
+def list_observed(data: InMemory, n_threads: int, /) -> CellList: ...
 def require_complete(data: Data, name: str, n_threads: int, /) -> None: ...
 def table_rows(data: TableData, first: int, step: int, count: int, /) -> Floats: ...
 def column_sums(

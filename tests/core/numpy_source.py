@@ -8,6 +8,7 @@ import oracles
 
 class NumpySource:
     cell_bytes, result_limit = 8, sys.maxsize
+    contents = ("none", 0, 0, False)
 
     def __init__(self, X):
         self.X, self.shape, self.n_passes = np.asarray(X, float), X.shape, 0
@@ -29,6 +30,9 @@ class NumpySource:
         residuals = np.where(np.isnan(Z), 0, Z - model)
         read = {"observed": 1.0 - np.isnan(Z), "imputed": model + cells["gain"] * residuals}
         return read.get(cells["reading"], residuals) ** (2 if cells["squared"] else 1)
+
+    def list_observed(self, count, n_threads=1):
+        return None
 
     def scan(self, cells, n_threads=1):
         Z = self.values(cells) if cells["reading"] == "values" else self.read(cells)

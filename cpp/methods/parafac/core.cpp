@@ -50,9 +50,11 @@ TuckerModel compress_problem(const Problem& full, Index width, int n_passes, con
                   known ? known->factors : Factors(), random, full.team);
 }
 
-Factors leading_directions(const Problem& full, Random& random) {
+Model first_start(const Problem& full, Random& random) {
+  if (full.criterion.source.is_sparse()) return positive_start(full, random);
   constexpr int n_passes = 2;
-  return compress_problem(full, full.rank, n_passes, nullptr, random).bases;
+  const TuckerModel rough = compress_problem(full, full.rank, n_passes, nullptr, random);
+  return rational_start(full, rough.bases, random);
 }
 
 Core::Core(const Problem& full, TuckerModel compressed, double outside)

@@ -15,8 +15,9 @@ TuckerModel compress_problem(const Problem& full, Index width, int n_passes, con
 // A rough model of one unconstrained component, from which to fill in missing cells.
 Model leading_component(const Problem& full);
 
-// Roughly the directions in which the data are largest, `rank` for each axis.
-Factors leading_directions(const Problem& full, Random& random);
+// From roughly the directions in which the data are largest. For sparse data those would cost many
+// sweeps, and the start is positive, as counts and ratings are.
+Model first_start(const Problem& full, Random& random);
 
 // The width nearest to `wanted` that the workspace allows, or 0 if such a core would not be much
 // smaller than the data.

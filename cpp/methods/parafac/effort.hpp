@@ -9,7 +9,11 @@ namespace lsfast {
 // About the multiply-adds in one iteration, with its overheads counted as such.
 inline double iteration_work(const Problem& problem) {
   const double rank = problem.rank;
-  const double per_cell = (problem.criterion.uniform() ? 2 : 4) * (rank + 4);
+  const bool uniform = problem.criterion.uniform();
+  // Each axis gathers rows for a listed cell, and sums their products in pairs if cells are missing.
+  const double per_listed = problem.n_axes() * (4 * (rank + 4) + (uniform ? 0 : rank * rank));
+  const double per_cell =
+      problem.criterion.source.is_sparse() ? per_listed : (uniform ? 2 : 4) * (rank + 4);
   const double pass = per_cell * problem.criterion.source.size();
   const double on_factors = 30 * rank * problem.n_parameters();
   const double on_grams = 100 * problem.n_axes() * rank * rank * rank;

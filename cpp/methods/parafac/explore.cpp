@@ -122,11 +122,11 @@ class Exploration {
   }
 
   void open(std::unique_ptr<Core> core) {
-    const Factors directions =
-        core ? core->leading_directions() : leading_directions(full_, random_);
     arena_ = arena_on(std::move(core));
+    const Core* on = arena_->core();
     std::vector<Entrant> entrants;
-    entrants.push_back(independent(rational_start(arena_->problem(), directions, random_)));
+    entrants.push_back(independent(on ? rational_start(on->problem, on->leading_directions(), random_)
+                                      : first_start(full_, random_)));
     while (std::ssize(entrants) < (n_starts_ > 0 ? n_starts_ : first_starts(*arena_))) {
       entrants.push_back(random_entrant());
     }

@@ -76,7 +76,7 @@ class Solver {
   Model textbook_start(Index number) {
     if (!options_.init.empty()) return start_from(problem_, options_.init);
     if (number > 0) return random_start(problem_, random_);
-    return rational_start(problem_, leading_directions(problem_, random_), random_);
+    return first_start(problem_, random_);
   }
 
   std::unique_ptr<Fit> run_to_end(std::unique_ptr<Fit> fit) {

@@ -63,6 +63,12 @@ Model random_start(const Problem& problem, Random& random) {
   return sized_start(problem, std::move(factors));
 }
 
+Model positive_start(const Problem& problem, Random& random) {
+  Model model = random_start(problem, random);
+  for (Matrix& factor : model.factors) factor = factor.cwiseAbs();
+  return sized_start(problem, std::move(model.factors));
+}
+
 Model rational_start(const Problem& problem, const Factors& bases, Random& random) {
   Factors factors;
   for (int axis = 0; axis < problem.n_axes(); ++axis) {

@@ -8,6 +8,7 @@
 namespace lsfast {
 
 Model random_start(const Problem& problem, Random& random);
+Model positive_start(const Problem& problem, Random& random);
 
 // The leading columns of each basis, completed at random where there are too few.
 Model rational_start(const Problem& problem, const Factors& bases, Random& random);

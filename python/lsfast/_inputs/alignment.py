@@ -1,4 +1,4 @@
-"""Lining up masks, new samples and starts with labelled data, by name."""
+"""Lining up new samples and starts with labelled data, by name."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,40 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lsfast._inputs.cell_weights import masked, weighted
+from lsfast._inputs.cellwise import align_cells, align_mask
 from lsfast._inputs.labelled import Labelled, default_dims
-from lsfast._inputs.labels import Coords, places, places_of, plain_label
+from lsfast._inputs.labels import Coords, places, plain_label
 from lsfast._inputs.readers import read
-from lsfast._sources.stored import loaded
-
-
-def align_mask(observed: object, data: Labelled, name: str) -> Any:
-    """The mask with the data's axes, of length 1 where it is to be broadcast.
-
-    One that has all the axes stays where it lives.
-    """
-    given, shape = read(observed, "observed"), data.values.shape
-    n_axes, n_own = len(shape), len(given.values.shape)
-    if n_own > n_axes:
-        raise ValueError(f"observed has {n_own} axes, but {name} has {n_axes}")
-    axes = list(range(n_axes - n_own, n_axes))
-    if given.dims and data.dims and given.dims != data.dims:
-        axes = places_of(data.dims, given.dims, name, "dimension", "observed")
-    order = sorted(range(n_own), key=axes.__getitem__)
-    coords = tuple(data.coords[axis] for axis in sorted(axes))
-    mask = given.aligned(order, coords, "observed", name).array("observed")
-    if mask.dtype != bool:
-        raise TypeError(f"observed must be a boolean array, not one of {mask.dtype}")
-    if lacking := [axis for axis in range(n_axes) if axis not in axes]:
-        mask = np.expand_dims(loaded(mask), lacking)
-    if any(n not in (1, m) for n, m in zip(mask.shape, shape, strict=True)):
-        raise ValueError(
-            f"observed has shape {given.values.shape}, which does not broadcast to {name}'s {shape}"
-        )
-    return mask
 
 
 def align_samples(
-    samples: object, name: str, observed: object, dims: tuple[str, ...], coords: Coords
+    samples: object,
+    name: str,
+    observed: object,
+    dims: tuple[str, ...],
+    coords: Coords,
+    cell_weights: object = None,
 ) -> tuple[Labelled, Labelled | None]:
     """Samples and their mask, laid out as the fit's data were. Axis 0 may have any name."""
     data = read(samples, name)
@@ -49,17 +29,21 @@ def align_samples(
             f"{name} has {len(data.values.shape)} axes, but the fit has {len(dims)}; "
             f"{name} needs a sample axis, also for one sample: pass {name}[None]"
         )
-    if not data.indexes and observed is None:
+    if not data.indexes and observed is None and cell_weights is None:
         return data, None
     named = () if dims == default_dims(len(dims)) else dims
     if not data.indexes:
         data = Labelled(data.values, named, coords)
+    # The mask and the weights are laid out as the samples were passed, and then move with them.
+    data = weighted(data, cell_weights, name)
+    if data.is_sparse:
+        n_free = int(coords[0] is None)
+        return align_cells(masked(data, observed, name), name, named, coords, "the fit", n_free), None
     order = data.axis_order(named[1:], name, "the fit")
     aligned = data.aligned(order, coords, name, "the fit")
     if observed is None:
         return aligned, None
-    # The mask is laid out as the samples were passed, and then moves with them.
-    mask = replace(data, values=align_mask(observed, data, name))
+    mask = replace(data, values=align_mask(observed, data, name), weights=None)
     return aligned, Labelled(mask.aligned(order, coords, name, "the fit").values)
 
 

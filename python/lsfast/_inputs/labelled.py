@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lsfast._inputs.frames import Frame
 from lsfast._inputs.labels import Coords, label_array, places, places_of, plain_labels
 from lsfast._inputs.numbers import check_real, real_numbers
+from lsfast._sources.sparse import Sparse, SparseInDask
 from lsfast._sources.stored import OnDevice, Places, Stored, loaded, rearranged
 from lsfast._types import Label
 
@@ -22,8 +23,8 @@ def default_dims(n_axes: int) -> tuple[str, ...]:
 class Labelled:
     """Values with the names and labels of their axes. These are empty where the data had none."""
 
-    values: NDArray[Any] | Stored | Frame
-    """A NumPy array, masked if the data were; an array that lives elsewhere; or typed columns."""
+    values: NDArray[Any] | Stored | Frame | Sparse
+    """A NumPy array, which may be masked; one that lives elsewhere; typed columns; or a list."""
     dims: tuple[str, ...] = ()
     indexes: tuple[Any, ...] = ()
     """For each axis a pandas index, an array of labels or None."""
@@ -31,6 +32,12 @@ class Labelled:
     """The axes whose index is the count that pandas makes up, which says nothing of the order."""
     title: "Label | None" = None
     """The name of a vector."""
+    weights: Any = None
+    """For the cells of a dense array: one with its axes, of length 1 where it is broadcast."""
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.values, Sparse | SparseInDask)
 
     @cached_property
     def coords(self) -> Coords:
@@ -52,6 +59,8 @@ class Labelled:
 
     def array(self, name: str) -> Any:
         """The values as one array, wherever that lives."""
+        if self.is_sparse:
+            raise TypeError(f"{name} must be a dense array, not a sparse one")
         return self.values.to_array(name) if isinstance(self.values, Frame) else self.values
 
     def in_memory(self, name: str) -> NDArray[Any]:
@@ -87,7 +96,11 @@ class Labelled:
             values = rearranged(self.array(name), order, moves)
         indexes = [index[moves[a]] if a in moves else index for a, index in enumerate(self.indexes)]
         dims = tuple(self.dims[axis] for axis in order if self.dims)
-        return Labelled(values, dims, tuple(indexes[axis] for axis in order if indexes))
+        weights = self.weights
+        if weights is not None:
+            own = {axis: chosen for axis, chosen in moves.items() if weights.shape[axis] > 1}
+            weights = rearranged(weights, order, own)
+        return Labelled(values, dims, tuple(indexes[a] for a in order if indexes), weights=weights)
 
     def aligned(self, order: Sequence[int], coords: Coords, name: str, owner: str) -> "Labelled":
         """With the axes in ``order``, and along each the labels in the order of ``coords``.

@@ -86,6 +86,29 @@ def places(have: Any, want: Any, what: str, owner: str) -> NDArray[np.intp] | No
     return np.array(places_of(present, wanted, what, "label", owner), np.intp)
 
 
+def positions(have: NDArray[Any], among: Any, what: str) -> NDArray[np.intp]:
+    """The place of each label among others, or -1. Where those are None, labels are places."""
+    if among is None:
+        if have.dtype.kind not in "iu":
+            raise ValueError(f"{what} has labels, but the fitted data had none; give it indices")
+        return have.astype(np.intp)
+    if have.dtype.kind == among.dtype.kind == "f":
+        coarser = min(have.dtype, among.dtype, key=lambda dtype: dtype.itemsize)
+        have, among = have.astype(coarser), among.astype(coarser)
+    if have.dtype.kind != among.dtype.kind or have.dtype == object:
+        known = {label: place for place, label in enumerate(map(plain_label, among))}
+        found = np.array([known.get(plain_label(label), -1) for label in have], np.intp)
+        n_distinct = len(known)
+    else:
+        distinct, first = np.unique(among, return_index=True)
+        nearest = np.minimum(np.searchsorted(distinct, have), len(distinct) - 1)
+        found = np.where(distinct[nearest] == have, first[nearest], -1)
+        n_distinct = len(distinct)
+    if n_distinct < len(among):
+        raise ValueError(f"{what} cannot be aligned, because labels repeat in the fitted data")
+    return found
+
+
 def in_order(
     rows: Any, have: Sequence[Label] | None, wanted: Sequence[Label] | None, name: str
 ) -> Any:

@@ -29,20 +29,20 @@ def read(value: Any, name: str) -> Labelled:
         return value
     if isinstance(value, list | tuple):
         return _stack(value, name) if _holds_arrays(value) else Labelled(_cells(value, name))
-    if _is(value, "pandas", "DataFrame", "Series"):
+    if is_instance(value, "pandas", "DataFrame", "Series"):
         return _read_pandas(value)
-    if _is(value, "xarray", "DataArray", "Variable"):
+    if is_instance(value, "xarray", "DataArray", "Variable"):
         return _read_xarray(value, name)
     # These two come before any look at an attribute, which would enter their C libraries.
     if _package(value) == "netCDF4":
         return Labelled(NetCdf(value))
-    if _is(value, "h5py", "Dataset"):
+    if is_instance(value, "h5py", "Dataset"):
         return Labelled(Hdf5(value))
-    if _is(value, "pint", "Quantity"):
+    if is_instance(value, "pint", "Quantity"):
         return read(value.magnitude, name)
-    if _is(value, "dask.array", "Array") or _is(value, "dask.dataframe", "DataFrame", "Series"):
+    if is_instance(value, "dask.array", "Array") or is_instance(value, "dask.dataframe", "DataFrame", "Series"):
         return _read_dask(value, name)
-    if _package(value) == "sparse" or hasattr(value, "toarray"):
+    if is_sparse(value):
         raise TypeError(f"{name} must be a dense array, not a sparse one")
     if (frame := _read_frame(value, name)) is not None:
         return frame
@@ -54,9 +54,17 @@ def read(value: Any, name: str) -> Labelled:
     return Labelled(_cells(value, name))
 
 
-def _is(value: object, module: str, *classes: str) -> bool:
+def is_instance(value: object, module: str, *classes: str) -> bool:
     """Without importing the module: nobody holds an instance before it is loaded."""
     return isinstance(value, tuple(getattr(sys.modules.get(module), name, ()) for name in classes))
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether it is an array of SciPy, pydata/sparse or PyTorch that lists its cells."""
+    if is_instance(value, "torch", "Tensor"):
+        return bool(value.layout != sys.modules["torch"].strided)
+    scipy_types = ("sparray", "spmatrix")
+    return _package(value) == "sparse" or is_instance(value, "scipy.sparse", *scipy_types)
 
 
 def _package(value: object) -> str:
@@ -127,7 +135,7 @@ def _read_frame(value: Any, name: str) -> Labelled | None:
     """Any frame or series that narwhals knows."""
     import narwhals.stable.v2 as nw
 
-    if _is(value, "pyarrow", "Table", "RecordBatch"):
+    if is_instance(value, "pyarrow", "Table", "RecordBatch"):
         if value.schema.pandas_metadata:
             # Some of its columns may be the index of the frame from which it was made.
             return _read_pandas(value.to_pandas(split_blocks=True))
@@ -151,7 +159,7 @@ def _title(name: Any) -> Any:
 def _read_xarray(value: Any, name: str) -> Labelled:
     """Coordinates count whether or not they have an index, and whatever its type."""
     variable, title, coordinates = value, None, {}
-    if _is(value, "xarray", "DataArray"):
+    if is_instance(value, "xarray", "DataArray"):
         variable, title, coordinates = value.variable, _title(value.name), value.coords.variables
     along = {dim: each for dim, each in coordinates.items() if each.dims == (dim,)}
     indexes = tuple(along[dim].to_index() if dim in along else None for dim in value.dims)
@@ -175,9 +183,13 @@ def _read_dask(value: Any, name: str) -> Labelled:
             "labels, or its to_dask_array(lengths=True) to read it in chunks"
         )
     read(value._meta, name)  # Refuses sparse chunks.
-    if math.isnan(value.size):
-        raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes() first")
+    check_chunk_sizes(value, name)
     return Labelled(InDask(value, value.dtype))
+
+
+def check_chunk_sizes(array: Any, name: str) -> None:
+    if any(map(math.isnan, array.shape)):
+        raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes() first")
 
 
 def _read_tensor(array: Any) -> Labelled:

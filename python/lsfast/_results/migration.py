@@ -33,6 +33,8 @@ def _parafac_from_1(fields: Fields) -> Fields:
         observed_share=share,
         noise_components=(),
         ambiguous=False,
+        absent=None,
+        weight_unit=1.0,
     )
 
 

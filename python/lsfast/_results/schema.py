@@ -42,6 +42,8 @@ RECORDS: dict[str, dict[str, str]] = {
         "weights": "[r]",
         "degenerate": "bool",
         "n_missing": "int",
+        "absent": "?str",
+        "weight_unit": "float",
         "constraints": "d*?str",
         "ridge": "float",
         "noise_components": "_*int",

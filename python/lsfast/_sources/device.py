@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import array_api_compat
 import numpy as np
 
+from lsfast import _core
 from lsfast._sources.stored import OnDevice, loaded, nan_where_masked, to_host
 from lsfast._types import Floats
 
@@ -58,18 +59,21 @@ class Device:
 class DeviceArray(Device):
     """The passes of ``_core.Passes``."""
 
-    def __init__(self, block: OnDevice, masks: Sequence[tuple[Any, bool]]) -> None:
+    def __init__(self, block: OnDevice, masks: Sequence[tuple[Any, bool | None]]) -> None:
         super().__init__(block)
-        self._block, self._masks, self._n_axes = block, masks, block.ndim
+        self._block, self._n_axes = block, block.ndim
+        self._masks = [(mask, hides) for mask, hides in masks if hides is not None]
+        self._weights = next((self.floats(mask) for mask, hides in masks if hides is None), None)
 
     def scan(self, cells: "Cells") -> tuple[float, float, int]:
-        xp, n_missing = self.xp, 0
-        z = self._values(cells) if cells["reading"] == "values" else self._read(cells)
-        if math.isnan(squares := self._sum_squares(z)):
-            missing = xp.isnan(z)
-            z, n_missing = xp.where(missing, 0.0, z), int(xp.count_nonzero(missing))
-            squares = self._sum_squares(z)
-        return squares, max(float(xp.max(z)), -float(xp.min(z))), n_missing
+        xp, z = self.xp, self._values(cells)
+        counts = cells["reading"] == "values" or self._weights is not None
+        n_missing = int(xp.count_nonzero(xp.isnan(z))) if counts else 0
+        is_complete = n_missing == 0 and self._weights is None
+        z, weights = self._unweighted(cells | {"complete": is_complete}, z)
+        sizes = weights if weights is not None and cells["reading"] == "observed" else z
+        largest = max(float(xp.max(sizes)), -float(xp.min(sizes)))
+        return self._inner(z, _weigh(z, weights)), largest, n_missing
 
     def contract(self, cells: "Cells", weights: Floats, axes: list[int]) -> Floats:
         pairs = (tuple(axes), tuple(range(len(axes))))
@@ -82,12 +86,14 @@ class DeviceArray(Device):
         return self.get(self._finish(partial, first, matrices))
 
     def axis_products(self, cells: "Cells", factors: list[Floats]) -> tuple[list[Floats], float]:
-        z, matrices = self._read(cells), dict(enumerate(map(self.put, factors)))
+        plain, weights = self._unweighted(cells, self._values(cells))
+        z = _weigh(plain * plain if cells["squared"] else plain, weights)
+        matrices = dict(enumerate(map(self.put, factors)))
         products = []
         for axis, (first, partial) in enumerate(self._partials(z, matrices, list(matrices))):
             others = {other: matrix for other, matrix in matrices.items() if other != axis}
             products.append(self.get(self._finish(partial, first, others)))
-        return products, self._sum_squares(z) if cells["reading"] == "residuals" else 0.0
+        return products, self._inner(plain, z) if cells["reading"] == "residuals" else 0.0
 
     def project(self, cells: "Cells", bases: list[Floats], kept: list[int]) -> list[Floats]:
         matrices, results = dict(enumerate(map(self.put, bases))), []
@@ -105,6 +111,8 @@ class DeviceArray(Device):
             z = z * cells["unit"]
         for mask, hides in self._masks:
             z = self.xp.where(self.put(mask) == hides, math.nan, z)
+        if self._weights is not None:
+            z = self.xp.where(self._weights == 0, math.nan, z)
         for offsets in cells["offsets"]:
             z = z if offsets is None else z - self.put(offsets)
         for axis, scales in enumerate(cells["scales"]):
@@ -112,17 +120,29 @@ class DeviceArray(Device):
                 z = z * self.put(scales.reshape(-1, *[1] * (self._n_axes - 1 - axis)))
         return z
 
-    def _read(self, cells: "Cells") -> Any:
-        xp, z, reading = self.xp, self._values(cells), cells["reading"]
+    def _unweighted(self, cells: "Cells", z: Any) -> tuple[Any, Any]:
+        """The reading of the values ``z``, and the weights that are still to multiply it."""
+        xp, reading, weights = self.xp, cells["reading"], None
+        if reading == "values" and cells["complete"]:
+            return z, None
+        missing = xp.isnan(z)
+        if self._weights is not None:
+            weights = xp.where(missing, 0.0, cells["weight_unit"] * self._weights)
+            if not (float(xp.min(weights)) >= 0 and math.isfinite(float(xp.max(weights)))):
+                raise ValueError(_core.invalid_weights)
         if reading == "observed":
-            return xp.astype(~xp.isnan(z), xp.float64)
+            return xp.astype(~missing, xp.float64), weights
         if reading == "values":
-            z = z if cells["complete"] else xp.where(xp.isnan(z), 0.0, z)
-        else:
-            model = self._model(cells["model"])
-            z = xp.where(xp.isnan(z), 0.0, z - model)
-            z = model + cells["gain"] * z if reading == "imputed" else z
-        return z * z if cells["squared"] else z
+            return xp.where(missing, 0.0, z), weights
+        model = self._model(cells["model"])
+        z = xp.where(missing, 0.0, z - model)
+        if reading == "imputed":
+            return model + cells["gain"] * _weigh(z, weights), None
+        return z, weights
+
+    def _read(self, cells: "Cells") -> Any:
+        z, weights = self._unweighted(cells, self._values(cells))
+        return _weigh(z * z if cells["squared"] else z, weights)
 
     def _model(self, factors: Sequence[Floats]) -> Any:
         left, *middle, last = map(self.put, factors)
@@ -130,9 +150,8 @@ class DeviceArray(Device):
             left = self.xp.reshape(left[:, None, :] * factor, (-1, factor.shape[1]))
         return self.xp.reshape(left @ last.T, tuple(self._block.shape))
 
-    def _sum_squares(self, z: Any) -> float:
-        flat = self.xp.reshape(z, (-1,))
-        return float(flat @ flat)
+    def _inner(self, first: Any, second: Any) -> float:
+        return float(self.xp.reshape(first, (-1,)) @ self.xp.reshape(second, (-1,)))
 
     def _times(self, z: Any, axis: int, matrix: Any) -> Any:
         """Each fibre along ``axis`` times the matrix. Unlike tensordot, it does not transpose."""
@@ -158,3 +177,7 @@ class DeviceArray(Device):
             place = remaining.index(axis)
             partial = self.xp.sum(self.xp.moveaxis(partial, place, -2) * matrices[axis], axis=-2)
         return partial
+
+
+def _weigh(z: Any, weights: Any) -> Any:
+    return z if weights is None else z * weights

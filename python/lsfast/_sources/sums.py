@@ -33,7 +33,8 @@ class Output(NamedTuple):
 
     axes: tuple[int | None, ...] = ()
     """The axis of the data that each leading axis follows, if any."""
-    combine: np.ufunc = np.add
+    combine: np.ufunc | None = np.add
+    """None for vectors that are joined end to end. ``axes`` then has all axes."""
 
 
 class Runner(Protocol):
@@ -75,7 +76,8 @@ def merge(outputs: Sequence[Output], *parts: Pieces) -> Pieces:
     merged: Pieces = {}
     for part in parts:
         for key, piece in part.items():
-            merged[key] = outputs[key[0]].combine(merged[key], piece) if key in merged else piece
+            combine = outputs[key[0]].combine
+            merged[key] = combine(merged[key], piece) if combine and key in merged else piece
     return merged
 
 
@@ -85,9 +87,13 @@ def assemble(
     """The whole results, for data of this shape."""
     totals: dict[int, Floats] = {}
     filled = set()
+    joined: dict[int, list[Any]] = {i: [] for i, each in enumerate(outputs) if not each.combine}
     for part in parts:
         for (i, spans), piece in part.items():
-            axes, remaining = outputs[i].axes, iter(spans)
+            (axes, combine), remaining = outputs[i], iter(spans)
+            if combine is None:
+                joined[i].append(piece)
+                continue
             if i not in totals:
                 own = np.shape(piece)
                 lengths = [own[j] if a is None else shape[a] for j, a in enumerate(axes)]
@@ -95,8 +101,9 @@ def assemble(
             place = [slice(None) if a is None else slice(*next(remaining)) for a in axes]
             target = totals[i][(*place, ...)]
             if (i, spans) in filled:
-                outputs[i].combine(target, piece, out=target)
+                combine(target, piece, out=target)
             else:
                 target[...] = piece
                 filled.add((i, spans))
+    totals |= {i: np.concatenate(pieces) for i, pieces in joined.items()}
     return [totals[i] for i in range(len(outputs))]

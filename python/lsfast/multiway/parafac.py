@@ -1,5 +1,6 @@
 """PARAFAC (CANDECOMP, canonical polyadic decomposition)."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,14 +9,17 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._inputs.alignment import align_rows
-from lsfast._inputs.arrays import finite_matrix, multiway_source
+from lsfast._inputs.arrays import check_shape, finite_matrix, multiway_source
+from lsfast._inputs.cell_weights import masked, weighted
 from lsfast._inputs.checks import check_choice, check_integer, check_ridge, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labelled import Labelled
-from lsfast._inputs.readers import RaggedError, read
+from lsfast._inputs.readers import RaggedError
+from lsfast._inputs.sparse import read_cells
 from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
+from lsfast._sources.sparse import Absent
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.multiway.factors import (
     FIXED,
@@ -25,6 +29,7 @@ from lsfast.multiway.factors import (
     check_factors,
     split_model,
 )
+from lsfast.multiway.occupied import Occupied
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.parafac_warnings import warn_about
 from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
@@ -40,6 +45,8 @@ def parafac(
     *,
     constraints: ConstraintLike | Sequence[ConstraintLike] = None,
     observed: ArrayLike | None = None,
+    absent: Absent | None = None,
+    cell_weights: ArrayLike | None = None,
     ridge: float | Literal["auto"] = "auto",
     center: AxisNames = None,
     scale: AxisNames = None,
@@ -63,7 +70,9 @@ def parafac(
     ----------
     X
         Real numbers on three or more axes, with samples along axis 0. It is read where it lives:
-        in memory, in a file, in Dask or on a GPU. NaN and masked cells are missing.
+        in memory, in a file, in Dask or on a GPU. NaN and masked cells are missing. It may be a
+        sparse array of SciPy, pydata/sparse or PyTorch, or a pandas Series with a level of its
+        ``MultiIndex`` for each axis.
     rank
         The number of components.
     constraints
@@ -72,13 +81,21 @@ def parafac(
     observed
         A boolean array that broadcasts to ``X`` and is false at missing cells. One with
         labels is aligned by name.
+    absent
+        For sparse data, whether an unlisted cell is ``"zero"`` or ``"missing"``. A sparse array
+        defaults to its fill value, and a Series must say. Repeated cells add up among zeros, and
+        are an error among missing cells.
+    cell_weights
+        Non-negative numbers ``w`` that broadcast to ``X``, such as inverse variances, for the
+        criterion ``sum(w * (x - model) ** 2)``. A cell of weight 0 is missing. For sparse data
+        they may be sparse too, or with ``absent="missing"`` a vector along the listed cells.
     ridge
         Adds ``ridge * sum(weights ** 2)``, times the observed share of the cells, to the
         criterion. It has no unit, and ``loss`` leaves it out. ``"auto"`` adds none where least
         squares has a usable minimum, and otherwise a small one that bounds the model.
     center, scale
         The axes, by number or dimension name, across which to remove offsets and within which to
-        give each slice unit mean square. Centring comes first.
+        give each slice unit mean square. Centring comes first, and is for dense data only.
     solver
         ``"auto"`` compresses the array, runs the starts on the core and refines the best.
         ``"als"`` is plain alternating least squares, and never chooses a ridge.
@@ -112,17 +129,29 @@ def parafac(
     array([5.])
     """
     try:
-        given = read(X, "X")
+        given = read_cells(X, "X", absent)
     except RaggedError as error:
         raise ValueError(f"{error}; parafac2 fits slices of unequal length") from None
-    data, shape = multiway_source(given, "X", observed, max_memory)
+    check_shape(given, "X")
+    shape = given.values.shape
+    given = weighted(given, cell_weights, "X")
+    if given.is_sparse:
+        given, observed = masked(given, observed, "X"), None
     rank = check_integer(rank, "rank", least=1, most=MAX_RANK)
     starts = check_starts(n_starts, init is not None, default=0)
-    per_start = (sum(shape) + len(shape) ** 2 * rank) * rank
-    check_workspace((starts + 20) * per_start, f"rank={rank} on shape {shape}")
+    check_workspace(2 * sum(shape) * rank, f"rank={rank} on shape {shape}")
     per_axis = check_constraints(align_rows(constraints, given, "constraints"), shape, rank)
     centred = check_axes(center, "center", len(shape), given.dims)
     scaled = check_axes(scale, "scale", len(shape), given.dims)
+    if centred and given.is_sparse:
+        raise ValueError(
+            "center would make sparse data dense, as it removes an offset for each fibre; "
+            "subtract a mean from the listed values yourself, or add a component to hold it"
+        )
+    occupied = Occupied(given, per_axis, bool(scaled))
+    data, lengths = multiway_source(occupied.data, "X", observed, max_memory, threads)
+    per_start = (sum(lengths) + len(shape) ** 2 * rank) * rank
+    check_workspace((starts + 20) * per_start, f"rank={rank} on shape {shape}")
     textbook = check_choice(solver, "solver", ("auto", "als")) == "als"
     tight = DEFAULT_TOL if tol is None else tol
     with iteration_options(starts, max_iter, tight, rng, threads, progress, callback) as options:
@@ -135,10 +164,16 @@ def parafac(
             ridge=check_ridge(ridge),
             textbook=textbook,
             spares_noise=tol is None and not textbook,
-            init=_check_init(init, given, rank),
+            init=occupied.rows_of(_check_init(init, given, rank)),
             **options,
         )
 
+    occupied.restore(fit)
+    unlisted = getattr(given.values, "absent", None)
+    # Unlisted cells may be too many for the extension to count exactly.
+    n_missing = int(fit["n_missing"])
+    if unlisted == "missing":
+        n_missing = math.prod(shape) - int(fit["n_observed"])
     names = tuple(FIXED if isinstance(each, np.ndarray) else each for each in per_axis)
     for axis, constraint in enumerate(per_axis):
         _mark_unknown_rows(fit["factors"][axis], fit["empty_slices"][axis], constraint, axis)
@@ -147,7 +182,8 @@ def parafac(
         factors=tuple(fit["factors"]),
         weights=fit["weights"],
         degenerate=diagnosis["flaw"] != "none",
-        n_missing=fit["n_missing"],
+        n_missing=n_missing,
+        absent=unlisted,
         constraints=names,
         ridge=fit["ridge"],
         noise_components=tuple(diagnosis["noise"]),
@@ -161,6 +197,7 @@ def parafac(
         labels=Labels(**given.axes()),
         _observed_share=fit["observed_share"],
         _unit=fit["unit"],
+        _weight_unit=fit["weight_unit"],
         _scale_origin=fit["scale_origin"][0] if fit["scale_origin"] else None,
         **iterative_fields(fit["report"], tol),
     )

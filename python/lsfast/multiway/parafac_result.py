@@ -9,13 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
+from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.sparse import read_cells
 from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
+from lsfast._sources.sparse import Absent
 from lsfast._types import Floats, Memory
 from lsfast.multiway.factors import is_nonnegative
+from lsfast.multiway.prediction import cell_indices, model_at
 from lsfast.multiway.preprocessing import Preprocessing
 from lsfast.multiway.samples import new_samples
 
@@ -32,6 +36,8 @@ class ParafacResult(IterativeResult):
     """Whether plain least squares has no usable minimum: components cancel, or hide in holes."""
     n_missing: int
     """The number of missing cells."""
+    absent: Absent | None
+    """What the unlisted cells of sparse data were. None for dense data."""
     constraints: tuple[str | None, ...]
     """For each axis the constraint's name, ``"fixed"`` or None."""
     ridge: float
@@ -48,6 +54,8 @@ class ParafacResult(IterativeResult):
     """The share of cells that was observed, by which the criterion multiplies ``ridge``."""
     _unit: float
     """A power of two that brings the data to a size whose squares are safe."""
+    _weight_unit: float
+    """What brought the cells' weights to a mean of 1, beside which ``ridge`` has its meaning."""
     _scale_origin: Floats | None
     """The means across samples from which sample scales were measured, if not the offsets."""
 
@@ -68,6 +76,7 @@ class ParafacResult(IterativeResult):
 
     def reconstruct(self) -> Floats:
         """The fitted array, missing cells included, with the preprocessing undone."""
+        check_workspace(math.prod(self.shape), "reconstruct(), unlike predict(cells),")
         # Two Khatri-Rao products of about equal height keep the workspace small.
         split = min(
             range(1, len(self.shape)),
@@ -77,11 +86,36 @@ class ParafacResult(IterativeResult):
         model = left @ _khatri_rao(self.factors[split:]).T
         return self.preprocessing.undo(model.reshape(self.shape))
 
+    def predict(self, cells: ArrayLike) -> Floats:
+        """The model at some cells, with the preprocessing undone.
+
+        Parameters
+        ----------
+        cells
+            A row of indices for each cell; or labels, as a pandas ``MultiIndex`` or as a frame
+            with a column for each axis. A cell in a slice that was never observed gets NaN.
+
+        Examples
+        --------
+        >>> from lsfast import parafac
+        >>> X = np.einsum("i,j,k->ijk", [1.0, 2.0], [1.0, 3.0], [1.0, 5.0])
+        >>> parafac(X, 1).predict([[0, 0, 0], [1, 1, 1]]).round(6)
+        array([ 1., 30.])
+        """
+        indices = cell_indices(cells, self.labels, self.shape)
+        return model_at(indices, self._factors_by_rows, self.weights, self.preprocessing)
+
+    @cached_property
+    def _factors_by_rows(self) -> list[Floats]:
+        return list(map(np.ascontiguousarray, self.factors))
+
     def transform(
         self,
         new: ArrayLike,
         *,
         observed: ArrayLike | None = None,
+        absent: Absent | None = None,
+        cell_weights: ArrayLike | None = None,
         threads: int | None = None,
         max_memory: Memory = None,
     ) -> Floats:
@@ -95,19 +129,27 @@ class ParafacResult(IterativeResult):
         ----------
         new
             Samples along axis 0, also if there is only one. Labelled ones are aligned by name.
+            Those of a Series are in the sorted order of their labels, and its cells with labels
+            that the fit has not seen are left out.
+        absent
+            For sparse samples. By default it is as in the fit.
+        cell_weights
+            In the unit of the fit's own.
         """
-        return self._score(new, observed, threads, max_memory, False)[0]
+        return self._score(new, observed, absent, cell_weights, threads, max_memory, False)[0]
 
     def residual_ss(
         self,
         new: ArrayLike,
         *,
         observed: ArrayLike | None = None,
+        absent: Absent | None = None,
+        cell_weights: ArrayLike | None = None,
         threads: int | None = None,
         max_memory: Memory = None,
     ) -> Floats:
         """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
-        return self._score(new, observed, threads, max_memory, True)[1]
+        return self._score(new, observed, absent, cell_weights, threads, max_memory, True)[1]
 
     def to_tensorly(self) -> Any:
         """A copy as TensorLy's ``CPTensor``, which models the preprocessed data."""
@@ -119,11 +161,18 @@ class ParafacResult(IterativeResult):
         self,
         new: ArrayLike,
         observed: ArrayLike | None,
+        absent: Absent | None,
+        cell_weights: ArrayLike | None,
         threads: int | None,
         max_memory: Memory,
         with_residuals: bool,
     ) -> tuple[Floats, Floats]:
-        data, _ = new_samples(new, observed, self.labels, self.shape, max_memory)
+        given = read_cells(new, "new", absent, self.absent)
+        if given.is_sparse and self.preprocessing.center:
+            raise ValueError("new is sparse, but the fit is centred, which would make it dense")
+        data, _ = new_samples(
+            given, observed, self.labels, self.shape, max_memory, cell_weights, threads
+        )
         return _core.score(data, with_residuals, check_threads(threads), **self._scorer)
 
     @cached_property
@@ -146,6 +195,7 @@ class ParafacResult(IterativeResult):
             nonnegative=is_nonnegative(self.constraints[0]),
             ridge=self.ridge * self._observed_share,
             unit=self._unit,
+            weight_unit=self._weight_unit,
             center=steps.center,
             scale=steps.scale,
             offsets=offsets,
@@ -161,6 +211,8 @@ class ParafacResult(IterativeResult):
             and 0 <= float(self.ridge) < math.inf
             and 0 <= self.n_missing < (math.prod(self.shape) or math.inf)
             and 0 < self._observed_share <= 1
+            and 0 < self._weight_unit < math.inf
+            and self.absent in (None, "zero", "missing")
             and list(self.noise_components)
             == sorted(set(self.noise_components) & set(range(self.rank)))
             and self.labels._fit_shape(self.shape)

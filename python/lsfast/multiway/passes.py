@@ -18,6 +18,7 @@ def plain_cells(n_axes: int, unit: float = 1.0) -> "Cells":
     return {
         "reading": "values",
         "unit": unit,
+        "weight_unit": 1.0,
         "offsets": [None] * n_axes,
         "scales": [np.empty(0)] * n_axes,
         "model": [],
@@ -43,6 +44,7 @@ def residual_cells(fit: ParafacResult) -> "Cells":
         scales[axis] = (scales[axis] if scales[axis].size else 1) / (divisors.ravel() * unit)
         unit = 1.0
     cells["reading"], cells["scales"] = "residuals", scales
+    cells["weight_unit"] = fit._weight_unit
     cells["offsets"] = [
         offsets[n] * fit._unit if n in offsets else None for n in range(len(scales))
     ]

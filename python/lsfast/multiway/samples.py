@@ -16,11 +16,13 @@ def new_samples(
     labels: Labels,
     fitted: tuple[int, ...],
     max_memory: object = None,
+    cell_weights: object = None,
+    threads: object = None,
 ) -> tuple["Data", tuple[int, ...]]:
     """The samples in the layout of the fit, as the extension takes them, and their shape."""
     coords = (None, *labels.coords[1:])
-    samples, mask = align_samples(new, "new", observed, labels.dims, coords)
-    data, shape = multiway_source(samples, "new", mask, max_memory)
+    samples, mask = align_samples(new, "new", observed, labels.dims, coords, cell_weights)
+    data, shape = multiway_source(samples, "new", mask, max_memory, threads)
     if shape[1:] != fitted[1:]:
         expected = ", ".join(map(str, fitted[1:]))
         raise ValueError(f"new must have shape (n_samples, {expected}), not {shape}")
