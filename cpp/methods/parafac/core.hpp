@@ -15,8 +15,8 @@ TuckerModel compress_problem(const Problem& full, Index width, int n_passes, con
 // A rough model of one unconstrained component, from which to fill in missing cells.
 Model leading_component(const Problem& full);
 
-// From roughly the directions in which the data are largest. For sparse data those would cost many
-// sweeps, and the start is positive, as counts and ratings are.
+// From roughly the directions in which the data are largest. Among unlisted zeros, a positive
+// start does as well at no cost.
 Model first_start(const Problem& full, Random& random);
 
 // The width nearest to `wanted` that the workspace allows, or 0 if such a core would not be much

@@ -166,7 +166,7 @@ double Criterion::expansion_error(double squared_weights) const {
 }
 
 double Criterion::residual_error(double criterion, double squared_weights) const {
-  if (source.contents.unlisted == Unlisted::zero) return expansion_error(squared_weights);
+  if (has_unlisted_zeros()) return expansion_error(squared_weights);
   return residual_rounding(criterion, total + std::min(squared_weights, wildest_weights * total),
                            source.size());
 }
@@ -174,7 +174,7 @@ double Criterion::residual_error(double criterion, double squared_weights) const
 bool Criterion::needs_residuals(double criterion, double squared_weights) const {
   if (centering) return true;
   // The residuals of unlisted zeros are summed by that same expansion.
-  if (is_core || source.contents.unlisted == Unlisted::zero) return false;
+  if (is_core || has_unlisted_zeros()) return false;
   return expansion_error(squared_weights) > expansion_accuracy * criterion;
 }
 

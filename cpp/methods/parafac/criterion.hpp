@@ -36,6 +36,7 @@ struct Criterion {
 
   // Whether all cells count alike, so that the rows of a factor share one Gram matrix.
   bool uniform() const { return !coverage; }
+  bool has_unlisted_zeros() const { return source.contents.unlisted == Unlisted::zero; }
   // Null unless the missing cells have one.
   const Pattern* pattern() const {
     return coverage && coverage->pattern ? &*coverage->pattern : nullptr;

@@ -8,6 +8,18 @@
 namespace lsfast {
 namespace {
 
+bool has_ample_cells(const Problem& problem) {
+  return problem.criterion.n_observed() >= tuning.scarce_cells * problem.n_parameters();
+}
+
+Tuning::Easing easing_for(const Problem& problem) {
+  const Criterion& criterion = problem.criterion;
+  if (criterion.uniform()) return tuning.complete_easing;
+  if (!is_scarce(problem)) return tuning.holed_easing;
+  const bool is_spectral = criterion.source.is_sparse() && criterion.source.in_memory();
+  return has_ample_cells(problem) && is_spectral ? tuning.listed_easing : tuning.scarce_easing;
+}
+
 class Exploration {
  public:
   Exploration(const Problem& full, Index n_starts, Stopping stopping, Race& race, Random& random)
@@ -15,7 +27,11 @@ class Exploration {
 
   Explored run() {
     open(first_core());
-    add_starts();
+    if (can_exchange()) {
+      exchange_components();
+    } else {
+      add_starts();
+    }
     if (arena_->core() && !full_.criterion.uniform()) {
       leave_filled_cores();
     } else if (arena_->core() && in_doubt()) {
@@ -43,7 +59,7 @@ class Exploration {
 
   Stopping until(double tol, Index max_iter) const {
     return stopping_.tol > 0
-               ? Stopping{.tol = tol, .max_iter = std::min(max_iter, stopping_.max_iter)}
+               ? Stopping{.tol = stakes_ * tol, .max_iter = std::min(max_iter, stopping_.max_iter)}
                : stopping_;
   }
   Stopping exploring() const { return until(tuning.exploring_tol, tuning.exploring_iterations); }
@@ -100,9 +116,7 @@ class Exploration {
   // unexplained.
   double ease_in(std::vector<Entrant>& entrants) {
     const Problem& problem = arena_->problem();
-    const Tuning::Easing easing = problem.criterion.uniform() ? tuning.complete_easing
-                                  : is_scarce(problem)        ? tuning.scarce_easing
-                                                              : tuning.holed_easing;
+    const Tuning::Easing easing = easing_for(problem);
     double unexplained = 1;
     for (double ridge = easing.ridge;; ridge /= easing.step) {
       const Problem eased = problem.with_ridge(std::max(ridge, full_.criterion.ridge));
@@ -116,7 +130,7 @@ class Exploration {
         arena_->work_spent += fits[i]->history.size() * iteration_work(eased);
       }
       const double least =
-          std::max(ridge_costing(tuning.exploring_ridge, unexplained), exact_share);
+          std::max(ridge_costing(exploring_cost_, unexplained), exact_share);
       if (ridge / easing.step < tuning.ridge_slack * least || race_.stopped()) return unexplained;
     }
   }
@@ -130,7 +144,11 @@ class Exploration {
     while (std::ssize(entrants) < (n_starts_ > 0 ? n_starts_ : first_starts(*arena_))) {
       entrants.push_back(random_entrant());
     }
-    arena_->ridge = ridge_costing(tuning.exploring_ridge, ease_in(entrants));
+    const double unexplained = ease_in(entrants);
+    arena_->ridge = ridge_costing(exploring_cost_, unexplained);
+    if (full_.criterion.has_unlisted_zeros() && unexplained > 0.5) {
+      stakes_ = std::max(1 / unexplained - 1, tuning.exploring_tol);
+    }
     compete(std::move(entrants));
   }
 
@@ -148,9 +166,70 @@ class Exploration {
   void compete(std::vector<Entrant> entrants) {
     arena_->compete(std::move(entrants), exploring());
     while (!race_.stopped() && arena_->ridge > exact_share) {
-      const double wanted = ridge_costing(tuning.exploring_ridge, arena_->unexplained());
+      const double wanted = ridge_costing(exploring_cost_, arena_->unexplained());
       if (arena_->ridge <= tuning.ridge_slack * wanted) return;
       go_on(std::ssize(arena_->minima), wanted, exploring());
+    }
+  }
+
+  // Listed cells ---------------------------------------------------------------------------------
+
+  // The other constraints may not allow a higher rank.
+  bool can_exchange() const {
+    using Region = Constraint::Region;
+    const auto can_grow = [](const auto& constraint) {
+      return constraint->region() == Region::everywhere || constraint->region() == Region::orthant;
+    };
+    return full_.criterion.source.is_sparse() && has_ample_cells(full_) && n_starts_ == 0 && stopping_.tol > 0 &&
+           std::ranges::all_of(full_.constraints, can_grow);
+  }
+
+  // The best model with more components, after a few iterations: a batch of such fits.
+  Fits grown_fits(const Problem& wider, Index count) {
+    Fits fits;
+    const Stopping brief = until(tuning.exploring_tol, tuning.growing_iterations);
+    for (Index i = 0; i < count; ++i) {
+      Model start = grown_start(wider, arena_->best().model, random_);
+      fits.push_back(fastest_fit(wider, std::move(start), brief, random_.fork(), false));
+    }
+    race_.run(fits, wider.parallel_work());
+    return fits;
+  }
+
+  // A grown model cut back to the rank, in a way that differs from the best minimum. None if its
+  // new components are clearly the weakest.
+  std::optional<Model> exchanged(const Model& grown) {
+    constexpr int most_tries = 8;
+    Vector favour = Vector::Ones(grown.rank());
+    for (int tries = 0; tries < most_tries; ++tries) {
+      Model model = pruned(grown, full_.rank, favour);
+      if (least_congruence(model, arena_->best().model) < tuning.exchanged_congruence) return model;
+      for (double& each : favour) each = std::pow(tuning.clear_lead, random_.uniform());
+    }
+    return {};
+  }
+
+  // Lets new components fit what the best minimum leaves, and take the place of weaker ones.
+  void exchange_components() {
+    const Index n_new = std::max(full_.rank / tuning.growth_divisor, tuning.least_growth);
+    const Problem wider(full_.with_ridge(arena_->ridge).criterion, full_.rank + n_new,
+                        full_.constraints, full_.team);
+    const Index batch = wider.parallel_work() > 0 ? tuning.batch : 1;
+    for (Index round = 0, n_failures = 0; round < tuning.most_exchanges; ++round) {
+      if (arena_->standing == Standing::exact || race_.stopped()) return;
+      std::vector<Entrant> entrants;
+      for (const auto& fit : grown_fits(wider, batch)) {
+        if (auto model = exchanged(fit->model)) {
+          entrants.push_back({.model = std::move(*model), .n_arrivals = 0});
+        }
+      }
+      race_.trace("grown by ", n_new, ": ", entrants.size(), " exchanges to try");
+      if (entrants.empty()) return;
+      const double before = arena_->best().loss();
+      compete(std::move(entrants));
+      const bool gained = arena_->best().loss() < (1 - stakes_ * tuning.exchange_gain) * before;
+      n_failures = gained ? 0 : n_failures + 1;
+      if (n_failures == tuning.patience) return;
     }
   }
 
@@ -292,8 +371,13 @@ class Exploration {
   const Stopping stopping_;
   Race& race_;
   Random& random_;
+  const double exploring_cost_ =
+      full_.criterion.has_unlisted_zeros() ? tuning.zeros_exploring_ridge : tuning.exploring_ridge;
   std::unique_ptr<Arena> arena_;
   std::vector<double> gaps_;
+  // Among unlisted zeros a model may fit a small share of the loss, and minima differ by a share of
+  // what they fit. This is the ratio of the two, up to 1.
+  double stakes_ = 1;
 };
 
 }  // namespace

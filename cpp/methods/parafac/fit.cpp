@@ -92,7 +92,6 @@ std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping s
   // With scarce cells, only exact sweeps know each row's own Gram matrix.
   if (std::ranges::any_of(problem.constraints, is_other) || is_scarce(problem) ||
       problem.criterion.source.contents.unlisted == Unlisted::missing ||
-      (getenv("ACC") && problem.criterion.source.is_sparse()) ||
       problem.is_linear()) {
     return accelerated_fit(problem, std::move(start), stopping, random);
   }

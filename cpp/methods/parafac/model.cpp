@@ -82,15 +82,17 @@ Vector unfolding_spectrum(const Model& model) {
 
 double distance_to_lower_rank(const Model& model) { return unfolding_spectrum(model).minCoeff(); }
 
-bool same_components(const Model& a, const Model& b) {
+double least_congruence(const Model& a, const Model& b) {
   Factors cosines;
   for (std::size_t axis = 0; axis < a.factors.size(); ++axis) {
     cosines.push_back(cross_product(a.factors[axis], b.factors[axis]));
   }
   const Matrix congruences = hadamard(cosines).cwiseAbs();
   return std::min(congruences.rowwise().maxCoeff().minCoeff(),
-                  congruences.colwise().maxCoeff().minCoeff()) > 0.98;
+                  congruences.colwise().maxCoeff().minCoeff());
 }
+
+bool same_components(const Model& a, const Model& b) { return least_congruence(a, b) > 0.98; }
 
 void canonicalize(Model& model, const Constraints& constraints) {
   Matrix* first_free = nullptr;

@@ -36,6 +36,8 @@ Vector unfolding_spectrum(const Model& model);
 // is 0 if the rank exceeds every axis's length.
 double distance_to_lower_rank(const Model& model);
 
+// The congruence of the component of either model that is least like any of the other's.
+double least_congruence(const Model& a, const Model& b);
 // Whether two models have nearly the same components, in any order.
 bool same_components(const Model& a, const Model& b);
 

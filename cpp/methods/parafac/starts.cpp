@@ -2,6 +2,9 @@
 
 #include <numeric>
 
+#include "dense/decompositions.hpp"
+#include "dense/orthonormal.hpp"
+
 namespace lsfast {
 namespace {
 
@@ -78,6 +81,57 @@ Model rational_start(const Problem& problem, const Factors& bases, Random& rando
     if (!problem.constraints[axis]->frees_signs()) factors[axis] = factors[axis].cwiseAbs();
   }
   return sized_start(problem, std::move(factors));
+}
+
+Model spectral_start(const Problem& problem, Random& random) {
+  constexpr int n_steps = 4;
+  constexpr Index margin = 4;
+  const Criterion& criterion = problem.criterion;
+  Factors bases(problem.n_axes());
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    const Index length = problem.length(axis);
+    // The first sweep replaces the first factor unseen.
+    bases[axis].resize(length, 0);
+    if (axis == problem.cycle[0] || !contains(problem.cycle, axis)) continue;
+    Matrix basis = random.centred(length, std::min(problem.rank + margin, length)), image;
+    for (int step = 0; step < n_steps; ++step) {
+      if (step > 0) basis = image;
+      orthonormalize(basis, problem.team);
+      image = criterion.source.hollow_gram_times(criterion.cells, basis, axis);
+    }
+    bases[axis] = product(basis, symmetric_eigen(cross_product(basis, image)).vectors);
+  }
+  return rational_start(problem, bases, random);
+}
+
+Model grown_start(const Problem& problem, const Model& model, Random& random) {
+  constexpr double small = 1e-2;
+  Model grown = random_start(problem, random);
+  grown.weights.setConstant(small * model.weights.cwiseAbs().mean());
+  grown.weights.head(model.rank()) = model.weights;
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    Matrix& factor = grown.factors[axis];
+    // Every second one is positive, as components of counts are.
+    for (Index r = model.rank(); r < problem.rank; r += 2) factor.col(r) = factor.col(r).cwiseAbs();
+    factor.leftCols(model.rank()) = model.factors[axis];
+  }
+  return grown;
+}
+
+Model pruned(Model model, Index rank, Vector favour) {
+  while (model.rank() > rank) {
+    Index weakest;
+    unique_contributions(model).cwiseProduct(favour.head(model.rank())).minCoeff(&weakest);
+    const Index last = model.rank() - 1;
+    favour(weakest) = favour(last);
+    model.weights(weakest) = model.weights(last);
+    model.weights.conservativeResize(last);
+    for (Matrix& factor : model.factors) {
+      factor.col(weakest) = factor.col(last);
+      factor.conservativeResize(Eigen::NoChange, last);
+    }
+  }
+  return model;
 }
 
 Model shaken_start(const Problem& problem, Model model, Random& random) {

@@ -96,6 +96,30 @@ struct Tuning {
   // The iterations that a run is expected to take.
   double typical_iterations = 35;
 
+  // Listed cells ---------------------------------------------------------------------------------
+
+  // Sparse data have no core, and their residuals are far from white. So what the best minimum
+  // leaves out is measured: it runs for growing_iterations with rank / growth_divisor more
+  // components, and at least least_growth, and then drops the weakest (flights by plane and day).
+  Index growth_divisor = 4;
+  Index least_growth = 2;
+  Index growing_iterations = 10;
+  // That is tried if it leaves a component with less than this congruence to any before. What one
+  // adds to the others is only roughly known, so chance may favour one by up to clear_lead.
+  double exchanged_congruence = 0.3;
+  double clear_lead = 3;
+  // The exchanges end once `patience` in a row have gained less than exchange_gain of what is at
+  // stake.
+  double exchange_gain = 3e-4;
+  Index patience = 3;
+  Index most_exchanges = 20;
+  // Counts have many minima in which weak components cancel, and larger penalties mistake their
+  // order. These replace exploring_ridge and final_ridge among unlisted zeros.
+  double zeros_exploring_ridge = 1e-3;
+  double zeros_final_ridge = 3e-4;
+  // With many cells for each unknown, a spectral start needs little easing.
+  Easing listed_easing = {.ridge = 0.1, .step = 10, .iterations = 8};
+
   // Finishing ------------------------------------------------------------------------------------
 
   // Up to so many minima go on to the next arena, as far as their work stays within finalist_work.

@@ -98,6 +98,12 @@ class Source {
   // k the product of the other factors' rows. Only listed cells in memory offer this shortcut.
   virtual Matrix slice_grams(const Cells&, const Factors&, int /*axis*/) const { return {}; }
 
+  // X X' times a basis, for X the unfolding along `axis`, without the diagonal of X X': among few
+  // cells that is mostly noise. It too gives only a better start, for listed cells in memory.
+  virtual Matrix hollow_gram_times(const Cells&, const Matrix& /*basis*/, int /*axis*/) const {
+    return {};
+  }
+
   // The observed cells of a dense array, of which there are `count`, with their own values and
   // weights. None if they are more than may be held.
   virtual std::optional<CellList> list_observed(Index /*count*/) const { return {}; }

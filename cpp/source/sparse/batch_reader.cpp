@@ -29,6 +29,11 @@ FactorRows::FactorRows(const Factors& factors, const Axes& axes, Team& team)
   }
 }
 
+void gather(const Picks& picks, const double* coefficients, Matrix& buffer) {
+  buffer.resize(picks.width, BatchReader::most_cells);
+  kernels->sparse->gather(picks, coefficients, buffer.data());
+}
+
 BatchReader::BatchReader(const SparsePass& pass, Range cells)
     : pass_(pass),
       sorted_(pass.sorted),

@@ -23,6 +23,19 @@ class FactorRows {
   std::array<double*, most_axes> first_rows_{};
 };
 
+template <class T>
+const T* pointer_to(const std::optional<T>& maybe) {
+  return maybe ? &*maybe : nullptr;
+}
+
+// Writes the picked products to the columns of a buffer, which gets room for any batch.
+void gather(const Picks& picks, const double* coefficients, Matrix& buffer);
+
+// Some of the rows that a kernel wrote to a buffer, each as a column.
+inline Panel<double> written_rows(Matrix& buffer, Index length, Range rows) {
+  return {&buffer(0, rows.begin), length, rows.size(), Eigen::OuterStride<>(buffer.rows())};
+}
+
 // What the tasks of one pass share.
 struct SparsePass {
   const SortedCells& sorted;

@@ -17,20 +17,10 @@ Partition tasks_for(Index n_cells) {
   return {std::max<Index>(n_cells, 1), step, batch_cells};
 }
 
-template <class T>
-const T* pointer_to(const std::optional<T>& maybe) {
-  return maybe ? &*maybe : nullptr;
-}
-
 // `sums` may have one row for all.
 void add_rows(Matrix& to, double scale, const Matrix& sums) {
   if (sums.rows() == to.rows()) return add_scaled(to, scale, sums);
   to.rowwise() += scale * sums.row(0);
-}
-
-// Some of the rows that a kernel wrote, each as a column.
-Panel<double> written_rows(Matrix& buffer, Index length, Range rows) {
-  return {&buffer(0, rows.begin), length, rows.size(), Eigen::OuterStride<>(buffer.rows())};
 }
 
 }  // namespace
@@ -56,10 +46,9 @@ std::optional<FactorRows> SparseSource::model_rows(const Cells& cells) const {
 }
 
 // A task's first slice may have begun in the task before, so it is added after all have ended.
-template <class Make>
 SparseSource::SliceSums SparseSource::sum_slices(const Cells& cells, int axis, Index width,
                                                  Index stride, const FactorRows* model,
-                                                 const Make& make) const {
+                                                 const SegmentWriter& writer) const {
   const SparsePass pass = pass_along(axis, cells, model);
   const SortedCells& sorted = pass.sorted;
   SliceSums result{.sums = Matrix(shape[axis], width), .scan = {}};
@@ -77,7 +66,7 @@ SparseSource::SliceSums SparseSource::sum_slices(const Cells& cells, int axis, I
     const Index top = task == 0 ? 0 : first + 1;
     sums.middleRows(top, first_slice(task + 1) + 1 - top).setZero();
     BatchReader reader(pass, tasks[task]);
-    auto write = make();
+    const SegmentWriter write = writer;
     Matrix rows(stride, std::min<Index>(batch_cells, std::ssize(sorted.slices)));
     while (reader.next()) {
       write(reader, rows);
@@ -125,11 +114,10 @@ SparseSource::SliceSums SparseSource::mttkrp(const Cells& cells, const Factors& 
                                              const FactorRows& rows, const FactorRows* model,
                                              int axis) const {
   const Axes others = except(layout, {axis});
-  SliceSums result = sum_slices(cells, axis, factors[0].cols(), rows.width(), model, [&] {
-    return [&](BatchReader& reader, Matrix& out) {
-      kernels->sparse->sum(reader.picks(rows, others), reader.coefficients(), out.data());
-    };
-  });
+  const auto write = [&](BatchReader& reader, Matrix& out) {
+    kernels->sparse->sum(reader.picks(rows, others), reader.coefficients(), out.data());
+  };
+  SliceSums result = sum_slices(cells, axis, factors[0].cols(), rows.width(), model, write);
   add_zeros(cells, factors, axis, result.sums);
   return result;
 }
@@ -182,9 +170,9 @@ Stack SparseSource::contract_to_table(const Cells& cells, const Factors& factors
   const std::optional<FactorRows> model = model_rows(cells);
   const SparsePass pass = pass_along(kept.back(), cells, pointer_to(model));
   const FactorRows rows(factors, axes, team_);
-  Matrix terms(rows.width(), batch_cells);
+  Matrix terms;
   for (BatchReader reader(pass, {0, size()}); reader.next();) {
-    kernels->sparse->gather(reader.picks(rows, axes), reader.coefficients(), terms.data());
+    gather(reader.picks(rows, axes), reader.coefficients(), terms);
     for (Index s = 0; s < reader.n_segments(); ++s) {
       for (Index c = reader.segment(s).begin; c < reader.segment(s).end; ++c) {
         Index place = reader.slices()[s];
@@ -220,83 +208,25 @@ Matrix SparseSource::slice_grams(const Cells& given, const Factors& factors, int
   const FactorRows rows(factors, others, team_);
   const Index rank = factors[0].cols(), n_entries = rank * (rank + 1) / 2;
   const bool all_ones = !zeros_ && !listing_.by_axis[axis].weighted() && !cells.scales;
-  const auto make = [&] {
-    Matrix plain(rows.width(), batch_cells), weighted(rows.width(), all_ones ? 0 : batch_cells);
-    Matrix gram(rank, rank);
-    return [&, plain, weighted, gram](BatchReader& reader, Matrix& out) mutable {
-      const Picks picks = reader.picks(rows, others);
-      kernels->sparse->gather(picks, nullptr, plain.data());
-      if (!all_ones) kernels->sparse->gather(picks, reader.coefficients(), weighted.data());
-      for (Index s = 0; s < reader.n_segments(); ++s) {
-        const Range segment = reader.segment(s);
-        kernels->f64.a_bt(operands(segment.size(),
-                                   written_rows(all_ones ? plain : weighted, rank, segment),
-                                   written_rows(plain, rank, segment), gram, false));
-        double* entry = &out(0, s);
-        for (Index j = 0; j < rank; ++j) {
-          for (Index i = j; i < rank; ++i) *entry++ = gram(i, j);
-        }
+  const auto write = [&, plain = Matrix(), weighted = Matrix(), gram = Matrix(rank, rank)](
+                         BatchReader& reader, Matrix& out) mutable {
+    const Picks picks = reader.picks(rows, others);
+    gather(picks, nullptr, plain);
+    if (!all_ones) gather(picks, reader.coefficients(), weighted);
+    for (Index s = 0; s < reader.n_segments(); ++s) {
+      const Range segment = reader.segment(s);
+      kernels->f64.a_bt(operands(segment.size(),
+                                 written_rows(all_ones ? plain : weighted, rank, segment),
+                                 written_rows(plain, rank, segment), gram, false));
+      double* entry = &out(0, s);
+      for (Index j = 0; j < rank; ++j) {
+        for (Index i = j; i < rank; ++i) *entry++ = gram(i, j);
       }
-    };
+    }
   };
-  Matrix grams = sum_slices(cells, axis, n_entries, n_entries, nullptr, make).sums;
+  Matrix grams = sum_slices(cells, axis, n_entries, n_entries, nullptr, write).sums;
   if (zeros_) add_rows(grams, cells.weight_unit, zeros_->grams(factors, axis));
   return grams;
-}
-
-std::vector<Stack> SparseSource::project(const Cells& cells, const Factors& bases,
-                                         const Axes& kept) const {
-  std::vector<Stack> results;
-  for (int axis : kept) results.push_back(project_along(cells, bases, axis));
-  return results;
-}
-
-// A slice's projection is the sum of its cells' Kronecker products. That is a product of two
-// matrices: of the rows on the fastest axis, and of the Kronecker products on the rest.
-Stack SparseSource::project_along(const Cells& cells, const Factors& bases, int axis) const {
-  const Axes others = except(layout, {axis});
-  const std::optional<FactorRows> model = model_rows(cells);
-  std::vector<FactorRows> rows;
-  Shape ranks;
-  for (int other : others) {
-    rows.emplace_back(bases, Axes{other}, team_);
-    ranks.push_back(bases[other].cols());
-  }
-  const Index width = cell_count(ranks), n_slow = width / ranks[0];
-  const auto make = [&] {
-    Factors picked;
-    for (const FactorRows& each : rows) picked.emplace_back(each.width(), batch_cells);
-    picked[1].resize(std::max(n_slow, rows[1].width()), batch_cells);
-    Matrix second(rows[1].width(), others.size() > 2 ? batch_cells : 0);
-    return [&, picked, second](BatchReader& reader, Matrix& out) mutable {
-      for (std::size_t i = 0; i < others.size(); ++i) {
-        Matrix& to = i == 1 && second.size() > 0 ? second : picked[i];
-        kernels->sparse->gather(reader.picks(rows[i], {others[i]}),
-                                i == 0 ? reader.coefficients() : nullptr, to.data());
-      }
-      for (Index c = 0; c < reader.size() && second.size() > 0; ++c) {
-        auto slow = picked[1].col(c);
-        slow.head(ranks[1]) = second.col(c).head(ranks[1]);
-        for (Index i = 2, done = ranks[1]; i < std::ssize(others); done *= ranks[i++]) {
-          for (Index r = ranks[i] - 1; r >= 0; --r) {
-            slow.segment(r * done, done) = picked[i](r, c) * slow.head(done);
-          }
-        }
-      }
-      for (Index s = 0; s < reader.n_segments(); ++s) {
-        const Range segment = reader.segment(s);
-        kernels->f64.a_bt(operands(segment.size(), written_rows(picked[0], ranks[0], segment),
-                                   written_rows(picked[1], n_slow, segment),
-                                   Eigen::Map<Matrix>(&out(0, s), ranks[0], n_slow), false));
-      }
-    };
-  };
-  Stack result{{axis}, {shape[axis]}, {}};
-  result.values = sum_slices(cells, axis, width, width, pointer_to(model), make).sums;
-  result.values.resize(result.values.size(), 1);
-  result.axes.insert(result.axes.end(), others.begin(), others.end());
-  result.lengths.insert(result.lengths.end(), ranks.begin(), ranks.end());
-  return permute(result, layout);
 }
 
 }  // namespace lsfast

@@ -2,6 +2,8 @@
 // the order of every sum. They take no offsets, and no imputed reading: either would be dense.
 #pragma once
 
+#include <functional>
+
 #include "source/sparse/batch_reader.hpp"
 
 namespace lsfast {
@@ -18,10 +20,10 @@ class SparseSource final : public Source {
   void contract(const Cells& cells, const Factors& factors, const Axes& axes,
                 Stack& out) const override;
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override;
-  // Unlisted cells must read as nothing.
   std::vector<Stack> project(const Cells& cells, const Factors& bases,
                              const Axes& kept) const override;
   Matrix slice_grams(const Cells& cells, const Factors& factors, int axis) const override;
+  Matrix hollow_gram_times(const Cells& cells, const Matrix& basis, int axis) const override;
   bool in_memory() const override { return true; }
 
  private:
@@ -30,11 +32,13 @@ class SparseSource final : public Source {
     Scan scan;
   };
 
-  // For each slice of `axis`, `width` sums. make() gives each task a function (reader, rows) that
-  // writes a row of `stride` for each segment of the reader's batch.
-  template <class Make>
+  // Writes a row for each segment of the reader's batch, as a column of the matrix.
+  using SegmentWriter = std::function<void(BatchReader&, Matrix&)>;
+
+  // For each slice of `axis`, `width` sums of rows that lie `stride` apart. Each task works with its
+  // own copy of `write`.
   SliceSums sum_slices(const Cells& cells, int axis, Index width, Index stride,
-                       const FactorRows* model, const Make& make) const;
+                       const FactorRows* model, const SegmentWriter& write) const;
   SliceSums mttkrp(const Cells& cells, const Factors& factors, const FactorRows& rows,
                    const FactorRows* model, int axis) const;
   void add_zeros(const Cells& cells, const Factors& factors, int axis, Matrix& sums) const;
