@@ -4,6 +4,7 @@
 #include <map>
 
 #include "dense/decompositions.hpp"
+#include "kernels/solver_table.hpp"
 
 namespace lsfast {
 
@@ -40,19 +41,36 @@ void NormalEquations::gram_of_row(Index i, Matrix& out) const {
   }
 }
 
+void NormalEquations::solve_regular_rows(Index first, Index count, Matrix& rows) const {
+  const Index rank = right.cols();
+  Vector scratch(rank * (rank + 3) / 2 * lane_multiple);
+  kernels->solvers->solve_rows({.m = count,
+                                .n = rank,
+                                .ld = right.rows(),
+                                .grams = &row_grams(first, 0),
+                                .right = &right(first, 0),
+                                .solutions = &rows(first, 0),
+                                .scratch = scratch.data(),
+                                .tolerance = 1e-10});
+}
+
 Matrix NormalEquations::apply(const Matrix& rows) const {
   if (shared()) return product(rows, gram);
-  Matrix result = Matrix::Zero(rows.rows(), rows.cols());
-  for (Index r = 0; r < rows.cols(); ++r) {
-    for (Index s = 0; s < rows.cols(); ++s) {
-      result.col(r) += row_grams.col(entry(r, s)).cwiseProduct(rows.col(s));
+  Matrix result(rows.rows(), rows.cols());
+  for_bands([&](Index first, Index count) {
+    for (Index r = 0; r < rows.cols(); ++r) {
+      for (Index s = 0; s < rows.cols(); ++s) {
+        kernels->solvers->multiply_cells(count, &row_grams(first, entry(r, s)), &rows(first, s),
+                                         &result(first, r), s > 0);
+      }
     }
-  }
+  });
   return result;
 }
 
 double NormalEquations::form(const Matrix& a, const Matrix& b) const {
-  return shared() ? inner(cross_product(a, b), gram) : inner(a, apply(b));
+  if (!shared()) return inner(a, apply(b));
+  return inner(cross_product(a, b, team ? *team : no_team()), gram);
 }
 
 void split_weights(Matrix rows, Matrix& factor, Vector& weights) {

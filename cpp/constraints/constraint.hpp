@@ -31,6 +31,8 @@ struct NormalEquations {
     if (!team) return solve(0, right.rows());
     for_row_bands(right.rows(), 1.0 * gram.size() * gram.rows(), *team, solve);
   }
+  // Solves some rows with Gram matrices of their own. Those that are nearly singular get NaN.
+  void solve_regular_rows(Index first, Index count, Matrix& rows) const;
   // The rows G_i b_i.
   Matrix apply(const Matrix& rows) const;
   // The sum of a_i' G_i b_i.

@@ -23,16 +23,14 @@ class Unconstrained final : public ConeConstraint {
 
  private:
   static void solve_each(const NormalEquations& equations, Index first, Index count, Matrix& rows) {
+    equations.solve_regular_rows(first, count, rows);
     Matrix system;
-    Vector row;
     for (Index i = first; i < first + count; ++i) {
+      if (!std::isnan(rows(i, 0))) continue;
       equations.gram_of_row(i, system);
-      if (cholesky(system, system.rows(), 1e-10)) {
-        row = equations.right.row(i);
-        cholesky_solve(system, system.rows(), row.data());
-        rows.row(i) = row;
+      if (system.isZero(0)) {
+        rows.row(i).setZero();
       } else {
-        equations.gram_of_row(i, system);
         rows.row(i) = solve_gramian(system, equations.right.row(i));
       }
     }

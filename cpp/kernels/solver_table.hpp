@@ -35,7 +35,19 @@ struct RowRegressions {
   Index ld_within;
 };
 
+// m systems of order n, one in each row of three matrices whose columns lie `ld` apart. `grams` has
+// the lower triangles, column by column. `scratch` has room for n (n + 3) / 2 cache lines.
+struct RowSystems {
+  Index m, n, ld;
+  const double *grams, *right;
+  double *solutions, *scratch;
+  // A system gets NaN if a pivot is below this share of its diagonal entry.
+  double tolerance;
+};
+
 struct SolverKernels {
+  void (*solve_rows)(const RowSystems&);
+
   // Returns the first variable not done: `end`, or one that is ill-conditioned or longer than 1.
   Index (*regress_rows)(const RowRegressions&, Index first, Index end);
 

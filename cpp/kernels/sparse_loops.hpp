@@ -19,14 +19,24 @@ struct Band {
     return picks.rows[factor] + picks.indices[factor][cell] * picks.width + column;
   }
 
+  EIGEN_ALWAYS_INLINE int n_factors() const { return Factors > 0 ? Factors : picks.n_factors; }
+
+  // The CPU's own prefetching is too slow to follow the lists from page to page.
+  EIGEN_ALWAYS_INLINE void prefetch_lists(Index cell, const double* coefficients) const {
+    constexpr Index distance = 384;
+    for (int factor = 0; factor < n_factors(); ++factor) {
+      __builtin_prefetch(picks.indices[factor] + cell + distance);
+    }
+    if (coefficients) __builtin_prefetch(coefficients + cell + distance);
+  }
+
   EIGEN_ALWAYS_INLINE void product(Index cell, Registers& out) const {
-    const int n_factors = Factors > 0 ? Factors : picks.n_factors;
-    for (int factor = 0; factor < n_factors && picks.prefetch; ++factor) {
+    for (int factor = 0; factor < n_factors() && picks.prefetch; ++factor) {
       const double* coming = row(factor, cell + look_ahead);
       LSFAST_UNROLL for (int l = 0; l < Lines; ++l) __builtin_prefetch(coming + l * lane_multiple);
     }
     load(row(0, cell), out);
-    for (int factor = 1; factor < n_factors; ++factor) {
+    for (int factor = 1; factor < n_factors(); ++factor) {
       Registers next;
       load(row(factor, cell), next);
       LSFAST_UNROLL for (int p = 0; p < packets; ++p) out[p] = pmul(out[p], next[p]);
@@ -39,9 +49,10 @@ struct Band {
     }
   }
 
-  void gather(const double* coefficients, double* out) const {
+  void gather(const double* coefficients, double* out, Index stride) const {
     const Index n_cells = picks.starts[picks.n_segments];
-    for (Index cell = 0; cell < n_cells; ++cell, out += picks.width) {
+    for (Index cell = 0; cell < n_cells; ++cell, out += stride) {
+      prefetch_lists(cell, nullptr);
       Registers term;
       product(cell, term);
       const Doubles scale = all(coefficients ? coefficients[cell] : 1);
@@ -64,6 +75,7 @@ struct Band {
       LSFAST_UNROLL for (int p = 0; p < packets; ++p) even[p] = odd[p] = all(0);
       const Index end = picks.starts[s + 1];
       for (; cell + 1 < end; cell += 2) {
+        prefetch_lists(cell, coefficients);
         add(cell, even);
         add(cell + 1, odd);
       }
@@ -87,6 +99,7 @@ struct Band {
       };
       const Index end = picks.starts[s + 1];
       for (; cell + 4 <= end; cell += 4) {
+        prefetch_lists(cell, nullptr);
         const Doubles four[]{lanes(cell), lanes(cell + 1), lanes(cell + 2), lanes(cell + 3)};
         store_totals<double>(four, out + cell, column > 0);
       }
@@ -113,8 +126,8 @@ EIGEN_ALWAYS_INLINE void for_each_band(const Picks& picks, Index column, Body bo
 }
 
 [[gnu::flatten]] inline void gather_picks(const Picks& picks, const double* coefficients,
-                                          double* out) {
-  for_each_band(picks, 0, [&](const auto& band) { band.gather(coefficients, out); });
+                                          double* out, Index stride) {
+  for_each_band(picks, 0, [&](const auto& band) { band.gather(coefficients, out, stride); });
 }
 
 [[gnu::flatten]] inline void sum_picks(const Picks& picks, const double* coefficients,
@@ -127,12 +140,18 @@ EIGEN_ALWAYS_INLINE void for_each_band(const Picks& picks, Index column, Body bo
   for_each_band(picks, 0, [&](const auto& band) { band.dot(own, slices, out); });
 }
 
+// GCC warns that the alignment of a register's type is not part of a template argument.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+using Square = PacketBlock<Doubles, width<double>>;
+#pragma GCC diagnostic pop
+
 inline void to_rows(Index m, Index n, const double* matrix, Index ld, double* rows) {
   constexpr int side = width<double>;
   const Index length = padded(n);
   for_each_packet<double>(m, [&](Index i, const auto& lanes) LSFAST_INLINE_LAMBDA {
     for (Index j = 0; j < length; j += side) {
-      PacketBlock<Doubles, side> square;
+      Square square;
       LSFAST_UNROLL for (int l = 0; l < side; ++l) {
         square.packet[l] = j + l < n ? lanes.load(matrix + (j + l) * ld + i) : all(0);
       }

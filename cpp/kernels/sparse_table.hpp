@@ -29,7 +29,7 @@ struct Picks {
 
 struct SparseKernels {
   // Row c of `out` is cell c's product, times its coefficient unless those are null.
-  void (*gather)(const Picks&, const double* coefficients, double* out);
+  void (*gather)(const Picks&, const double* coefficients, double* out, Index stride);
   // Row s of `out` is the sum of those rows over segment s.
   void (*sum)(const Picks&, const double* coefficients, double* out);
   // out[c] is the dot product of cell c's product with row slices[s] of `own`, for its segment s.

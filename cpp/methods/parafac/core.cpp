@@ -51,11 +51,8 @@ TuckerModel compress_problem(const Problem& full, Index width, int n_passes, con
 }
 
 Model first_start(const Problem& full, Random& random) {
-  const Source& source = full.criterion.source;
-  if (source.contents.unlisted == Unlisted::missing && source.in_memory()) {
-    return spectral_start(full, random);
-  }
-  if (source.is_sparse()) return positive_start(full, random);
+  if (has_spectral_start(full)) return spectral_start(full, random);
+  if (full.criterion.source.is_sparse()) return positive_start(full, random);
   constexpr int n_passes = 2;
   const TuckerModel rough = compress_problem(full, full.rank, n_passes, nullptr, random);
   return rational_start(full, rough.bases, random);

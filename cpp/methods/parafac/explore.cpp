@@ -16,8 +16,7 @@ Tuning::Easing easing_for(const Problem& problem) {
   const Criterion& criterion = problem.criterion;
   if (criterion.uniform()) return tuning.complete_easing;
   if (!is_scarce(problem)) return tuning.holed_easing;
-  const bool is_spectral = criterion.source.is_sparse() && criterion.source.in_memory();
-  return has_ample_cells(problem) && is_spectral ? tuning.listed_easing : tuning.scarce_easing;
+  return has_ample_cells(problem) && has_spectral_start(problem) ? tuning.listed_easing : tuning.scarce_easing;
 }
 
 class Exploration {
@@ -141,9 +140,12 @@ class Exploration {
     std::vector<Entrant> entrants;
     entrants.push_back(independent(on ? rational_start(on->problem, on->leading_directions(), random_)
                                       : first_start(full_, random_)));
-    while (std::ssize(entrants) < (n_starts_ > 0 ? n_starts_ : first_starts(*arena_))) {
-      entrants.push_back(random_entrant());
+    const Index count = n_starts_ > 0 ? n_starts_ : first_starts(*arena_);
+    // From the spectral start, positive components are reached only through long swamps.
+    if (count > 1 && has_spectral_start(full_)) {
+      entrants.push_back(independent(positive_start(full_, random_)));
     }
+    while (std::ssize(entrants) < count) entrants.push_back(random_entrant());
     const double unexplained = ease_in(entrants);
     arena_->ridge = ridge_costing(exploring_cost_, unexplained);
     if (full_.criterion.has_unlisted_zeros() && unexplained > 0.5) {

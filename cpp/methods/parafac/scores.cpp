@@ -88,16 +88,17 @@ class Scoring {
   }
 
   NormalEquations equations_for(const Cells& cells) const {
-    NormalEquations equations{.right = sum_per_sample(cells, scorer_.factors),
-                              .gram = hadamard(grams_of(scorer_.factors), 0)};
-    if (cells.complete) return equations;
-    equations.row_grams = source_.slice_grams(cells, scorer_.factors, 0);
-    if (equations.shared()) {
+    SliceEquations sums;
+    if (!cells.complete) sums = source_.slice_equations(cells, scorer_.factors, 0);
+    if (sums.right.size() == 0) sums.right = sum_per_sample(cells, scorer_.factors);
+    if (!cells.complete && sums.grams.size() == 0) {
       Factors pairs;
       for (const Matrix& factor : scorer_.factors) pairs.push_back(column_pairs(factor));
-      equations.row_grams = sum_per_sample(cells.as(Reading::observed), pairs);
+      sums.grams = sum_per_sample(cells.as(Reading::observed), pairs);
     }
-    return equations;
+    return {.right = std::move(sums.right),
+            .gram = hadamard(grams_of(scorer_.factors), 0),
+            .row_grams = std::move(sums.grams)};
   }
 
   Matrix solve(NormalEquations equations) const {

@@ -83,6 +83,11 @@ Model rational_start(const Problem& problem, const Factors& bases, Random& rando
   return sized_start(problem, std::move(factors));
 }
 
+bool has_spectral_start(const Problem& problem) {
+  const Source& source = problem.criterion.source;
+  return source.contents.unlisted == Unlisted::missing && source.in_memory();
+}
+
 Model spectral_start(const Problem& problem, Random& random) {
   constexpr int n_steps = 4;
   constexpr Index margin = 4;

@@ -15,6 +15,7 @@ Model rational_start(const Problem& problem, const Factors& bases, Random& rando
 
 // From the leading eigenvectors of the unfoldings of listed cells in memory. Where few are observed,
 // components of mixed sign are all but invisible from a random start (Montanari & Sun, 2018).
+bool has_spectral_start(const Problem& problem);
 Model spectral_start(const Problem& problem, Random& random);
 
 // A start from any factors, weights included.

@@ -32,10 +32,10 @@ Matrix column_pairs(const Matrix& factor) {
   return pairs;
 }
 
-Sweeper::Sweeper(const Problem& problem, bool single_precision)
+Sweeper::Sweeper(const Problem& problem, bool textbook)
     : problem_(problem),
       criterion_(problem.criterion),
-      single_precision_(single_precision),
+      textbook_(textbook),
       solves_weights_apart_(std::ranges::none_of(problem.constraints,
                                                  [](const auto& constraint) {
                                                    return dynamic_cast<const ConeConstraint*>(
@@ -62,20 +62,22 @@ void Sweeper::note_factor(const Matrix& factor, int axis) {
   if (!criterion_.uniform()) pairs_[axis] = {};
 }
 
-Matrix Sweeper::row_grams_for(int axis, const Cells& cells, const Factors& factors) {
-  if (Matrix grams = criterion_.source.slice_grams(cells, factors, axis); grams.size() > 0) {
-    return grams;
-  }
+SliceEquations Sweeper::sums_for(int axis, const Cells& cells, const Factors& factors) {
+  if (cells.complete) return {.right = data_.mttkrp(cells, factors, axis), .grams = {}};
+  SliceEquations sums = criterion_.source.slice_equations(cells, factors, axis);
+  if (sums.right.size() > 0) return sums;
   for (int each = 0; each < problem_.n_axes(); ++each) {
     if (pairs_[each].size() == 0) pairs_[each] = column_pairs(factors[each]);
   }
-  return mask_.mttkrp(cells.as(Reading::observed), pairs_, axis);
+  return {.right = data_.mttkrp(cells, factors, axis),
+          .grams = mask_.mttkrp(cells.as(Reading::observed), pairs_, axis)};
 }
 
 NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model& model) {
-  const Factors& factors = criterion_.bases.empty() ? model.factors : mapped_;
-  NormalEquations equations{.right = data_.mttkrp(cells, factors, axis),
-                            .gram = hadamard(grams_, axis)};
+  SliceEquations sums = sums_for(axis, cells, criterion_.bases.empty() ? model.factors : mapped_);
+  NormalEquations equations{.right = std::move(sums.right),
+                            .gram = hadamard(grams_, axis),
+                            .row_grams = std::move(sums.grams)};
   equations.team = &problem_.team;
   // The other factors have columns of unit length, so the penalty adds a constant to the diagonal.
   const double penalty = criterion_.penalty(1);
@@ -83,11 +85,10 @@ NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model
   if (criterion_.has_basis(axis))
     equations.right = product(criterion_.bases[axis], equations.right);
   if (cells.complete) return equations;
-  equations.row_grams = row_grams_for(axis, cells, factors);
   equations.gram *= criterion_.largest_weight;
+  const Vector pull = penalty * criterion_.coverage->counts[axis].cwiseSign();
   for (Index r = 0; r < problem_.rank && penalty > 0; ++r) {
-    equations.row_grams.col(equations.entry(r, r)) +=
-        penalty * criterion_.coverage->counts[axis].cwiseSign();
+    equations.row_grams.col(equations.entry(r, r)) += pull;
   }
   if (criterion_.centering) drop_unseen_components(equations, problem_.rank);
   if (criterion_.centering && contains(criterion_.centering->axes, axis)) {
@@ -102,24 +103,29 @@ Sweeper::Outcome Sweeper::sweep(Model& model) {
     for (int axis = 0; axis < problem_.n_axes(); ++axis) note_factor(model.factors[axis], axis);
   }
   Cells cells = criterion_.cells_of(model.offsets);
-  cells.single_precision = single_precision_;
+  cells.single_precision = textbook_;
   if (criterion_.centering) data_.forget();  // The offsets have moved.
 
   Outcome outcome{.gain = 0, .criterion = 0};
   for (int axis : problem_.cycle) {
     const NormalEquations equations = equations_for(axis, cells, model);
     Matrix& factor = model.factors[axis];
-    Matrix change = factor * model.weights.asDiagonal();
+    Matrix change = textbook_ ? Matrix(factor * model.weights.asDiagonal()) : Matrix();
     problem_.constraints[axis]->update(equations, factor, model.weights);
     if (solves_weights_apart_) model.weights = best_weights(equations, factor);
     note_factor(factor, axis);
 
-    // With B the new rows and D = old - new, the gain is tr D G D' + 2 tr D (B G - M)'.
-    const Matrix rows = factor * model.weights.asDiagonal();
-    add_scaled(change, -1, rows);
-    outcome.gain += equations.form(change, change) +
-                    2 * (equations.form(change, rows) - inner(change, equations.right));
-    if (axis != problem_.cycle.back()) continue;
+    const bool is_last = axis == problem_.cycle.back();
+    if (!textbook_ && !is_last) continue;
+    Matrix rows = factor;
+    scale_columns(rows, model.weights);
+    if (textbook_) {
+      // With B the new rows and D = old - new, the gain is tr D G D' + 2 tr D (B G - M)'.
+      add_scaled(change, -1, rows);
+      outcome.gain += equations.form(change, change) +
+                      2 * (equations.form(change, rows) - inner(change, equations.right));
+    }
+    if (!is_last) continue;
     const double fitted = 2 * inner(rows, equations.right) - equations.form(rows, rows);
     outcome.criterion = std::max(criterion_.total - fitted, 0.0);
   }

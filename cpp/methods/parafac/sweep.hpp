@@ -13,7 +13,7 @@ Matrix column_pairs(const Matrix& factor);
 class Sweeper {
  public:
   struct Outcome {
-    // Summed from the changes, so accurate however small; valid if the model was feasible.
+    // Summed from the changes, so accurate however small; valid in a textbook sweep from a feasible model.
     double gain;
     // By expansion; valid unless offsets are fitted with the model.
     double criterion;
@@ -23,7 +23,8 @@ class Sweeper {
     double criterion, resolution;
   };
 
-  Sweeper(const Problem& problem, bool single_precision);
+  // `textbook` sweeps may have the accuracy of float32, and sum their gain.
+  Sweeper(const Problem& problem, bool textbook);
 
   // Continues from the last sweep: call forget() first if the model has changed since.
   Outcome sweep(Model& model);
@@ -34,12 +35,12 @@ class Sweeper {
 
  private:
   void note_factor(const Matrix& factor, int axis);
-  Matrix row_grams_for(int axis, const Cells& cells, const Factors& factors);
+  SliceEquations sums_for(int axis, const Cells& cells, const Factors& factors);
   NormalEquations equations_for(int axis, const Cells& cells, const Model& model);
 
   const Problem& problem_;
   const Criterion& criterion_;
-  const bool single_precision_;
+  const bool textbook_;
   bool solves_weights_apart_;
   DimensionTree data_, mask_;
   Factors mapped_, grams_, pairs_;

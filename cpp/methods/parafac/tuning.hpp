@@ -118,7 +118,7 @@ struct Tuning {
   double zeros_exploring_ridge = 1e-3;
   double zeros_final_ridge = 3e-4;
   // With many cells for each unknown, a spectral start needs little easing.
-  Easing listed_easing = {.ridge = 0.1, .step = 10, .iterations = 8};
+  Easing listed_easing = {.ridge = 0.3, .step = 5, .iterations = 6};
 
   // Finishing ------------------------------------------------------------------------------------
 

@@ -45,6 +45,12 @@ struct AxisProducts {
   double sum_squares = 0;
 };
 
+// With k the product of the other factors' rows, each slice's sums over its observed cells.
+struct SliceEquations {
+  Matrix right;  // of w z k
+  Matrix grams;  // of the lower triangle of w k k', column by column
+};
+
 // What the cells are that a sparse array does not list. A dense array has none.
 enum class Unlisted { none, zero, missing };
 
@@ -94,9 +100,11 @@ class Source {
   // memory offer it.
   virtual Matrix axis_gram(const Cells&, int /*axis*/) const { return {}; }
 
-  // For each slice of `axis`, the lower triangle of the sum of w k k' over its observed cells, with
-  // k the product of the other factors' rows. Only listed cells in memory offer this shortcut.
-  virtual Matrix slice_grams(const Cells&, const Factors&, int /*axis*/) const { return {}; }
+  // Both halves of each slice's normal equations in one pass, without pairs of columns. Only listed
+  // cells in memory offer this; the others give empty matrices.
+  virtual SliceEquations slice_equations(const Cells&, const Factors&, int /*axis*/) const {
+    return {};
+  }
 
   // X X' times a basis, for X the unfolding along `axis`, without the diagonal of X X': among few
   // cells that is mostly noise. It too gives only a better start, for listed cells in memory.

@@ -8,16 +8,20 @@ namespace {
 // Factors beyond this many bytes outgrow the second-level cache.
 constexpr Index cached_bytes = 1'000'000;
 
+double* aligned_room(Vector& memory, Index size) {
+  memory.resize(size + lane_multiple);
+  void* start = memory.data();
+  std::size_t room = memory.size() * sizeof(double);
+  return static_cast<double*>(std::align(lane_multiple * sizeof(double), 0, start, room));
+}
+
 }  // namespace
 
 FactorRows::FactorRows(const Factors& factors, const Axes& axes, Team& team)
     : width_(padded(factors[axes[0]].cols())) {
   Index n_rows = 0;
   for (int axis : axes) n_rows += factors[axis].rows();
-  memory_.resize(n_rows * width_ + lane_multiple);
-  void* start = memory_.data();
-  std::size_t room = bytes();
-  auto* rows = static_cast<double*>(std::align(lane_multiple * sizeof(double), 0, start, room));
+  double* rows = aligned_room(memory_, n_rows * width_);
   for (int axis : axes) {
     const Matrix& factor = factors[axis];
     first_rows_[axis] = rows;
@@ -29,9 +33,10 @@ FactorRows::FactorRows(const Factors& factors, const Axes& axes, Team& team)
   }
 }
 
-void gather(const Picks& picks, const double* coefficients, Matrix& buffer) {
-  buffer.resize(picks.width, BatchReader::most_cells);
-  kernels->sparse->gather(picks, coefficients, buffer.data());
+void Gathered::gather(const Picks& picks, const double* coefficients, Index length) {
+  stride_ = std::max(picks.width, padded(length));
+  first_ = aligned_room(memory_, stride_ * BatchReader::most_cells);
+  kernels->sparse->gather(picks, coefficients, first_, stride_);
 }
 
 BatchReader::BatchReader(const SparsePass& pass, Range cells)
@@ -109,8 +114,7 @@ void BatchReader::read_zero_weights() {
   }
 }
 
-const double* BatchReader::coefficients() {
-  const Reading reading = cells_.reading;
+const double* BatchReader::coefficients(Reading reading) {
   const bool as_stored = cells_.unit == 1 && !cells_.scales && !sorted_.weighted();
   if (reading == Reading::values && as_stored && !cells_.squared && !scans) {
     return &sorted_.values[batch_.begin];

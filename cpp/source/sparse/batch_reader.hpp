@@ -28,13 +28,22 @@ const T* pointer_to(const std::optional<T>& maybe) {
   return maybe ? &*maybe : nullptr;
 }
 
-// Writes the picked products to the columns of a buffer, which gets room for any batch.
-void gather(const Picks& picks, const double* coefficients, Matrix& buffer);
+// The products that a batch's cells pick, each as a column that starts on a cache line.
+class Gathered {
+ public:
+  // The columns get room for `length` entries, or for the picks if those are wider.
+  void gather(const Picks& picks, const double* coefficients, Index length = 0);
 
-// Some of the rows that a kernel wrote to a buffer, each as a column.
-inline Panel<double> written_rows(Matrix& buffer, Index length, Range rows) {
-  return {&buffer(0, rows.begin), length, rows.size(), Eigen::OuterStride<>(buffer.rows())};
-}
+  double* of_cell(Index cell) { return first_ + cell * stride_; }
+  Panel<double> part(Index length, Range cells) {
+    return {of_cell(cells.begin), length, cells.size(), Eigen::OuterStride<>(stride_)};
+  }
+
+ private:
+  Vector memory_;
+  double* first_ = nullptr;
+  Index stride_ = 0;
+};
 
 // What the tasks of one pass share.
 struct SparsePass {
@@ -64,7 +73,8 @@ class BatchReader {
   Picks picks(const FactorRows& rows, const Axes& axes) const;
 
   // Each cell's reading, less what Zeros counts in its place.
-  const double* coefficients();
+  const double* coefficients() { return coefficients(cells_.reading); }
+  const double* coefficients(Reading reading);
 
   // Of the cells read so far, likewise. It is kept only for residuals, or if `scans`.
   Scan scan;

@@ -170,16 +170,16 @@ Stack SparseSource::contract_to_table(const Cells& cells, const Factors& factors
   const std::optional<FactorRows> model = model_rows(cells);
   const SparsePass pass = pass_along(kept.back(), cells, pointer_to(model));
   const FactorRows rows(factors, axes, team_);
-  Matrix terms;
+  Gathered terms;
   for (BatchReader reader(pass, {0, size()}); reader.next();) {
-    gather(reader.picks(rows, axes), reader.coefficients(), terms);
+    terms.gather(reader.picks(rows, axes), reader.coefficients());
     for (Index s = 0; s < reader.n_segments(); ++s) {
       for (Index c = reader.segment(s).begin; c < reader.segment(s).end; ++c) {
         Index place = reader.slices()[s];
         for (auto axis = kept.rbegin() + 1; axis != kept.rend(); ++axis) {
           place = place * shape[*axis] + reader.indices(*axis)[c];
         }
-        for (Index r = 0; r < rank; ++r) table.values(place, r) += terms(r, c);
+        for (Index r = 0; r < rank; ++r) table.values(place, r) += terms.of_cell(c)[r];
       }
     }
   }
@@ -201,32 +201,43 @@ AxisProducts SparseSource::axis_products(const Cells& cells, const Factors& fact
   return result;
 }
 
-// Each segment's Gram matrix is one small product, of its cells' rows with and without weights.
-Matrix SparseSource::slice_grams(const Cells& given, const Factors& factors, int axis) const {
-  const Cells cells = given.as(Reading::observed);
+// A segment's equations are one small product: of its cells' rows k, and of their rows w k with w z
+// appended. Only the upper triangle is formed, in bands of a cache line.
+SliceEquations SparseSource::slice_equations(const Cells& cells, const Factors& factors,
+                                             int axis) const {
   const Axes others = except(layout, {axis});
   const FactorRows rows(factors, others, team_);
   const Index rank = factors[0].cols(), n_entries = rank * (rank + 1) / 2;
   const bool all_ones = !zeros_ && !listing_.by_axis[axis].weighted() && !cells.scales;
-  const auto write = [&, plain = Matrix(), weighted = Matrix(), gram = Matrix(rank, rank)](
+  const auto write = [&, plain = Gathered(), weighted = Gathered(), sums = Matrix(rank, rank + 1)](
                          BatchReader& reader, Matrix& out) mutable {
     const Picks picks = reader.picks(rows, others);
-    gather(picks, nullptr, plain);
-    if (!all_ones) gather(picks, reader.coefficients(), weighted);
+    plain.gather(picks, nullptr, rank + 1);
+    if (!all_ones) weighted.gather(picks, reader.coefficients(Reading::observed), rank + 1);
+    Gathered& right = all_ones ? plain : weighted;
+    const double* values = reader.coefficients(Reading::values);
+    for (Index c = 0; c < reader.size(); ++c) right.of_cell(c)[rank] = values[c];
     for (Index s = 0; s < reader.n_segments(); ++s) {
       const Range segment = reader.segment(s);
-      kernels->f64.a_bt(operands(segment.size(),
-                                 written_rows(all_ones ? plain : weighted, rank, segment),
-                                 written_rows(plain, rank, segment), gram, false));
-      double* entry = &out(0, s);
-      for (Index j = 0; j < rank; ++j) {
-        for (Index i = j; i < rank; ++i) *entry++ = gram(i, j);
+      for (Index first = 0; first <= rank; first += lane_multiple) {
+        const Index count = std::min(lane_multiple, rank + 1 - first);
+        const Index n_rows = std::min(first + count, rank);
+        kernels->f64.a_bt(operands(segment.size(), plain.part(n_rows, segment),
+                                   right.part(rank + 1, segment).middleRows(first, count),
+                                   sums.block(0, first, n_rows, count), false));
       }
+      double* entry = &out(0, s);
+      for (Index i = 0; i < rank; ++i) {
+        for (Index j = i; j < rank; ++j) *entry++ = sums(i, j);
+      }
+      std::copy_n(&sums(0, rank), rank, entry);
     }
   };
-  Matrix grams = sum_slices(cells, axis, n_entries, n_entries, nullptr, write).sums;
-  if (zeros_) add_rows(grams, cells.weight_unit, zeros_->grams(factors, axis));
-  return grams;
+  Matrix sums = sum_slices(cells, axis, n_entries + rank, n_entries + rank, nullptr, write).sums;
+  SliceEquations equations{.right = sums.rightCols(rank), .grams = std::move(sums)};
+  equations.grams.conservativeResize(Eigen::NoChange, n_entries);
+  if (zeros_) add_rows(equations.grams, cells.weight_unit, zeros_->grams(factors, axis));
+  return equations;
 }
 
 }  // namespace lsfast

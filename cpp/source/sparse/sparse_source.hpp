@@ -22,7 +22,7 @@ class SparseSource final : public Source {
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override;
   std::vector<Stack> project(const Cells& cells, const Factors& bases,
                              const Axes& kept) const override;
-  Matrix slice_grams(const Cells& cells, const Factors& factors, int axis) const override;
+  SliceEquations slice_equations(const Cells& cells, const Factors& factors, int axis) const override;
   Matrix hollow_gram_times(const Cells& cells, const Matrix& basis, int axis) const override;
   bool in_memory() const override { return true; }
 

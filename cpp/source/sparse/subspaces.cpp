@@ -4,16 +4,13 @@
 namespace lsfast {
 namespace {
 
-// Replaces the first columns of `left`, of `length`, by their Kronecker products with those of
-// `right`, of `count`.
-void extend_products(Matrix& left, Index length, const Matrix& right, Index count, Index n_columns, Matrix& spare) {
-  spare.resize(length * count, left.cols());
-  for (Index c = 0; c < n_columns; ++c) {
-    for (Index r = 0; r < count; ++r) {
-      spare.col(c).segment(r * length, length) = right(r, c) * left.col(c).head(length);
-    }
+// The Kronecker products of the columns of two matrices.
+Matrix kronecker_columns(const MatrixView& fast, const MatrixView& slow) {
+  Matrix products(fast.rows() * slow.rows(), fast.cols());
+  for (Index c = 0; c < fast.cols(); ++c) {
+    products.col(c).reshaped(fast.rows(), slow.rows()) = fast.col(c) * slow.col(c).transpose();
   }
-  left.swap(spare);
+  return products;
 }
 
 // Factors whose components are all combinations of the bases' columns on `axes`, the first fastest.
@@ -52,21 +49,23 @@ Stack SparseSource::project_along(const Cells& cells, const Factors& bases, int 
     ranks.push_back(bases[other].cols());
   }
   const Index width = cell_count(ranks);
-  const auto write = [&, fast = Matrix(), slow = Matrix(), next = Matrix(), spare = Matrix()](
-                         BatchReader& reader, Matrix& out) mutable {
-    const auto picks = [&](std::size_t i) { return reader.picks(rows[i], {others[i]}); };
-    gather(picks(0), reader.coefficients(), fast);
-    gather(picks(1), nullptr, slow);
-    Index n_slow = ranks[1];
-    for (std::size_t i = 2; i < others.size(); n_slow *= ranks[i++]) {
-      gather(picks(i), nullptr, next);
-      extend_products(slow, n_slow, next, ranks[i], reader.size(), spare);
+  const auto write = [&, picked = std::vector<Gathered>(others.size())](BatchReader& reader,
+                                                                        Matrix& out) mutable {
+    const auto gathered = [&](std::size_t i) {
+      picked[i].gather(reader.picks(rows[i], {others[i]}), i == 0 ? reader.coefficients() : nullptr);
+      return picked[i].part(ranks[i], {0, reader.size()});
+    };
+    const Panel<double> fast = gathered(0), second = gathered(1);
+    Matrix products;
+    for (std::size_t i = 2; i < others.size(); ++i) {
+      products = kronecker_columns(i == 2 ? MatrixView(second) : MatrixView(products), gathered(i));
     }
+    const MatrixView slow = others.size() == 2 ? MatrixView(second) : MatrixView(products);
     for (Index s = 0; s < reader.n_segments(); ++s) {
-      const Range segment = reader.segment(s);
-      kernels->f64.a_bt(operands(segment.size(), written_rows(fast, ranks[0], segment),
-                                 written_rows(slow, n_slow, segment),
-                                 Eigen::Map<Matrix>(&out(0, s), ranks[0], n_slow), false));
+      const auto [first, end] = reader.segment(s);
+      kernels->f64.a_bt(operands(end - first, fast.middleCols(first, end - first),
+                                 slow.middleCols(first, end - first),
+                                 Eigen::Map<Matrix>(&out(0, s), fast.rows(), slow.rows()), false));
     }
   };
   Matrix sums = sum_slices(cells, axis, width, width, pointer_to(model), write).sums;
@@ -94,12 +93,13 @@ Matrix SparseSource::hollow_gram_times(const Cells& cells, const Matrix& basis, 
   Factors parts(n_tasks);
   team_.run(n_tasks, 20.0 * width * size(), [&](Index task) {
     Matrix& image = parts[task] = Matrix::Zero(width, shape[axis]);
-    Matrix terms;
+    Gathered gathered;
     Vector total(width);
     for (BatchReader reader(pass, share_of(size(), task, n_tasks)); reader.next();) {
       team_.check_cancelled();
       const double* values = reader.coefficients();
-      gather(reader.picks(rows, {axis}), values, terms);
+      gathered.gather(reader.picks(rows, {axis}), values);
+      const Panel<double> terms = gathered.part(width, {0, reader.size()});
       const auto in_one_fibre = [&](Index a, Index b) {
         return std::ranges::all_of(across, [&](int other) {
           return reader.indices(other)[a] == reader.indices(other)[b];
@@ -109,10 +109,10 @@ Matrix SparseSource::hollow_gram_times(const Cells& cells, const Matrix& basis, 
         for (; first < reader.segment(s).end; first = end) {
           for (end = first + 1; end < reader.segment(s).end && in_one_fibre(first, end);) ++end;
           if (end == first + 1) continue;
-          total = terms.col(first).head(width);
-          for (Index c = first + 1; c < end; ++c) total += terms.col(c).head(width);
+          total = terms.col(first);
+          for (Index c = first + 1; c < end; ++c) total += terms.col(c);
           for (Index c = first; c < end; ++c) {
-            image.col(reader.indices(axis)[c]) += values[c] * (total - terms.col(c).head(width));
+            image.col(reader.indices(axis)[c]) += values[c] * (total - terms.col(c));
           }
         }
       }
