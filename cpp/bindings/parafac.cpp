@@ -66,6 +66,10 @@ auto score_samples(py::handle data, bool with_residuals, int n_threads, const py
                 .scale_origin = to_offsets(model["scale_origin"]),
                 .scales = model["scales"].cast<Scales>(),
                 .fits_offsets = model["fits_offsets"].cast<bool>()};
+  if (model.contains("core")) {
+    scorer.anchor = model["anchor"].cast<Factors>();
+    scorer.core = to_stack(model["core"], c_layout(static_cast<int>(scorer.factors.size())), 1);
+  }
   Scores result = on_array(data, n_threads, [&](const Source& source, Team& team) {
     return score(source, std::move(scorer), with_residuals, team);
   });

@@ -278,14 +278,34 @@ def fit_parafac2(
 def score(
     data: Data, with_residuals: bool, n_threads: int, /, **scorer: Any
 ) -> tuple[Floats, Floats]: ...
+
+class TuckerFit(TypedDict):
+    factors: list[Floats]
+    core: Floats
+    report: Report
+    unit: float
+    n_missing: int
+    offsets: list[Floats | None]
+    scales: list[Floats]
+    scale_origin: list[Floats | None]
+    empty_slices: list[list[int]]
+    ridge: float
+    observed_share: float
+    degenerate: bool
+    anchor: list[Floats]
+
 def fit_tucker(
     data: Data,
     ranks: Sequence[int],
     init: Sequence[Floats],
     stop_in_tail: bool,
+    nonnegative: bool,
+    ridge: float | None,
+    center: Sequence[int],
+    scale: Sequence[int],
     /,
     **options: Unpack[IterationOptions],
-) -> tuple[list[Floats], Floats, Report]: ...
+) -> TuckerFit: ...
 def fit_minres(
     correlations: Floats,
     weights: Floats,
@@ -326,6 +346,10 @@ class IndscalFit(TypedDict):
     ridge: float
     degenerate: bool
     culprits: list[int]
+    scales: Floats
+    n_missing: int
+    empty_subjects: list[int]
+    empty_stimuli: list[int]
 
 def fit_indscal(
     data: Data,
@@ -333,6 +357,7 @@ def fit_indscal(
     nonnegative: bool,
     ridge: float | None,
     distances: bool,
+    scale: bool,
     init: Floats,
     /,
     **options: Unpack[IterationOptions],
@@ -343,6 +368,7 @@ def score_subjects(
     nonnegative: bool,
     ridge: float,
     distances: bool,
+    scale: bool,
     with_residuals: bool,
     n_threads: int,
     /,

@@ -146,7 +146,6 @@ def test_bad_input():
         lsfast.indscal(S, 2).transform(S[:, :9, :9])
     for value, message in (
         (S[4, 1, 2] + 0.01, r"S\[4\] is not symmetric"),
-        (np.nan, r"missing cell at index \(4, 1, 2\)"),
         (np.inf, r"infinite at index \(4, 1, 2\)"),
     ):
         S[4, 1, 2] = value

@@ -77,13 +77,6 @@ def test_zeros():
     np.testing.assert_allclose(fit.factors[0].T @ fit.factors[0], np.eye(2), atol=1e-14)
 
 
-def test_the_first_missing_cell_is_named():
-    X = np.ma.array(np.ones((5, 4, 3)))
-    X[2, 1, 2], X[4, 0, 0] = np.ma.masked, np.nan
-    with pytest.raises(ValueError, match=r"missing cell at index \(2, 1, 2\)"):
-        lsfast.tucker(X, 2)
-
-
 @pytest.mark.parametrize("ranks", [(2, 2), (2, 2, 4), (2, 0, 2), 2.5, "222"])
 def test_bad_ranks(ranks):
     with pytest.raises((TypeError, ValueError), match="ranks"):

@@ -145,5 +145,5 @@ def test_tucker_scores_and_residuals():
     assert_allclose(fit.transform(CUBE), fit.factors[0], atol=1e-5)
     squares = np.sum((CUBE.values - fit.reconstruct()) ** 2, axis=(1, 2))
     assert_allclose(fit.residual_ss(CUBE), squares, rtol=1e-5)
-    with pytest.raises(ValueError, match="needs complete data"):
-        fit.transform(np.ma.array(CUBE.values, mask=~SEEN.values))
+    masked = np.ma.array(CUBE.values, mask=~SEEN.values)
+    assert_allclose(fit.transform(masked), fit.transform(CUBE, observed=SEEN))

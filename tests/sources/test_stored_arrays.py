@@ -76,11 +76,11 @@ def test_types_and_sizes(home, dtype, size):
 def test_bad_cells_are_named(home):
     X, _ = planted(SHAPE, 2)
     model = lsfast.tucker(X, 2)
-    X[19, 3, 12] = np.nan
+    X[19, 3, 12] = np.inf
     for call in (lambda X, **options: lsfast.tucker(X, 2, **options), model.transform):
-        with pytest.raises(ValueError, match=r"missing cell at index \(19, 3, 12\)"):
+        with pytest.raises(ValueError, match=r"infinite at index \(19, 3, 12\)"):
             call(home(X), **home.options)
-    X[20, 17, 1] = np.inf
+    X[19, 3, 12], X[20, 17, 1] = np.nan, np.inf
     with pytest.raises(ValueError, match=r"X is infinite at index \(20, 17, 1\)"):
         lsfast.parafac(home(X), 2, **home.options)
 

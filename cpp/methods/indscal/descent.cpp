@@ -36,14 +36,11 @@ constexpr double stall = 1e-4;
 // norm, well past `limits.size`.
 constexpr double runaway_size = 30;
 
-// The regression of each Vec(X_k) on the columns a_h (x) a_h, from products = slices.times(a).
-NormalEquations salience_equations(const Matrix& a, const Matrix& products, double ridge) {
-  NormalEquations equations{.right = Matrix(products.rows() / a.rows(), a.cols()),
-                            .gram = gram(a).cwiseAbs2()};
-  equations.gram.diagonal() *= 1 + ridge;
-  for (Index h = 0; h < a.cols(); ++h) {
-    cross_multiply(by_subject(products, a.rows(), h), a.col(h), equations.right.col(h));
+NormalEquations penalised(NormalEquations equations, double ridge) {
+  for (Index h = 0; h < equations.gram.rows() && !equations.shared(); ++h) {
+    equations.row_grams.col(equations.entry(h, h)).array() += ridge * equations.gram(h, h);
   }
+  equations.gram.diagonal() *= 1 + ridge;
   return equations;
 }
 
@@ -54,8 +51,9 @@ Matrix solve_saliences(const NormalEquations& equations, SalienceRule rule, Matr
 }  // namespace
 
 Matrix best_saliences(const Slices& slices, const Matrix& coordinates, SalienceRule rule) {
-  return solve_saliences(salience_equations(coordinates, slices.times(coordinates), rule.ridge),
-                         rule, Matrix::Zero(slices.n_subjects, coordinates.cols()));
+  return solve_saliences(
+      penalised(slices.salience_equations(coordinates, slices.times(coordinates)), rule.ridge),
+      rule, Matrix::Zero(slices.n_subjects, coordinates.cols()));
 }
 
 IndscalDescent::IndscalDescent(const Slices& slices, Matrix start, SalienceRule rule,
@@ -63,7 +61,13 @@ IndscalDescent::IndscalDescent(const Slices& slices, Matrix start, SalienceRule 
     : QuasiNewton(std::move(start), slices.total, stopping),
       rule(rule),
       saliences(Matrix::Zero(slices.n_subjects, x.cols())),
-      slices_(slices) {}
+      slices_(slices) {
+  centre();
+}
+
+void IndscalDescent::centre() {
+  if (slices_.ignores_shifts) x.rowwise() -= x.colwise().mean().eval();
+}
 
 Vector IndscalDescent::sizes() const {
   return salience_gram_.diagonal().cwiseSqrt().cwiseProduct(lengths().cwiseAbs2());
@@ -79,19 +83,20 @@ bool IndscalDescent::is_oversized() const {
   return sizes().maxCoeff() > limits.size * std::sqrt(slices_.total);
 }
 
-// Non-negative saliences give non-negative overlaps, so nothing cancels.
+// Non-negative saliences give non-negative overlaps, so nothing cancels. They can still grow in
+// missing cells.
 bool IndscalDescent::is_flawed() const {
-  return !rule.nonnegative && (is_oversized() || most_cancelling(overlaps()).ratio > limits.size);
+  return is_oversized() || (!rule.nonnegative && most_cancelling(overlaps()).ratio > limits.size);
 }
 
 double IndscalDescent::evaluate(const Matrix& a, Matrix& gradient) {
   const Matrix products = slices_.times(a);
-  const NormalEquations equations = salience_equations(a, products, rule.ridge);
+  const NormalEquations equations = penalised(slices_.salience_equations(a, products), rule.ridge);
   saliences = solve_saliences(equations, rule, std::move(saliences));
   salience_gram_ = gram(saliences);
   Matrix mixed = salience_gram_.cwiseProduct(gram(a));
+  gradient = -slices_.model_products(a, saliences) - rule.ridge * a * mixed.diagonal().asDiagonal();
   mixed.diagonal() *= 1 + rule.ridge;
-  gradient = product(a, -mixed);
   for (Index h = 0; h < a.cols(); ++h) {
     multiply(by_subject(products, a.rows(), h), saliences.col(h), gradient.col(h), true);
   }
@@ -101,7 +106,7 @@ double IndscalDescent::evaluate(const Matrix& a, Matrix& gradient) {
   damped.diagonal() *= 1 + damping;
   inverse_ = gramian_inverse(damped);
   return slices_.total - 2 * inner(saliences, equations.right) +
-         inner(salience_gram_, equations.gram);
+         equations.form(saliences, saliences);
 }
 
 bool IndscalDescent::recondition() {
@@ -131,13 +136,14 @@ bool IndscalDescent::revive(Index idle) {
     largest = residual.values(0);
     x.col(idle) = product(basis, residual.vectors.col(0));
   }
+  centre();
   return largest > noise;
 }
 
 double IndscalDescent::iterate() {
   const double now = QuasiNewton::iterate();
   if (stopping.tol == 0 || ending != Ending::running) return now;
-  if (!rule.nonnegative && rule.ridge == 0 && diverges(now)) {
+  if (can_diverge(slices_, rule.nonnegative) && rule.ridge == 0 && diverges(now)) {
     ending = Ending::diverging;
   } else if (is_exact(now) && ++n_exact_ > most_exact_iterations) {
     ending = Ending::converged;

@@ -13,6 +13,11 @@ struct SalienceRule {
   double ridge = 0;
 };
 
+// Whether plain least squares may lack a minimum.
+inline bool can_diverge(const Slices& slices, bool nonnegative) {
+  return !nonnegative || !slices.complete;
+}
+
 Matrix best_saliences(const Slices& slices, const Matrix& coordinates, SalienceRule rule);
 
 // The criterion as a function of A alone, with the saliences at their best. It is differentiable
@@ -44,6 +49,7 @@ class IndscalDescent final : public QuasiNewton {
   double iterate() override;
 
   bool is_exact(double value) const { return value <= 32 * epsilon * slices_.total; }
+  void centre();
   bool revive(Index idle);
   bool creeps(double now) const;
   bool diverges(double now);

@@ -16,10 +16,11 @@ constexpr double recomputed_below = 1e-6;
 
 class Solver {
  public:
-  Solver(const SourceSlices& slices, const IndscalOptions& options, Race& race)
+  Solver(const DataSlices& slices, const IndscalOptions& options, Race& race)
       : slices_(slices), options_(options), race_(race), search_(options.search) {
     // Which start wins decides the verdict, so a loose `tol` must not cut the race short either.
-    if (!options.nonnegative) search_.stopping.tol = std::min(search_.stopping.tol, verdict_tol);
+    if (can_diverge(slices, options.nonnegative))
+      search_.stopping.tol = std::min(search_.stopping.tol, verdict_tol);
   }
 
   IndscalFit run() {
@@ -137,7 +138,7 @@ class Solver {
     return fit;
   }
 
-  const SourceSlices& slices_;
+  const DataSlices& slices_;
   const IndscalOptions& options_;
   Race& race_;
   Search search_;
@@ -145,7 +146,7 @@ class Solver {
 
 }  // namespace
 
-IndscalFit fit_indscal(const SourceSlices& slices, const IndscalOptions& options, Race& race) {
+IndscalFit fit_indscal(const DataSlices& slices, const IndscalOptions& options, Race& race) {
   return Solver(slices, options, race).run();
 }
 

@@ -29,6 +29,6 @@ struct IndscalFit {
   std::vector<Index> culprits = {};
 };
 
-IndscalFit fit_indscal(const SourceSlices& slices, const IndscalOptions& options, Race& race);
+IndscalFit fit_indscal(const DataSlices& slices, const IndscalOptions& options, Race& race);
 
 }  // namespace lsfast

@@ -70,6 +70,19 @@ Finalists search_projection(const Slices& slices, const Matrix& basis, Index ran
   return chosen;
 }
 
+// A projection would take missing judgements for zeros, so these starts run on the data.
+Finalists search_incomplete(const Slices& slices, const Matrix& basis, Index rank,
+                            SalienceRule rule, const Search& search, Race& race) {
+  const double n_cells = 1.0 * slices.n_subjects * slices.n_stimuli * slices.n_stimuli;
+  auto starts =
+      race_starts(search, n_cells * rank * rank + fixed_work, race, [&](Index i, Random& random) {
+        const Matrix start = product(basis, start_in_basis(basis.cols(), rank, i, random));
+        return std::make_unique<IndscalDescent>(slices, start, rule, search.stopping);
+      });
+  std::vector<double> losses = losses_of(starts);
+  return {std::move(starts), std::move(losses)};
+}
+
 }  // namespace
 
 // A dimension that leaves the projection is as weak as noise, and the projection cannot tell its
@@ -79,6 +92,7 @@ Finalists search_slices(const Slices& slices, Index rank, SalienceRule rule, con
   const Index n = slices.n_stimuli;
   const Index width = n <= 2 * rank + unprojected_margin ? n : 2 * rank + margin;
   const Matrix basis = leading_basis(slices, width, ~search.seed);
+  if (!slices.complete) return search_incomplete(slices, basis, rank, rule, search, race);
   Finalists refined = search_projection(slices, basis, rank, rule, search, race);
   auto& best = *std::ranges::min_element(refined.starts, {}, &IndscalDescent::loss);
   const Matrix found = best->x.colwise().normalized();

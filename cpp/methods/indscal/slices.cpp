@@ -5,41 +5,89 @@
 
 #include "dense/decompositions.hpp"
 #include "dense/orthonormal.hpp"
+#include "methods/indscal/incomplete.hpp"
 #include "optimize/subspace_iteration.hpp"
 #include "runtime/random.hpp"
-#include "source/array/survey.hpp"
 
 namespace lsfast {
 namespace {
 
-// Symmetry is tested with so many random vectors, and this share of their images is rounding.
+// Symmetry is tested with so many random vectors.
 constexpr Index symmetry_probes = 4;
-constexpr double symmetry_rounding = 2e-5;
 // A leading basis takes so many passes over the slices, and so many power steps after each.
 constexpr int basis_passes = 2;
 constexpr int steps_per_pass = 2;
 
 }  // namespace
 
-SourceSlices::SourceSlices(const Source& source, bool distances, const char* name, Team& team)
-    : source_(source), distances_(distances), name_(name), team_(team) {
+NormalEquations Slices::salience_equations(const Matrix& a, const Matrix& products) const {
+  NormalEquations equations{.right = Matrix(n_subjects, a.cols()), .gram = gram(a).cwiseAbs2()};
+  for (Index h = 0; h < a.cols(); ++h) {
+    cross_multiply(by_subject(products, a.rows(), h), a.col(h), equations.right.col(h));
+  }
+  return equations;
+}
+
+Matrix Slices::model_products(const Matrix& a, const Matrix& saliences) const {
+  return product(a, gram(saliences).cwiseProduct(gram(a)));
+}
+
+// A subject whose slice is zero stays so.
+Vector DataSlices::equalize(const Vector& squares) {
+  const Vector norms = (squares.array() > 0).select(squares.cwiseSqrt(), unit);
+  scales = norms / std::exchange(unit, 1);
+  return norms.cwiseInverse();
+}
+
+std::unique_ptr<DataSlices> open_slices(const Source& source, const SliceOptions& options,
+                                        Team& team) {
+  const Survey data = survey(source, options.name);
+  if (data.n_missing > 0) return std::make_unique<IncompleteSlices>(source, data, options, team);
+  return std::make_unique<SourceSlices>(source, data, options, team);
+}
+
+void refuse_asymmetry(const char* name, Index subject) {
+  throw std::invalid_argument(std::string(name) + "[" + std::to_string(subject) +
+                              "] is not symmetric; subjects must run along the first axis. Add "
+                              "its transpose to a triangle, or average asymmetric judgements "
+                              "with theirs");
+}
+
+SourceSlices::SourceSlices(const Source& source, const Survey& data, const SliceOptions& options,
+                           Team& team)
+    : source_(source),
+      distances_(options.distances),
+      name_(options.name),
+      team_(team),
+      cells_(data.cells) {
   n_subjects = source.shape[0];
   n_stimuli = source.shape[1];
-  const Survey data = complete_survey(source, name);
-  cells_ = data.cells;
+  unit = distances_ ? cells_.unit * cells_.unit : cells_.unit;
   total = data.sum_squares;
-  cells_.squared = distances;
-  if (!distances) return;
-  // |J Q J|^2 = |Q|^2 - 2 |Q 1|^2 / n + (1'Q 1)^2 / n^2
+  cells_.squared = distances_;
+  if (!distances_ && !options.scale) return;
+  if (!options.scale) {
+    total = centred_total();
+    return;
+  }
+  const Vector squares = residual_squares(Matrix::Zero(n_stimuli, 1), Matrix::Zero(n_subjects, 1));
+  const Vector multipliers = equalize(squares);
+  total = squares.dot(multipliers.cwiseAbs2());
+  multipliers_ = {distances_ ? Vector(multipliers.cwiseSqrt()) : multipliers, {}, {}};
+  cells_.scales = &multipliers_;
+}
+
+// For squared distances Q, |J Q J|^2 = |Q|^2 - 2 |Q 1|^2 / n + (1'Q 1)^2 / n^2.
+double SourceSlices::centred_total() const {
   const double n = static_cast<double>(n_stimuli);
   const Matrix sums = contract(Matrix::Ones(n_stimuli, 1));
   // A scan of plain values does not square them, so they are read as residuals from zero.
-  Factors zero = ones(source.shape);
+  Factors zero = ones(source_.shape);
   zero[0].setZero();
-  total = source.scan(cells_.as(Reading::residuals, &zero)).sum_squares -
-          2 * sums.squaredNorm() / n +
-          by_subject(sums, n_stimuli, 0).colwise().sum().squaredNorm() / (n * n);
-  total = std::max(total / 4, 0.0);
+  const double squares = source_.scan(cells_.as(Reading::residuals, &zero)).sum_squares -
+                         2 * sums.squaredNorm() / n +
+                         by_subject(sums, n_stimuli, 0).colwise().sum().squaredNorm() / (n * n);
+  return std::max(squares / 4, 0.0);
 }
 
 // Either axis serves, and the faster one is read. The first product takes the probes along.
@@ -69,10 +117,7 @@ void SourceSlices::check_symmetry(const MatrixView& probes, const MatrixView& im
     cross_multiply(probes, own, corner);
     const double rounding = symmetry_rounding * std::sqrt(column_dots(own, own).sum());
     if ((corner - corner.transpose()).norm() <= rounding) continue;
-    throw std::invalid_argument(std::string(name_) + "[" + std::to_string(k) +
-                                "] is not symmetric; subjects must run along the first axis. Add "
-                                "its transpose to a triangle, or average asymmetric judgements "
-                                "with theirs");
+    refuse_asymmetry(name_, k);
   }
 }
 

@@ -1,7 +1,8 @@
 // Symmetric matrices X_k, one per subject, known by their products.
 #pragma once
 
-#include "source/array/source.hpp"
+#include "constraints/constraint.hpp"
+#include "source/array/survey.hpp"
 
 namespace lsfast {
 
@@ -12,25 +13,62 @@ class Slices {
   // Column h holds X_1 a_h, X_2 a_h, ... one below the other.
   virtual Matrix times(const Matrix& a) const = 0;
 
+  // The regression of each Vec(X_k) on the columns a_h (x) a_h, from products = times(a).
+  virtual NormalEquations salience_equations(const Matrix& a, const Matrix& products) const;
+  // With M_k = A diag(c_k) A', the sum of M_k A diag(c_k), where M_k is seen as the data are.
+  virtual Matrix model_products(const Matrix& a, const Matrix& saliences) const;
+
+  bool complete = true;
+  // Whether the loss ignores a shift of the coordinates, which must then be kept centred.
+  bool ignores_shifts = false;
   Index n_subjects = 0, n_stimuli = 0;
   double total = 0;  // the sum of squares
 };
 
-// The user's array, read in place: scalar products, or distances D with X = -J (D * D) J / 2.
-class SourceSlices final : public Slices {
+struct SliceOptions {
+  // Whether the array holds distances D, with X = -J (D * D) J / 2, or else the X themselves.
+  bool distances;
+  bool scale;        // whether each X_k is divided by its norm
+  const char* name;  // for errors
+};
+
+// The slices of the user's array.
+class DataSlices : public Slices {
  public:
-  // Throws std::invalid_argument, naming `name`, unless the slices are finite. So does the first
-  // product unless they are symmetric.
-  SourceSlices(const Source& source, bool distances, const char* name, Team& team);
+  // Each |X_k - A diag(c_k) A'|^2, from the residuals themselves.
+  virtual Vector residual_squares(const Matrix& coordinates, const Matrix& saliences) const = 0;
+
+  // The slices are those of the data times `unit`, and over `scales` unless that is empty.
+  double unit = 1;
+  Vector scales;
+  Index n_missing = 0;
+  // The subjects and the stimuli without any judgement.
+  std::vector<Index> empty_subjects, empty_stimuli;
+
+ protected:
+  // Sets `scales` from the slices' sums of squares, and returns the multipliers for the slices.
+  Vector equalize(const Vector& squares);
+};
+
+// Throws std::invalid_argument unless the observed cells are finite. So does it, or else the first
+// product, unless they are symmetric.
+std::unique_ptr<DataSlices> open_slices(const Source& source, const SliceOptions& options,
+                                        Team& team);
+
+// Asymmetry up to this share of a subject's matrix is rounding.
+inline constexpr double symmetry_rounding = 2e-5;
+[[noreturn]] void refuse_asymmetry(const char* name, Index subject);
+
+// A complete array, read in place.
+class SourceSlices final : public DataSlices {
+ public:
+  SourceSlices(const Source& source, const Survey& data, const SliceOptions& options, Team& team);
 
   Matrix times(const Matrix& a) const override;
-  // Each |X_k - A diag(c_k) A'|^2, from the residuals themselves.
-  Vector residual_squares(const Matrix& coordinates, const Matrix& saliences) const;
-
-  // The slices are those of the data times this.
-  double unit() const { return distances_ ? cells_.unit * cells_.unit : cells_.unit; }
+  Vector residual_squares(const Matrix& coordinates, const Matrix& saliences) const override;
 
  private:
+  double centred_total() const;
   Matrix contract(const Matrix& a) const;
   void check_symmetry(const MatrixView& probes, const MatrixView& images) const;
 
@@ -40,6 +78,7 @@ class SourceSlices final : public Slices {
   mutable bool checked_ = false;
   Team& team_;
   Cells cells_;
+  Scales multipliers_;
 };
 
 // The slices V'X_k V, for an orthonormal V. `total` stays that of the X_k, so that losses compare.

@@ -4,6 +4,7 @@
 
 #include "methods/parafac/preprocessing.hpp"
 #include "methods/parafac/sweep.hpp"
+#include "methods/tucker/equations.hpp"
 
 namespace lsfast {
 namespace {
@@ -87,10 +88,20 @@ class Scoring {
     return std::move(sums.values);
   }
 
+  bool is_tucker() const { return !scorer_.core.axes.empty(); }
+  TuckerModel tucker_model() const { return {scorer_.factors, scorer_.core}; }
+
+  // Each sample's products with the arrays that its scores multiply.
+  Matrix right_side(const Cells& cells) const {
+    if (is_tucker()) return axis_right(source_, cells, tucker_model(), 0, team_);
+    return sum_per_sample(cells, scorer_.factors);
+  }
+
   NormalEquations equations_for(const Cells& cells) const {
+    if (is_tucker()) return axis_equations(source_, cells, tucker_model(), 0, team_);
     SliceEquations sums;
     if (!cells.complete) sums = source_.slice_equations(cells, scorer_.factors, 0);
-    if (sums.right.size() == 0) sums.right = sum_per_sample(cells, scorer_.factors);
+    if (sums.right.size() == 0) sums.right = right_side(cells);
     if (!cells.complete && sums.grams.size() == 0) {
       Factors pairs;
       for (const Matrix& factor : scorer_.factors) pairs.push_back(column_pairs(factor));
@@ -103,9 +114,15 @@ class Scoring {
 
   Matrix solve(NormalEquations equations) const {
     const Index rank = equations.gram.rows();
-    equations.gram.diagonal().array() += scorer_.ridge;
-    for (Index r = 0; r < rank && !equations.shared(); ++r) {
-      equations.row_grams.col(equations.entry(r, r)).array() += scorer_.ridge;
+    if (!scorer_.anchor.empty()) {
+      Factors anchor = scorer_.anchor;
+      anchor.insert(anchor.begin(), Matrix::Ones(source_.shape[0], 1));
+      add_model_ridge(equations, scorer_.ridge, anchor_products(tucker_model(), anchor, 0, team_));
+    } else {
+      equations.gram.diagonal().array() += scorer_.ridge;
+      for (Index r = 0; r < rank && !equations.shared(); ++r) {
+        equations.row_grams.col(equations.entry(r, r)).array() += scorer_.ridge;
+      }
     }
     const auto constraint = scorer_.nonnegative ? nonnegative() : unconstrained();
     return constraint->solve(equations, Matrix::Zero(source_.shape[0], rank));
@@ -114,10 +131,15 @@ class Scoring {
   Factors model_with(const Matrix& scores) const {
     Factors model = scorer_.factors;
     model[0] = scores;
-    return model;
+    return is_tucker() ? as_outer_products({std::move(model), scorer_.core}) : model;
   }
 
   Vector residual_ss(const Matrix& scores, const Cells& cells) const {
+    if (is_tucker()) {
+      TuckerModel model = tucker_model();
+      model.bases[0] = scores;
+      return sample_residuals(source_, cells, model, scorer_.ridge == 0, team_);
+    }
     const Factors model = model_with(scores);
     Cells squares = cells.as(Reading::residuals, &model);
     squares.squared = true;
@@ -136,7 +158,7 @@ class Scoring {
       const Factors model = model_with(scores);
       offsets = offsets_;
       centering.fit(cells.as(Reading::residuals, &model), offsets, until_settled);
-      return sum_per_sample(cells.as(Reading::residuals, &model), scorer_.factors);
+      return right_side(cells.as(Reading::residuals, &model));
     };
     Matrix probe = Matrix::Zero(n, rank);
     equations.right = products_at(probe);
@@ -177,6 +199,7 @@ Scores score(const Source& source, Scorer scorer, bool with_residuals, Team& tea
       scorer.hides_cells = scorer.hides_cells || offset.values.hasNaN();
     }
   }
+  if (scorer.scale.empty() && !scorer.anchor.empty()) scorer.anchor[0] *= scorer.unit;
   if (!scorer.scale.empty()) scorer.scales[scorer.scale[0]] *= scorer.unit;
   for (Vector& multipliers : scorer.scales) {
     multipliers = multipliers.cwiseInverse();

@@ -18,6 +18,10 @@ struct Scorer {
   bool fits_offsets;
   // Whether NaN in the offsets or scales hides cells about which the model knows nothing.
   bool hides_cells = false;
+  // Unless empty, the model is a Tucker model with this core, and `factors` are its bases.
+  Stack core = {};
+  // Under a ridge, that of the TuckerFit.
+  Factors anchor = {};
 };
 
 struct Scores {

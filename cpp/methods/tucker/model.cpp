@@ -7,6 +7,30 @@
 
 namespace lsfast {
 
+Shape ranks_of(const TuckerModel& model) {
+  return {model.core.lengths.rbegin(), model.core.lengths.rend()};
+}
+
+Stack zero_core(const Shape& ranks) {
+  const Axes axes = c_layout(static_cast<int>(ranks.size()));
+  return {axes, lengths_of(ranks, axes), Matrix::Zero(cell_count(ranks), 1)};
+}
+
+Stack slices_along(const Stack& core, int axis, const Axes& layout) {
+  Stack slices{except(layout, {axis}), {}, {}};
+  for (int other : slices.axes) slices.lengths.push_back(core.length(other));
+  slices.values = unfold(core, slices.axes);
+  return slices;
+}
+
+Stack full_slices(const TuckerModel& model, int axis, const Axes& layout, Team& team) {
+  Stack slices = slices_along(model.core, axis, layout);
+  for (int other : except(layout, {axis})) {
+    slices = mode_product(slices, other, model.bases[other].transpose(), team);
+  }
+  return slices;
+}
+
 void rotate_to_principal_axes(TuckerModel& model, Team& team) {
   for (int axis : Axes(model.core.axes)) {
     const Matrix products = unfolding_product(model.core, model.core, axis, team);

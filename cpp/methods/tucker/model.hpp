@@ -10,6 +10,14 @@ struct TuckerModel {
   Stack core;  // one array, in C order
 };
 
+Shape ranks_of(const TuckerModel& model);
+Stack zero_core(const Shape& ranks);
+
+// The core's slices along `axis`, as a stack whose other axes follow `layout`.
+Stack slices_along(const Stack& core, int axis, const Axes& layout);
+// The same, each taken to the full lengths of the other axes.
+Stack full_slices(const TuckerModel& model, int axis, const Axes& layout, Team& team);
+
 // Rotates each basis so that the core's slices are orthogonal and of descending size.
 void rotate_to_principal_axes(TuckerModel& model, Team& team);
 

@@ -10,9 +10,6 @@ namespace {
 
 constexpr const TuckerTuning& tuning = tucker_tuning;
 
-// The passes that make the core for the starts: enough to update every axis.
-constexpr int compression_passes = 2;
-
 // Whether the model is close to that of a matrix: two axes have nearly all of the rank.
 bool is_matrix_like(Shape ranks) {
   std::ranges::sort(ranks, std::greater{});
@@ -43,17 +40,6 @@ std::optional<TuckerModel> sufficient_hosvd(const Source& source, const Survey& 
   const bool clear = facts.solved_all && facts.next_over_last < tuning.gap_ratio;
   if (!clear && is_contested(projector.model, data.sum_squares, race)) return {};
   return std::move(projector.model);
-}
-
-// The lengths of the core on which the starts run.
-Shape core_widths(const Source& source, const Shape& ranks) {
-  const int n_halvings = std::max(source.n_axes() - 4, 0);
-  const Index margin = std::max<Index>(tuning.margin >> n_halvings, 1);
-  Shape widths = ranks;
-  for (Index& width : widths) width = std::clamp(widest_link(source), width, width + margin);
-  std::ranges::transform(useful_ranks(source.shape, widths), ranks, widths.begin(),
-                         std::ranges::max);
-  return widths;
 }
 
 Index affordable_starts(const Shape& shape, const Shape& widths, const Shape& ranks) {
@@ -120,6 +106,16 @@ BestStart race_on_core(const Source& source, const Survey& data, const TuckerOpt
 }
 
 }  // namespace
+
+Shape core_widths(const Source& source, const Shape& ranks) {
+  const int n_halvings = std::max(source.n_axes() - 4, 0);
+  const Index margin = std::max<Index>(tuning.margin >> n_halvings, 1);
+  Shape widths = ranks;
+  for (Index& width : widths) width = std::clamp(widest_link(source), width, width + margin);
+  std::ranges::transform(useful_ranks(source.shape, widths), ranks, widths.begin(),
+                         std::ranges::max);
+  return widths;
+}
 
 BestStart search_starts(const Source& source, const Survey& data, const TuckerOptions& options,
                         Race& race) {

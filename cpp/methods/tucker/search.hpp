@@ -6,6 +6,12 @@
 
 namespace lsfast {
 
+// The passes that make the core for the starts: enough to update every axis.
+inline constexpr int compression_passes = 2;
+
+// The lengths of that core.
+Shape core_widths(const Source& source, const Shape& ranks);
+
 struct BestStart {
   TuckerModel model;           // in the data's axes
   std::vector<double> losses;  // of the starts in a race, equal for those that found one minimum

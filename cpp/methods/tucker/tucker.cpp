@@ -1,5 +1,7 @@
 #include "methods/tucker/tucker.hpp"
 
+#include "dense/orthonormal.hpp"
+#include "methods/tucker/alternating_search.hpp"
 #include "methods/tucker/descent.hpp"
 #include "methods/tucker/search.hpp"
 #include "methods/tucker/tuning.hpp"
@@ -19,13 +21,8 @@ DescentRules rules_on_data(const Source& source, const TuckerOptions& options) {
           .near_minimum = options.init.empty()};
 }
 
-}  // namespace
-
-std::pair<TuckerModel, Report> fit_tucker(const Source& source, const TuckerOptions& options,
-                                          Race& race) {
-  const Survey data = complete_survey(source, "X");
-  race.unit = data.cells.unit;
-
+TuckerFit fit_by_projection(const Source& source, const Survey& data, const TuckerOptions& options,
+                            Race& race) {
   TuckerDescent winner(source, data.cells, data.sum_squares, options.ranks,
                        rules_on_data(source, options), race.team);
   std::vector<double> start_losses;
@@ -47,10 +44,110 @@ std::pair<TuckerModel, Report> fit_tucker(const Source& source, const TuckerOpti
 
   TuckerModel model = std::move(winner.projector.model);
   rotate_to_principal_axes(model, race.team);
-  model.core.values /= race.unit;
   if (start_losses.empty()) start_losses = {winner.loss()};
   share_refinement(start_losses, std::ranges::min(start_losses), winner.loss(), data.sum_squares);
   return {std::move(model), race.report(winner, winner.loss(), data.sum_squares, start_losses)};
+}
+
+// A constant along a centred axis can sit in the offsets or in the factor: put it in the offsets.
+void settle_offsets(const TuckerCriterion& criterion, AlternatingDescent::State& state,
+                    Team& team) {
+  TuckerModel& model = state.model;
+  for (int axis : criterion.nonnegative ? Axes{} : criterion.centering->axes) {
+    const Vector absorbed =
+        criterion.centering->profile(axis).cwiseProduct(criterion.live[axis]).normalized();
+    Matrix& basis = model.bases[axis];
+    const Matrix rows = basis - product(absorbed, cross_product(absorbed, basis));
+    basis = rows;
+    orthonormalize(basis, team);
+    model.core = mode_product(model.core, axis, cross_product(rows, basis), team);
+  }
+  const Factors outer = as_outer_products(model);
+  criterion.centering->fit(criterion.cells.as(Reading::residuals, &outer), state.offsets,
+                           until_settled);
+}
+
+// For data that are all zero: any feasible directions, and no core.
+TuckerFit zero_fit(const TuckerCriterion& criterion, const Shape& ranks) {
+  TuckerModel model{.bases = {}, .core = zero_core(ranks)};
+  for (const Vector& live : criterion.live) {
+    Matrix& basis = model.bases.emplace_back(Matrix::Zero(live.size(), ranks[model.bases.size()]));
+    for (Index i = 0, column = 0; i < live.size() && column < basis.cols(); ++i) {
+      if (live(i) > 0) basis(i, column++) = 1;
+    }
+  }
+  return {std::move(model),
+          {.loss = 0,
+           .explained = 1,
+           .ending = Ending::converged,
+           .history = {0.0},
+           .start_losses = {0.0}}};
+}
+
+// Also gives the offsets, if they are fitted with the model.
+TuckerFit fit_by_sweeps(TuckerCriterion& criterion, const TuckerOptions& options, Offsets& offsets,
+                        Race& race) {
+  if (criterion.total == 0) return zero_fit(criterion, options.ranks);
+  AlternatingFit found = search_by_sweeps(criterion, options, race);
+  AlternatingDescent& winner = *found.winner;
+  AlternatingDescent::State& state = winner.state;
+  if (criterion.centering) settle_offsets(criterion, state, race.team);
+  if (criterion.centering || state.loss < tuning.recomputed_below * criterion.total) {
+    const Factors outer = as_outer_products(state.model);
+    Cells residuals = criterion.cells.as(Reading::residuals, &outer);
+    if (criterion.centering) residuals.offsets = &state.offsets;
+    state.loss = criterion.source.scan(residuals).sum_squares;
+  }
+  const double before = winner.loss();
+  winner.correct_loss(state.loss + winner.penalty());
+  share_refinement(found.start_losses, before, winner.loss(), criterion.total);
+  if (!criterion.nonnegative) rotate_to_principal_axes(state.model, race.team);
+  offsets = std::move(state.offsets);
+  return {.model = std::move(state.model),
+          .report = race.report(winner, state.loss, criterion.total, std::move(found.start_losses)),
+          .ridge = winner.ridge,
+          .degenerate = found.degenerate};
+}
+
+}  // namespace
+
+TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& race) {
+  const PreparedData prepared(source, options.center, options.scale, race.team);
+  const Survey& data = prepared.data;
+  race.unit = prepared.unit();
+  TuckerCriterion criterion{.source = source,
+                            .cells = data.cells,
+                            .total = data.sum_squares,
+                            .nonnegative = options.nonnegative,
+                            .largest = data.max_abs,
+                            .centering = prepared.centering.get()};
+  // The observed share is that of the slices which are not empty.
+  double n_live_cells = 1;
+  criterion.counts = count_observed(source, data.cells);
+  for (const Matrix& count : criterion.counts) {
+    n_live_cells *= criterion.live.emplace_back(count.cwiseSign()).sum();
+  }
+  criterion.observed_share = (source.size() - data.n_missing) / n_live_cells;
+
+  Offsets offsets;
+  const bool plain = data.cells.complete && !options.nonnegative && options.ridge.value_or(0) == 0;
+  TuckerFit fit = plain ? fit_by_projection(source, data, options, race)
+                        : fit_by_sweeps(criterion, options, offsets, race);
+  fit.model.core.values /= race.unit;
+  if (fit.ridge > 0) {
+    fit.anchor.assign(criterion.anchor.begin() + 1, criterion.anchor.end());
+    fit.anchor[0] /= race.unit;
+  }
+  fit.preprocessing = prepared.summary(offsets);
+  fit.n_missing = data.n_missing;
+  fit.observed_share = criterion.observed_share;
+  for (const Vector& live : criterion.live) {
+    std::vector<Index>& empty = fit.empty_slices.emplace_back();
+    for (Index i = 0; i < live.size(); ++i) {
+      if (live(i) == 0) empty.push_back(i);
+    }
+  }
+  return fit;
 }
 
 }  // namespace lsfast

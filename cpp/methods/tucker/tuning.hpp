@@ -85,6 +85,73 @@ struct TuckerTuning {
   // For a small core of data in memory, the passes took >= least_work multiply-adds. A small
   // problem so gets its exact minimum if that takes only a few milliseconds.
   double least_work = 3e7;
+
+  // ---- Sweeps, for missing cells, a ridge or non-negativity. `gain` is that of one sweep.
+
+  // A core of <= solved_core cells is solved for. A larger one gets up to core_steps of conjugate
+  // gradients, which shrink its gradient by core_accuracy.
+  Index solved_core = 256;
+  Index core_steps = 20;
+  double core_accuracy = 0.03;
+  // The offsets of several centred axes take so many rounds in each sweep.
+  int centring_rounds = 3;
+  // Once a gain is > sweep_slow_ratio times the last, sweeps are extrapolated, and it then takes
+  // idle_sweeps without gain to converge.
+  double sweep_slow_ratio = 0.1;
+  Index idle_sweeps = 2;
+  Index nonnegative_idle_sweeps = 3;
+  Index anderson_depth = 6;
+  // The share of its last step by which a non-negative fit goes on. It grows while that helps.
+  double first_momentum = 0.5;
+  double momentum_growth = 1.05;
+  double momentum_cut = 1.2;
+  // Without a given tolerance, a fit ends at gain < sweep_price * a sweep's work * loss, where that
+  // factor is at most coarsest_tol. A large array would otherwise crawl through its flat tail.
+  double sweep_price = 1e-14;
+  double nonnegative_price = 1e-13;
+  double coarsest_tol = 1e-4;
+  // Under an automatic ridge, it ends at gain < tamed_tol * loss or sooner.
+  double tamed_tol = 1e-7;
+
+  // ---- The starts of a fit by sweeps
+
+  // They end at gain < exploring_tol * loss or after exploring_sweeps, and agree if their losses
+  // are within agreeing_gap.
+  double exploring_tol = 1e-4;
+  Index exploring_sweeps = 100;
+  double agreeing_gap = 1e-3;
+  // If the first is slow, there are up to free_starts, as far as one sweep of each <= free_budget.
+  Index free_starts = 4;
+  double free_budget = 1e8;
+  // Non-negative starts cross long plateaus, so they go on to nonnegative_tol.
+  double nonnegative_tol = 1e-5;
+
+  // ---- The ridge that guards the missing cells
+
+  // It is not needed if each slice has >= plenty cells for each of its unknowns, and no more than
+  // `uneven` standard deviations fewer than the mean. One plain start then found the best minimum
+  // on 27 of 28 measured problems. It is kept if its mean square over all cells exceeds that over
+  // the observed ones by a share < unguarded_growth.
+  double plenty = 10;
+  double uneven = 5;
+  double unguarded_growth = 0.05;
+  // Otherwise a start begins under first_ridge, or its first sweeps push the model into the holes.
+  // The ridge falls by easing_step whenever gain < easing_tol * loss, down to guard * the
+  // unexplained share. A direction whose observed share of its squares is below that ridge is then
+  // held back.
+  double first_ridge = 1e-2;
+  double easing_step = 10;
+  double easing_tol = 3e-2;
+  double guard = 0.1;
+  // The ridge stays if, without it, the model's squared distance from the anchor rises by
+  // > growth * the sum of squares that the data would have without holes.
+  double growth = 0.02;
+  // It rises while a missing cell is filled far beyond the data, up to most_ridge.
+  double most_ridge = 0.1;
+  // It also rises while one is > overshoot * the largest observed cell, as long as the loss has
+  // risen by < overshoot_cost. That halves the error in a large hole of an image.
+  double overshoot = 1.1;
+  double overshoot_cost = 0.06;
 };
 
 inline constexpr TuckerTuning tucker_tuning;

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lsfast._results.schema import VERSION
+from lsfast._results.schema import CLASSES, VERSION
 from lsfast._results.variance import variance_held
 
 Fields: TypeAlias = dict[str, Any]
@@ -35,6 +35,22 @@ def _parafac_from_1(fields: Fields) -> Fields:
         ambiguous=False,
         absent=None,
         weight_unit=1.0,
+    )
+
+
+def _tucker_from_1(fields: Fields) -> Fields:
+    """Version 1 had complete data, and neither preprocessing nor constraints."""
+    return _extended(
+        fields,
+        nonnegative=False,
+        n_missing=0,
+        degenerate=False,
+        ridge=0.0,
+        preprocessing=CLASSES["Preprocessing"](center=(), offsets=(), scale=(), scales=()),
+        observed_share=1.0,
+        unit=1.0,
+        scale_origin=None,
+        anchor=(),
     )
 
 
@@ -129,11 +145,12 @@ _STEPS: dict[tuple[int, str], Callable[[Fields], Fields]] = {
     (1, "SingularWeightPcaResult"): partial(_extended, diagonalizer=None),
     (1, "Superimposition"): partial(_extended, dim=None),
     (1, "ParafacResult"): _parafac_from_1,
+    (1, "TuckerResult"): _tucker_from_1,
     (1, "CcaResult"): _cca_from_1,
     (1, "FactorResult"): _factors_from_1,
     (1, "HomogeneityResult"): _homogeneity_from_1,
-    # Version 1 had no penalty in INDSCAL.
-    (1, "IndscalResult"): partial(_extended, ridge=0.0),
+    # Version 1 had no penalty, scaling or missing cells in INDSCAL.
+    (1, "IndscalResult"): partial(_extended, ridge=0.0, scales=None, n_missing=0),
 }
 
 

@@ -1,44 +1,38 @@
 """INDSCAL: one space of stimuli, whose dimensions each subject weighs in their own way."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
 from lsfast._inputs.alignment import align_matrix, align_samples, align_square
-from lsfast._inputs.arrays import finite_matrix, multiway_source
+from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.checks import (
     check_flag,
     check_integer,
-    check_memory,
     check_ridge,
     check_workspace,
 )
 from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.labels import Coords
-from lsfast._inputs.readers import read
 from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult, iterative_fields
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
-from lsfast._sources.stored import FILE_MEMORY, loaded
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.linalg.support import column_signs, sum_of_squares
 from lsfast.multiway.degeneracy import divergence, warn_of_degeneracy
-from lsfast.multiway.indscal_warnings import warn_if_redundant
+from lsfast.multiway.indscal_input import ROUNDING, as_slices, looks_like_distances, read_subjects
+from lsfast.multiway.indscal_warnings import check_coverage, warn_if_redundant
 
-if TYPE_CHECKING:
-    from lsfast._core import Data
+Subjects: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
 
 MAX_RANK = 500
-# Up to this share of a subject's largest distance, a cell is zero but for rounding.
-_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,7 +45,7 @@ class IndscalResult(IterativeResult):
     coordinates: Floats
     """Stimuli by dimensions. Columns have unit length, and their largest entry is positive."""
     saliences: Floats
-    """Subjects by dimensions."""
+    """Subjects by dimensions. A subject without any judgement has a row of NaN."""
     degenerate: bool
     """Whether dimensions grow while they cancel, so that least squares has no usable minimum."""
     ridge: float
@@ -60,6 +54,10 @@ class IndscalResult(IterativeResult):
     """Whether saliences are held non-negative, also those of new subjects."""
     distances: bool
     """Whether the data were distances, as new subjects' must then be."""
+    scales: Floats | None
+    """Under ``scale=True``, the divisor of each subject's scalar products."""
+    n_missing: int
+    """The number of missing cells, in both triangles."""
     labels: Labels
     """The names of the axes, and the labels along them."""
 
@@ -74,17 +72,18 @@ class IndscalResult(IterativeResult):
         return leverage_of(self.saliences)
 
     def reconstruct(self) -> Floats:
-        """The fitted scalar products, also after a fit to distances."""
-        return self.coordinates * self.saliences[:, None, :] @ self.coordinates.T
+        """The fitted scalar products, also after a fit to distances, with the scaling undone."""
+        saliences = self.saliences if self.scales is None else self.saliences * self.scales[:, None]
+        return self.coordinates * saliences[:, None, :] @ self.coordinates.T
 
     def transform(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self, new: Subjects, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """The saliences, under the fit's ``ridge``, of new matrices of the kind that was fitted."""
         return self._score(new, False, threads, max_memory)[0]
 
     def residual_ss(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self, new: Subjects, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """Each new subject's residual sum of squares, on the scale of ``loss``."""
         return self._score(new, True, threads, max_memory)[1]
@@ -92,15 +91,15 @@ class IndscalResult(IterativeResult):
     def _score(
         self, new: object, residuals: bool, threads: int | None, max_memory: Memory
     ) -> tuple[Floats, Floats]:
-        given = read(new, "new")
+        given = read_subjects(new, "new", self.distances)
         if given.values.shape == (len(self.coordinates),) * 2:
             raise ValueError("new needs a subject axis, also for one subject: pass new[None]")
         coords = (None, *self.labels.coords[1:])
         given, _ = align_samples(given, "new", None, self.labels.dims, coords)
-        data, _, n = _slices(given, "new", self.distances, max_memory)
+        data, _, n = as_slices(given, "new", self.distances, max_memory)
         if n != len(self.coordinates):
             raise ValueError(f"new has {n} stimuli, but the fit has {len(self.coordinates)}")
-        if not self.distances and _looks_like_distances(given, data, max_memory):
+        if not self.distances and looks_like_distances(given, data, max_memory):
             self._refuse_distances()
         n_threads = check_threads(threads)
         return _core.score_subjects(
@@ -109,6 +108,7 @@ class IndscalResult(IterativeResult):
             self.nonnegative,
             self.ridge,
             self.distances,
+            self.scales is not None,
             residuals,
             n_threads,
         )
@@ -117,11 +117,14 @@ class IndscalResult(IterativeResult):
         """Unless the fitted matrices may have been like distances too, as a network's are.
 
         Such matrices would have left the model's diagonal and its negative cells as residuals.
+        After a fit with missing cells, the loss does not tell.
         """
         diagonal = np.eye(len(self.coordinates), dtype=bool)
-        models = (self.coordinates * own @ self.coordinates.T for own in self.saliences)
+        models = (
+            self.coordinates * own @ self.coordinates.T for own in np.nan_to_num(self.saliences)
+        )
         least_loss = sum(sum_of_squares(model[diagonal | (model < 0)]) for model in models)
-        if least_loss > (1 + _ROUNDING) * self.loss:
+        if self.n_missing == 0 and least_loss > (1 + ROUNDING) * self.loss:
             raise ValueError(
                 "new has a zero diagonal and no negative cell, as distances do, but the fit was "
                 "to scalar products; pass those, or fit distances with distances=True"
@@ -132,6 +135,7 @@ class IndscalResult(IterativeResult):
         return (
             self.rank > 0
             and 0 <= float(self.ridge) < np.inf
+            and 0 <= self.n_missing <= len(self.saliences) * n * n
             and self.labels._fit_shape((len(self.saliences), n, n))
         )
 
@@ -151,12 +155,13 @@ class IndscalResult(IterativeResult):
 
 @limits_blas
 def indscal(
-    S: ArrayLike,
+    S: Subjects,
     rank: int,
     *,
     nonnegative: bool = True,
     ridge: float | Literal["auto"] = "auto",
     distances: bool | None = None,
+    scale: bool = False,
     init: IndscalResult | ArrayLike | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
@@ -174,8 +179,9 @@ def indscal(
     Parameters
     ----------
     S
-        Subjects by stimuli by stimuli, with symmetric matrices and no missing cell. It is read in
-        place.
+        Subjects by stimuli by stimuli, with symmetric matrices; or a dict of named subjects.
+        Distances may be condensed, as by SciPy's ``pdist``. NaN and masked cells are missing,
+        unless their mirror image is observed.
     rank
         The number of dimensions.
     nonnegative
@@ -183,16 +189,20 @@ def indscal(
     ridge
         Adds ``ridge * sum(saliences ** 2)`` to the criterion. It has no unit, and ``loss`` leaves
         it out. ``"auto"`` adds none where least squares has a usable minimum, as it always has
-        with non-negative saliences, and otherwise a small one that bounds the model.
+        with complete data and non-negative saliences, and otherwise a small one that bounds
+        the model.
     distances
         Whether ``S`` holds distances rather than scalar products. Their squares are then
         double-centred and multiplied by -1/2. By default they are scalar products, but matrices
         with a zero diagonal and no negative cell need an explicit True or False.
+    scale
+        Whether each subject's scalar products are divided by their norm, so that all count alike.
     init
         A result, or coordinates.
     n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
-        As for :func:`parafac`. There are 20 starts by default. With free saliences a ``tol``
-        above the default acts as the default, since an early stop would hide divergence.
+        As for :func:`parafac`. There are 20 starts by default. With free saliences or missing
+        cells a ``tol`` above the default acts as the default, since an early stop would hide
+        divergence.
 
     Examples
     --------
@@ -201,12 +211,13 @@ def indscal(
            [2., 3.]])
     """
     nonnegative = check_flag(nonnegative, "nonnegative")
+    scale = check_flag(scale, "scale")
     penalty = check_ridge(ridge)
     unstated = distances is None
     distances = not unstated and check_flag(distances, "distances")
-    given = align_square(read(S, "S"), "S")
-    data, n_subjects, n = _slices(given, "S", distances, max_memory)
-    if unstated and _looks_like_distances(given, data, max_memory):
+    given = align_square(read_subjects(S, "S", distances), "S")
+    data, n_subjects, n = as_slices(given, "S", distances, max_memory)
+    if unstated and looks_like_distances(given, data, max_memory):
         raise ValueError(
             "S has a zero diagonal and no negative cell, as distances do; pass distances=True, "
             "or distances=False to fit it as scalar products"
@@ -217,18 +228,27 @@ def indscal(
     check_workspace(workspace, f"rank={rank} on shape {(n_subjects, n, n)}")
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
         start = np.empty((0, 0)) if init is None else _check_init(init, given, n, rank)
-        fit = _core.fit_indscal(data, rank, nonnegative, penalty, distances, start, **options)
+        fit = _core.fit_indscal(
+            data, rank, nonnegative, penalty, distances, scale, start, **options
+        )
+    labels = Labels(**given.axes())
+    check_coverage(fit, labels.coords[0], _stimuli(labels.coords))
     relative = fit["saliences"] / (np.abs(fit["saliences"]).max() or 1)
     order = np.argsort(-np.sum(relative**2, axis=0), kind="stable")
     coordinates = fit["coordinates"][:, order]
     coordinates = coordinates * column_signs(coordinates)
     if fit["degenerate"]:
         culprits = np.flatnonzero(np.isin(order, fit["culprits"])).tolist()
+        cause = divergence("dimensions", culprits)
         remedies = "Lower the rank, or use nonnegative=True"
+        if nonnegative:
+            cause = "dimension 0 grows in the missing cells, where no data hold it back"
+            remedies = "Lower the rank, or collect more of the judgements"
         chosen = fit["ridge"] if penalty is None else None
-        warn_of_degeneracy(divergence("dimensions", culprits), remedies, chosen, "ridge='auto'")
+        warn_of_degeneracy(cause, remedies, chosen, "ridge='auto'")
     else:
         warn_if_redundant(coordinates, relative[:, order], fit["report"]["explained"])
+    fit["saliences"][fit["empty_subjects"]] = np.nan
     return IndscalResult(
         coordinates=coordinates,
         saliences=fit["saliences"][:, order],
@@ -236,63 +256,11 @@ def indscal(
         ridge=fit["ridge"],
         nonnegative=nonnegative,
         distances=distances,
-        labels=Labels(**given.axes()),
+        scales=fit["scales"] if scale else None,
+        n_missing=fit["n_missing"],
+        labels=labels,
         **iterative_fields(fit["report"], tol),
     )
-
-
-def _slices(S: Labelled, name: str, distances: bool, max_memory: Memory) -> tuple["Data", int, int]:
-    """The data as the extension takes them, and the numbers of subjects and of stimuli."""
-    data, shape = multiway_source(S, name, None, max_memory)
-    if len(shape) != 3 or shape[1] != shape[2]:
-        last = len(shape) == 3 and shape[0] == shape[1]
-        raise ValueError(
-            f"{name} must have shape (subjects, n, n), not {shape}"
-            + (f"; if the subject axis is last, pass np.moveaxis({name}, -1, 0)" if last else "")
-        )
-    if distances:
-        for first, block in _subject_blocks(S, data, max_memory):
-            if fault := _fault_as_distances(block, first):
-                raise ValueError(f"with distances=True, {name} {fault}")
-    return data, shape[0], shape[1]
-
-
-def _subject_blocks(S: Labelled, data: "Data", max_memory: Memory) -> Iterator[tuple[int, Floats]]:
-    """Blocks in memory, each after the number of its first subject.
-
-    The first subject comes alone, since it mostly settles what the data are.
-    """
-    array = data[0] if isinstance(data, tuple) else S.array("S")
-    n_subjects, n, _ = array.shape
-    step = max((check_memory(max_memory) or FILE_MEMORY) // (16 * n * n), 1)
-    for first, end in pairwise([0, *range(1, n_subjects, step), n_subjects]):
-        yield first, np.asarray(loaded(array[first:end, :, :]))
-
-
-def _fault_as_distances(block: Floats, first: int) -> str | None:
-    """Why the subjects from ``first`` on are not distances, if they are not."""
-    diagonals = np.abs(block.diagonal(axis1=1, axis2=2).astype(float))
-    if not (diagonals.any() or block.min() < 0):
-        return None
-    rounding = _ROUNDING * block.max(axis=(1, 2)).astype(float)
-    if (wrong := diagonals > rounding[:, None]).any():
-        k, i = np.argwhere(wrong)[0]
-        return f"must be 0 at index ({first + k}, {i}, {i})"
-    if (wrong := block.min(axis=(1, 2)) < -rounding).any():
-        k = wrong.argmax()
-        i, j = divmod(block[k].argmin(), block.shape[2])
-        return f"has a negative distance at index ({first + k}, {i}, {j})"
-    return None
-
-
-def _looks_like_distances(S: Labelled, data: "Data", max_memory: Memory) -> bool:
-    """Cells that are all zero, or missing, are evidence of nothing."""
-    largest = 0.0
-    for first, block in _subject_blocks(S, data, max_memory):
-        if _fault_as_distances(block, first):
-            return False
-        largest = np.maximum(largest, block.max())
-    return bool(0 < largest < np.inf)
 
 
 def _stimuli(coords: Coords) -> NDArray[Any] | None:

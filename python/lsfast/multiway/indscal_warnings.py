@@ -1,9 +1,18 @@
-"""What an INDSCAL fit has to tell its user about its dimensions."""
+"""What an INDSCAL fit has to tell its user about its data and its dimensions."""
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsfast._results.label_text import label_texts
 from lsfast._types import Floats
 from lsfast._warnings import warn
+
+if TYPE_CHECKING:
+    from lsfast._core import IndscalFit
+
+_MOST_LISTED = 10
+_LABEL_WIDTH = 30
 
 # The loss resolves a size to about the square root of the rounding error. Less counts as none.
 _LEAST_SIZE = 1e-7
@@ -11,6 +20,21 @@ _LEAST_SIZE = 1e-7
 _LEAST_EIGENVALUE = 1e-10
 # A fit that leaves less than this share of the data is exact.
 _EXACT = 1e-14
+
+
+def check_coverage(fit: "IndscalFit", subjects: Any, stimuli: Any) -> None:
+    """Names, by these labels, the stimuli and the subjects that have no judgement."""
+    if fit["empty_stimuli"]:
+        names = _names(stimuli, fit["empty_stimuli"])
+        raise ValueError(f"S has stimuli that no subject has judged; leave them out: {names}")
+    if fit["empty_subjects"]:
+        names = _names(subjects, fit["empty_subjects"])
+        warn(f"S has subjects with no judgement, whose saliences are NaN: {names}")
+
+
+def _names(labels: Any, places: list[int]) -> str:
+    texts = label_texts(labels, places[:_MOST_LISTED], _LABEL_WIDTH)
+    return ", ".join(texts + ["..."] * (len(places) > _MOST_LISTED))
 
 
 def warn_if_redundant(coordinates: Floats, saliences: Floats, explained: float) -> None:

@@ -32,7 +32,7 @@ from lsfast.multiway.factors import (
 from lsfast.multiway.occupied import Occupied
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.parafac_warnings import warn_about
-from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
+from lsfast.multiway.preprocessing import AxisNames, Preprocessing, check_axes
 
 MAX_RANK = 2000
 DEFAULT_TOL = 1e-12
@@ -188,12 +188,7 @@ def parafac(
         ridge=fit["ridge"],
         noise_components=tuple(diagnosis["noise"]),
         ambiguous=bool(diagnosis["ambiguous"] or diagnosis["free_pair"] or diagnosis["groups"]),
-        preprocessing=Preprocessing(
-            center=centred,
-            offsets=tuple(offset for offset in fit["offsets"] if offset is not None),
-            scale=scaled,
-            scales=tuple(along(fit["scales"][axis], axis, len(shape)) for axis in scaled),
-        ),
+        preprocessing=Preprocessing._of_fit(fit, centred, scaled),
         labels=Labels(**given.axes()),
         _observed_share=fit["observed_share"],
         _unit=fit["unit"],

@@ -178,30 +178,11 @@ class ParafacResult(IterativeResult):
     @cached_property
     def _scorer(self) -> dict[str, Any]:
         """The fields of ``Scorer`` in cpp/methods/parafac/scores.hpp."""
-        steps, n_axes = self.preprocessing, len(self.shape)
-        offsets: list[Floats | None] = [None] * n_axes
-        if 0 in steps.center:
-            offsets[0] = steps.offsets[0]
-        scales = [np.empty(0)] * n_axes
-        for axis, divisors in zip(steps.scale, steps.scales, strict=True):
-            if axis > 0:
-                scales[axis] = divisors.ravel()
-        # A NaN scale hides the slices that the fit never saw.
-        for axis, factor in enumerate(self.factors[1:], 1):
-            if (unknown := np.isnan(factor[:, 0])).any():
-                scales[axis] = np.where(unknown, np.nan, scales[axis] if scales[axis].size else 1.0)
-        return dict(
-            factors=[np.ones((1, self.rank)), *map(np.nan_to_num, self.factors[1:])],
+        return self.preprocessing._scorer(self.factors, self._scale_origin, self.n_missing) | dict(
             nonnegative=is_nonnegative(self.constraints[0]),
             ridge=self.ridge * self._observed_share,
             unit=self._unit,
             weight_unit=self._weight_unit,
-            center=steps.center,
-            scale=steps.scale,
-            offsets=offsets,
-            scale_origin=[] if self._scale_origin is None else [self._scale_origin, *offsets[1:]],
-            scales=scales,
-            fits_offsets=self.n_missing > 0 and any(axis > 0 for axis in steps.center),
         )
 
     def _is_consistent(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lsfast._results.label_text import label_text, label_texts
+from lsfast._results.labels import Labels
 from lsfast._warnings import warn
 from lsfast.multiway.degeneracy import divergence, listed, warn_of_degeneracy
 from lsfast.multiway.parafac_result import ParafacResult
@@ -19,7 +20,7 @@ def warn_about(result: ParafacResult, fit: "ParafacFit") -> None:
     """The warnings about the data, and at most one about the components."""
     diagnosis = fit["diagnosis"]
     if any(fit["empty_slices"]):
-        _warn_of_empty_slices(result, fit["empty_slices"])
+        warn_of_empty_slices(result.labels, fit["empty_slices"])
     if diagnosis["groups"]:
         _warn_of_separate_groups(result, *diagnosis["groups"])
     if fit["all_zero"]:
@@ -32,19 +33,19 @@ def warn_about(result: ParafacResult, fit: "ParafacFit") -> None:
         _warn_of_ambiguity(result, diagnosis)
 
 
-def _axis(result: ParafacResult, axis: int) -> str:
-    name = result.labels.dims[axis]
+def _axis(labels: Labels, axis: int) -> str:
+    name = labels.dims[axis]
     return f"axis {axis}" if name == f"axis_{axis}" else f"'{label_text(name, _LABEL_WIDTH)}'"
 
 
-def _slices(result: ParafacResult, axis: int, places: Sequence[int]) -> str:
-    texts = label_texts(result.labels.coords[axis], places[:_MOST_LISTED], _LABEL_WIDTH)
+def _slices(labels: Labels, axis: int, places: Sequence[int]) -> str:
+    texts = label_texts(labels.coords[axis], places[:_MOST_LISTED], _LABEL_WIDTH)
     return ", ".join(texts + ["..."] * (len(places) > _MOST_LISTED))
 
 
-def _warn_of_empty_slices(result: ParafacResult, empty_slices: list[list[int]]) -> None:
+def warn_of_empty_slices(labels: Labels, empty_slices: list[list[int]]) -> None:
     slices = "; ".join(
-        f"{_axis(result, axis)} at {_slices(result, axis, empty)}"
+        f"{_axis(labels, axis)} at {_slices(labels, axis, empty)}"
         for axis, empty in enumerate(empty_slices)
         if empty
     )
@@ -54,14 +55,15 @@ def _warn_of_empty_slices(result: ParafacResult, empty_slices: list[list[int]]) 
 def _warn_of_separate_groups(
     result: ParafacResult, axis: int, through: int, members: list[int]
 ) -> None:
+    labels = result.labels
     first, second = (
-        _slices(result, axis, [place for place, member in enumerate(members) if member == group])
+        _slices(labels, axis, [place for place, member in enumerate(members) if member == group])
         for group in (0, 1)
     )
     warn(
         f"the observed cells fall into {max(members) + 1} groups with no common scale: along "
-        f"{_axis(result, axis)}, the slices {first} are never observed at the same place of "
-        f"{_axis(result, through)} as the slices {second}. Loadings cannot be compared between "
+        f"{_axis(labels, axis)}, the slices {first} are never observed at the same place of "
+        f"{_axis(labels, through)} as the slices {second}. Loadings cannot be compared between "
         "the groups. Observe some cells that join them, or fit each group alone"
     )
 
@@ -83,8 +85,8 @@ def _warn_of_ambiguity(result: ParafacResult, diagnosis: "Diagnosis") -> None:
         pair, axes = diagnosis["free_pair"]
         cause = (
             f"components {listed(pair)} are proportional along "
-            f"{listed([_axis(result, axis) for axis in axes])} to within the noise, so equally "
-            "good starts can give different mixtures of them"
+            f"{listed([_axis(result.labels, axis) for axis in axes])} to within the noise, so "
+            "equally good starts can give different mixtures of them"
         )
     else:
         cause = "equally good starts gave different components"

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
+
+if TYPE_CHECKING:
+    from lsfast._core import ParafacFit, TuckerFit
 
 AxisNames: TypeAlias = int | str | Sequence[int | str] | None
 
@@ -33,6 +36,43 @@ class Preprocessing(Frozen):
         for offset in self.offsets:
             model += offset
         return model
+
+    @classmethod
+    def _of_fit(
+        cls, fit: "ParafacFit | TuckerFit", center: tuple[int, ...], scale: tuple[int, ...]
+    ) -> Self:
+        n_axes = len(fit["factors"])
+        return cls(
+            center=center,
+            offsets=tuple(offset for offset in fit["offsets"] if offset is not None),
+            scale=scale,
+            scales=tuple(along(fit["scales"][axis], axis, n_axes) for axis in scale),
+        )
+
+    def _scorer(
+        self, factors: Sequence[Floats], scale_origin: Floats | None, n_missing: int
+    ) -> dict[str, Any]:
+        """The fields of ``Scorer`` in cpp/methods/parafac/scores.hpp that all models set alike."""
+        offsets: list[Floats | None] = [None] * len(factors)
+        if 0 in self.center:
+            offsets[0] = self.offsets[0]
+        scales = [np.empty(0)] * len(factors)
+        for axis, divisors in zip(self.scale, self.scales, strict=True):
+            if axis > 0:
+                scales[axis] = divisors.ravel()
+        # A NaN scale hides the slices that the fit never saw.
+        for axis, factor in enumerate(factors[1:], 1):
+            if (unknown := np.isnan(factor[:, 0])).any():
+                scales[axis] = np.where(unknown, np.nan, scales[axis] if scales[axis].size else 1.0)
+        return dict(
+            factors=[np.ones((1, factors[0].shape[1])), *map(np.nan_to_num, factors[1:])],
+            center=self.center,
+            scale=self.scale,
+            offsets=offsets,
+            scale_origin=[] if scale_origin is None else [scale_origin, *offsets[1:]],
+            scales=scales,
+            fits_offsets=n_missing > 0 and any(axis > 0 for axis in self.center),
+        )
 
     def _fits_shape(self, shape: tuple[int, ...]) -> bool:
         axes = range(len(shape))

@@ -1,7 +1,8 @@
-"""The Tucker model: a core array, and an orthonormal basis for each axis."""
+"""The Tucker model: a core array, and a basis for each axis."""
 
-import math
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,18 +10,25 @@ from numpy.typing import ArrayLike
 from lsfast import _core
 from lsfast._inputs.alignment import align_rows
 from lsfast._inputs.arrays import multiway_source
-from lsfast._inputs.checks import check_integer, check_workspace
+from lsfast._inputs.checks import check_choice, check_ridge, check_share, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
+from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.readers import read
 from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
-from lsfast._types import Callback, Memory, Seed
-from lsfast._warnings import warn
+from lsfast._types import Callback, Floats, Memory, Seed
+from lsfast._warnings import DegeneracyWarning, warn
 from lsfast.linalg.support import column_signs
+from lsfast.multiway.degeneracy import warn_of_degeneracy
 from lsfast.multiway.factors import check_factors, split_model
-from lsfast.multiway.preprocessing import along
+from lsfast.multiway.parafac_warnings import warn_of_empty_slices
+from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
+from lsfast.multiway.tucker_ranks import check_ranks, n_numbers, nonnegative_fit, smallest_fit
 from lsfast.multiway.tucker_result import TuckerResult
+
+if TYPE_CHECKING:
+    from lsfast._core import TuckerFit
 
 _CLEAR_TOL = 1e-10
 
@@ -28,8 +36,14 @@ _CLEAR_TOL = 1e-10
 @limits_blas
 def tucker(
     X: ArrayLike,
-    ranks: int | Sequence[int],
+    ranks: int | Sequence[int] | None = None,
     *,
+    explained: float | None = None,
+    constraints: Literal["nonnegative"] | None = None,
+    observed: ArrayLike | None = None,
+    ridge: float | Literal["auto"] = "auto",
+    center: AxisNames = None,
+    scale: AxisNames = None,
     init: TuckerResult | Sequence[ArrayLike] | None = None,
     n_starts: int | None = None,
     max_iter: int = 10_000,
@@ -40,17 +54,29 @@ def tucker(
     progress: bool = False,
     callback: Callback | None = None,
 ) -> TuckerResult:
-    """Fit an array by a small core in one orthonormal basis per axis.
+    """Fit an array by a small core in one basis per axis.
 
-    Minimises ``sum((X - einsum("pqr,ip,jq,kr->ijk", G, A, B, C)) ** 2)``, and likewise for more
-    axes.
+    Minimises ``sum((X - einsum("pqr,ip,jq,kr->ijk", G, A, B, C)) ** 2)`` over the observed cells,
+    and likewise for more axes.
 
     Parameters
     ----------
     X
-        Real numbers on three or more axes, with no missing cell. It is read where it lives.
+        Real numbers on three or more axes, with samples along axis 0. It is read where it lives.
+        NaN and masked cells are missing.
     ranks
         The core's length on each axis, or one length for all.
+    explained
+        In place of ``ranks``: the share to explain, with ranks as small as can be found.
+    constraints
+        ``"nonnegative"`` holds the core and all factors non-negative. Otherwise the factors are
+        orthonormal.
+    observed, center, scale
+        As for :func:`parafac`.
+    ridge
+        Adds ``ridge`` times the model's squared distance from a typical sample, times the observed
+        share of the cells, to the criterion. It has no unit, and ``loss`` leaves it out. ``"auto"``
+        adds none unless the model would grow in the missing cells, and then a small one.
     n_starts
         By default up to 10 where components compete for the places in the core, and 1 where the
         minimum is clear or the ranks are so generous that all minima are alike.
@@ -67,40 +93,123 @@ def tucker(
     True
     """
     given = read(X, "X")
-    data, shape = multiway_source(given, "X", None, max_memory)
-    lengths = _check_ranks(ranks, shape)
+    data, shape = multiway_source(given, "X", observed, max_memory)
+    share = _check_target(ranks, explained, init)
+    nonnegative = _is_nonnegative(constraints, len(shape))
+    penalty = check_ridge(ridge)
+    centred = check_axes(center, "center", len(shape), given.dims)
+    scaled = check_axes(scale, "scale", len(shape), given.dims)
     starts = check_starts(n_starts, init is not None, default=0)
-    per_start = math.prod(lengths) + sum(map(math.prod, zip(shape, lengths, strict=True)))
-    check_workspace(((starts or 10) + 4) * per_start, f"ranks={tuple(lengths)} on shape {shape}")
-    init = align_rows(split_model(init, "core")[1], given, "init")
     tight = _CLEAR_TOL if tol is None else tol
     with iteration_options(starts, max_iter, tight, rng, threads, progress, callback) as options:
-        start = [] if init is None else check_factors(init, shape, lengths)
-        factors, core, report = _core.fit_tucker(data, lengths, start, tol is None, **options)
-    for axis, factor in enumerate(factors):
-        signs = column_signs(factor)
-        factor *= signs
-        core *= along(signs, axis, core.ndim)
-    if report["loss"] == 0 and not core.any():
-        warn("X is zero, so the core is zero")
-    return TuckerResult(
+
+        def solve(lengths: Sequence[int], start: Sequence[Floats], bounded: bool) -> "TuckerFit":
+            workspace = ((starts or 10) + 4) * n_numbers(shape, lengths)
+            check_workspace(workspace, f"ranks={tuple(lengths)} on shape {shape}")
+            return _core.fit_tucker(
+                data, lengths, start, tol is None, bounded, penalty, centred, scaled, **options
+            )
+
+        if share is None:
+            lengths = check_ranks(ranks, shape)
+            fit = solve(lengths, _check_init(init, given, lengths), nonnegative)
+        else:
+            fit = smallest_fit(partial(solve, bounded=False), shape, share)
+            if nonnegative:
+                fit = nonnegative_fit(partial(solve, bounded=True), fit, share)
+
+    core, factors = _in_standard_form(fit, nonnegative)
+    result = TuckerResult(
         core=core,
-        factors=tuple(factors),
+        factors=factors,
+        nonnegative=nonnegative,
+        n_missing=fit["n_missing"],
+        degenerate=fit["degenerate"],
+        ridge=fit["ridge"],
+        preprocessing=Preprocessing._of_fit(fit, centred, scaled),
         labels=Labels(**given.axes()),
-        **iterative_fields(report, tight),
+        _observed_share=fit["observed_share"],
+        _anchor=tuple(column.ravel() for column in fit["anchor"]),
+        _unit=fit["unit"],
+        _scale_origin=fit["scale_origin"][0] if fit["scale_origin"] else None,
+        **iterative_fields(fit["report"], tight),
     )
+    if any(fit["empty_slices"]):
+        warn_of_empty_slices(result.labels, fit["empty_slices"])
+    _warn_about_model(result, share, chose_ridge=penalty is None)
+    return result
 
 
-def _check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
-    if isinstance(ranks, np.ndarray):
-        ranks = ranks.tolist()
-    if not isinstance(ranks, Sequence) or isinstance(ranks, str):
-        return [check_integer(ranks, "ranks", least=1, most=min(shape))] * len(shape)
-    if len(ranks) != len(shape):
-        raise ValueError(
-            f"ranks must have one entry for each of {len(shape)} axes, not {len(ranks)}"
+def _check_target(ranks: object, explained: object, init: object) -> float | None:
+    """The share to explain, if the ranks are to be chosen."""
+    if (ranks is None) == (explained is None):
+        raise TypeError(
+            "give either ranks, or explained to have them chosen, such as explained=0.99"
         )
-    return [
-        check_integer(rank, f"ranks[{axis}]", least=1, most=length)
-        for axis, (rank, length) in enumerate(zip(ranks, shape, strict=True))
-    ]
+    if explained is None:
+        return None
+    if init is not None:
+        raise ValueError("init fixes the ranks, so give ranks in place of explained")
+    return check_share(explained, "explained")
+
+
+def _is_nonnegative(constraints: object, n_axes: int) -> bool:
+    if isinstance(constraints, list | tuple) and len(constraints) == n_axes:
+        if len({_is_nonnegative(each, 0) for each in constraints}) > 1:
+            raise ValueError(
+                "constraints must be the same on all axes: a core with free signs would undo the "
+                "constraint on any factor"
+            )
+        constraints = constraints[0]
+    if constraints is not None:
+        check_choice(constraints, "constraints, unless None,", ("nonnegative",))
+    return constraints is not None
+
+
+def _check_init(init: object, data: Labelled, ranks: Sequence[int]) -> list[Floats]:
+    if init is None:
+        return []
+    factors = split_model(init, "core")[1]
+    if isinstance(init, TuckerResult):
+        factors = list(map(np.nan_to_num, factors))
+    return check_factors(align_rows(factors, data, "init"), data.values.shape, ranks)
+
+
+def _in_standard_form(fit: "TuckerFit", nonnegative: bool) -> tuple[Floats, tuple[Floats, ...]]:
+    """The core and the factors: signed or ordered, and with NaN in the rows of empty slices."""
+    core, factors = fit["core"], fit["factors"]
+    for axis, factor in enumerate(factors):
+        if nonnegative:
+            slices = np.moveaxis(core / (core.max() or 1), axis, 0).reshape(core.shape[axis], -1)
+            order = np.argsort(-np.sum(slices**2, axis=1), kind="stable")
+            core, factors[axis] = core.take(order, axis), factor[:, order]
+        else:
+            signs = column_signs(factor)
+            factor *= signs
+            core *= along(signs, axis, core.ndim)
+        factors[axis][fit["empty_slices"][axis]] = np.nan
+    return core, tuple(factors)
+
+
+def _warn_about_model(result: TuckerResult, share: float | None, chose_ridge: bool) -> None:
+    if not result.core.any():
+        if result.explained == 1:
+            warn("X is zero after preprocessing, so the core is zero")
+        else:
+            warn("no non-negative model fits X, so the core is zero; drop the constraints")
+    elif result.degenerate:
+        cause = "the model grows in the missing cells, where no data hold it back"
+        remedies = "Lower the ranks, or fill in cells whose value you know, such as zeros"
+        if chose_ridge:
+            warn(
+                f"without a penalty, {cause}. It was fitted under ridge={result.ridge:g}, which "
+                f"bounds it, but its values in large holes are uncertain. {remedies}",
+                DegeneracyWarning,
+            )
+        else:
+            warn_of_degeneracy(cause, remedies, None, "ridge='auto'")
+    if share is not None and result.converged and result.explained < share:
+        warn(
+            f"even the full ranks explain only {result.explained:.6g}, less than "
+            f"explained={share:g}; ask for less"
+        )

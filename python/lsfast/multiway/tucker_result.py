@@ -3,26 +3,24 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._inputs.iteration import check_threads
-from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Floats, Memory
-from lsfast.multiway.passes import multiply, plain_cells
+from lsfast.multiway.passes import multiply
+from lsfast.multiway.preprocessing import Preprocessing
 from lsfast.multiway.samples import new_samples
 
-if TYPE_CHECKING:
-    from lsfast._core import Cells, Data
-
-_MOST_WEIGHTS = 2**16
+# A slice of the core below this share of the largest is rounding error.
+_LEAST_SLICE = 1e-13
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -30,11 +28,35 @@ class TuckerResult(IterativeResult):
     """The model ``core`` multiplied by ``factors[n]`` along each axis ``n``."""
 
     core: Floats
-    """Along each axis its slices are orthogonal and of descending size."""
+    """Along each axis its slices descend in size. They are orthogonal, unless non-negative."""
     factors: tuple[Floats, ...]
-    """One matrix per axis, with orthonormal columns whose largest entries are positive."""
+    """One matrix per axis, with orthonormal columns whose largest entries are positive, or with
+    non-negative ones of unit length. A slice never observed has a row of NaN."""
+    nonnegative: bool
+    """Whether the core and the factors are held non-negative, as are new samples' scores."""
+    n_missing: int
+    """The number of missing cells."""
+    degenerate: bool
+    """Whether plain least squares has no usable minimum, because it grows in the missing cells."""
+    ridge: float
+    """The penalty that bounds the model, as given or as chosen. 0 for plain least squares."""
+    preprocessing: Preprocessing
+    """The offsets and scales."""
     labels: Labels
     """The names of the axes, and the labels along them."""
+    _observed_share: float
+    """The share of cells that was observed, by which the criterion multiplies ``ridge``."""
+    _unit: float
+    """A power of two that brings the data to a size whose squares are safe."""
+    _scale_origin: Floats | None
+    """The means across samples from which sample scales were measured, if not the offsets."""
+    _anchor: tuple[Floats, ...]
+    """Under a ridge, the vectors whose outer product is the typical sample it shrinks towards."""
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        """The shape of the core."""
+        return tuple(self.core.shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,78 +69,83 @@ class TuckerResult(IterativeResult):
         return leverage_of(self.factors[0])
 
     def reconstruct(self) -> Floats:
-        """The fitted array."""
-        return multiply(self.core, [factor.T for factor in self.factors])
+        """The fitted array, missing cells included, with the preprocessing undone."""
+        return self.preprocessing.undo(multiply(self.core, [factor.T for factor in self.factors]))
 
-    @limits_blas
     def transform(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self,
+        new: ArrayLike,
+        *,
+        observed: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
-        """Least squares scores of new, complete samples, on the scale of ``factors[0]``."""
-        return self._score(new, threads, max_memory, False)[0]
+        """Least squares scores of new samples, on the scale of ``factors[0]``.
 
-    @limits_blas
+        Each sample is treated alone, and preprocessing that is per sample is found anew. Missing
+        cells are marked as for the fit; a sample without observed cells gets NaN.
+        """
+        return self._score(new, observed, threads, max_memory, False)[0]
+
     def residual_ss(
-        self, new: ArrayLike, *, threads: int | None = None, max_memory: Memory = None
+        self,
+        new: ArrayLike,
+        *,
+        observed: ArrayLike | None = None,
+        threads: int | None = None,
+        max_memory: Memory = None,
     ) -> Floats:
         """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
-        return self._score(new, threads, max_memory, True)[1]
+        return self._score(new, observed, threads, max_memory, True)[1]
 
     def to_tensorly(self) -> Any:
-        """A copy as TensorLy's ``TuckerTensor``."""
+        """A copy as TensorLy's ``TuckerTensor``, which models the preprocessed data."""
         import tensorly as tl
 
         factors = list(map(tl.tensor, self.factors))
         return tl.tucker_tensor.TuckerTensor((tl.tensor(self.core), factors))
 
     def _score(
-        self, new: object, threads: object, max_memory: Memory, with_residuals: bool
+        self,
+        new: ArrayLike,
+        observed: ArrayLike | None,
+        threads: int | None,
+        max_memory: Memory,
+        with_residuals: bool,
     ) -> tuple[Floats, Floats]:
-        n_threads = check_threads(threads)
-        data, shape = new_samples(new, None, self.labels, self.shape, max_memory)
-        # Most samples are complete, so assume that they are: any NaN or infinity will show.
-        cells: Cells = plain_cells(len(shape)) | {"complete": True}
-        if self._weights is not None:
-            scores = _core.contract(data, cells, self._weights, range(1, len(shape)), n_threads)
-        else:
-            (cores,) = _core.project(
-                data, cells, [np.ones((1, 1)), *self.factors[1:]], [0], n_threads
-            )
-            scores = cores.reshape(shape[0], -1) @ self._inverse
-        if not np.isfinite(scores).all():
-            _core.require_complete(data, "new", n_threads)
-        if not with_residuals:
-            return scores, np.empty(0)
-
-        fitted = scores @ self.core.reshape(len(self.core), -1)
-        total = _sample_squares(data, shape, cells, n_threads)
-        with np.errstate(all="ignore"):
-            rest = total - np.einsum("ij,ij->i", fitted, fitted)
-        # That difference has no digits left for a sample that is fitted almost exactly.
-        if (unsure := ~(rest >= 1e-6 * total)).any():
-            columns = np.indices(self.core.shape[1:]).reshape(len(shape) - 1, -1)
-            model = [fitted, *(U[:, j] for U, j in zip(self.factors[1:], columns, strict=True))]
-            cells |= {"reading": "residuals", "model": model}
-            rest[unsure] = _sample_squares(data, shape, cells, n_threads)[unsure]
-        return scores, rest
+        data, _ = new_samples(new, observed, self.labels, self.shape, max_memory)
+        scores, squares = _core.score(data, with_residuals, check_threads(threads), **self._scorer)
+        return scores / self._slice_sizes, squares
 
     @cached_property
-    def _inverse(self) -> Floats:
-        """Takes a sample's own core, flattened, to its scores."""
-        return np.asarray(np.linalg.pinv(self.core.reshape(len(self.core), -1), rtol=1e-13), float)
+    def _slice_sizes(self) -> Floats:
+        """Those of the core along axis 0; infinite for a slice that is only rounding error."""
+        sizes = np.abs(self.core).reshape(len(self.core), -1).max(axis=1)
+        return np.where(sizes > _LEAST_SLICE * sizes.max(), sizes, np.inf)
 
     @cached_property
-    def _weights(self) -> Floats | None:
-        """Each cell's weight in each score, unless they are too many to keep."""
-        if math.prod(self.shape[1:]) * len(self.core) > _MOST_WEIGHTS:
-            return None
-        cores = self._inverse.reshape(*self.core.shape[1:], -1)
-        weights = multiply(cores, [factor.T for factor in self.factors[1:]])
-        return np.asfortranarray(np.moveaxis(weights, 0, -1))
+    def _scorer(self) -> dict[str, Any]:
+        """The fields of ``Scorer`` in cpp/methods/parafac/scores.hpp."""
+        return self.preprocessing._scorer(self.factors, self._scale_origin, self.n_missing) | dict(
+            core=(self.core.T / self._slice_sizes).T[..., None],
+            anchor=[column[:, None] for column in self._anchor],
+            nonnegative=self.nonnegative,
+            ridge=self.ridge * self._observed_share,
+            unit=self._unit,
+        )
 
     def _is_consistent(self) -> bool:
-        ranks = tuple(factor.shape[1] for factor in self.factors)
-        return self.core.shape == ranks and self.labels._fit_shape(self.shape)
+        origin = self._scale_origin
+        return (
+            self.ranks == tuple(factor.shape[1] for factor in self.factors)
+            and 0 <= float(self.ridge) < math.inf
+            and 0 <= self.n_missing < (math.prod(self.shape) or math.inf)
+            and tuple(map(len, self._anchor)) == (self.shape[1:] if self.ridge else ())
+            and 0 < self._observed_share <= 1
+            and self.labels._fit_shape(self.shape)
+            and self.preprocessing._fits_shape(self.shape)
+            and (origin is None or origin.shape == (1, *self.shape[1:]))
+        )
 
     def _parts(self) -> Parts:
         columns = tuple(
@@ -127,9 +154,8 @@ class TuckerResult(IterativeResult):
         return self.labels._factor_parts(self.factors, columns) | parts_of(self, core=columns)
 
     def _describe(self) -> dict[str, object]:
-        return {"shape": self.shape, "ranks": self.core.shape} | super()._describe()
-
-
-def _sample_squares(data: "Data", shape: tuple[int, ...], cells: "Cells", n_threads: int) -> Floats:
-    ones, others = [np.ones((length, 1)) for length in shape], range(1, len(shape))
-    return _core.contract_factors(data, cells | {"squared": True}, ones, others, n_threads)[:, 0]
+        described = {"shape": self.shape, "ranks": self.ranks} | super()._describe()
+        for name in ("nonnegative", "degenerate", "ridge"):
+            if value := getattr(self, name):
+                described[name] = value
+        return described

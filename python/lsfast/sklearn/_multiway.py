@@ -22,8 +22,15 @@ class _Multiway(Reconstructing, Iterative):
         return tags
 
 
+class _Masked(AcceptsMissing, _Multiway):
+    """``observed`` applies to every sample, also in ``transform``."""
+
+    def _new_options(self) -> dict[str, Any]:
+        return super()._new_options() | {"observed": self.get_params()["observed"]}
+
+
 @dataclass(eq=False, repr=False)
-class Parafac(AcceptsMissing, _Multiway):
+class Parafac(_Masked):
     """:func:`lsfast.parafac`. ``observed`` applies to every sample, also in ``transform``."""
 
     rank: int = 2
@@ -36,9 +43,6 @@ class Parafac(AcceptsMissing, _Multiway):
     solver: str = "auto"
 
     _function = lsfast.parafac
-
-    def _new_options(self) -> dict[str, Any]:
-        return super()._new_options() | {"observed": self.observed}
 
 
 @dataclass(eq=False, repr=False)
@@ -60,10 +64,17 @@ class Parafac2(AcceptsMissing, _Multiway):
 
 
 @dataclass(eq=False, repr=False)
-class Tucker(_Multiway):
-    """:func:`lsfast.tucker`."""
+class Tucker(_Masked):
+    """:func:`lsfast.tucker`. With ``explained``, set ``ranks`` to None."""
 
     ranks: Any = 2
+    _: KW_ONLY
+    explained: float | None = None
+    constraints: Any = None
+    observed: Any = None
+    ridge: float | str = "auto"
+    center: Any = None
+    scale: Any = None
 
     _function = lsfast.tucker
 
@@ -73,7 +84,7 @@ class Tucker(_Multiway):
 
 
 @dataclass(eq=False, repr=False)
-class Indscal(_Multiway):
+class Indscal(AcceptsMissing, _Multiway):
     """:func:`lsfast.indscal`, which turns subjects into their saliences."""
 
     rank: int = 2
@@ -81,5 +92,6 @@ class Indscal(_Multiway):
     nonnegative: bool = True
     ridge: float | str = "auto"
     distances: bool | None = None
+    scale: bool = False
 
     _function = lsfast.indscal
