@@ -43,12 +43,13 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
                                     .spares_noise = spares_noise,
                                     .seed = run.search.seed}};
   ParafacFit fit = without_gil([&] { return fit_parafac(*source, std::move(options), run.race); });
+  Preprocessed& steps = fit.preprocessing;
   return py::dict(
       "factors"_a = std::move(fit.model.factors), "weights"_a = std::move(fit.model.weights),
-      "report"_a = lsfast::to_python(fit.report), "unit"_a = fit.unit,
+      "report"_a = lsfast::to_python(fit.report), "unit"_a = steps.unit,
       "weight_unit"_a = fit.weight_unit, "n_observed"_a = fit.n_observed,
-      "n_missing"_a = fit.n_missing, "offsets"_a = lsfast::to_python(fit.offsets),
-      "scales"_a = std::move(fit.scales), "scale_origin"_a = lsfast::to_python(fit.scale_origin),
+      "n_missing"_a = fit.n_missing, "offsets"_a = lsfast::to_python(steps.offsets),
+      "scales"_a = std::move(steps.scales), "scale_origin"_a = lsfast::to_python(steps.scale_origin),
       "empty_slices"_a = fit.empty_slices, "ridge"_a = fit.ridge,
       "observed_share"_a = fit.observed_share, "diagnosis"_a = to_python(fit.diagnosis),
       "all_zero"_a = fit.all_zero);

@@ -183,10 +183,6 @@ void bind_array_passes(py::module_& module) {
         }
         return arrays;
       });
-  module.def("require_complete", [](py::handle data, const std::string& name, int n_threads) {
-    on_array(data, n_threads,
-             [&](const Source& source, Team&) { complete_survey(source, name.c_str()); });
-  });
 }
 
 }  // namespace lsfast

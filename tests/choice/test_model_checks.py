@@ -113,7 +113,7 @@ def test_split_half_tells_real_components_from_noise(shape):
 
 @pytest.mark.parametrize("largest_copy", [0, 2**26])
 def test_split_half_splits_the_options_too(monkeypatch, largest_copy):
-    monkeypatch.setattr(dealing, "LARGEST_COPY", largest_copy)
+    monkeypatch.setattr(array_request, "LARGEST_COPY", largest_copy)
     X, factors = planted((20, 9, 8), 2)
     observed = np.random.default_rng(0).random((9, 8)) > 0.1
     X[:, ~observed] = np.inf
@@ -223,7 +223,7 @@ def test_split_half_makes_each_split_once():
 def test_halves_that_are_read_in_place_give_the_same_splits(monkeypatch):
     X = np.ma.masked_invalid(planted((6, 9, 8), 2, missing=0.1)[0])
     copied = lsfast.split_half(X, 2).similarities
-    monkeypatch.setattr(dealing, "LARGEST_COPY", 0)
+    monkeypatch.setattr(array_request, "LARGEST_COPY", 0)
     in_place = lsfast.split_half(X, 2).similarities
     np.testing.assert_allclose(np.sort(in_place), np.sort(copied), rtol=1e-4)
 

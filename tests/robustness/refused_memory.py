@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from lsfast import _core
+import lsfast
 from workloads import NAMES, large_data, run_workload, small_data
 
 FORKS = multiprocessing.get_context("fork")
@@ -65,6 +65,6 @@ if __name__ == "__main__":
     # Nor does glibc survive a refusal of a thread's own data, which a first fit and error allocate.
     run_workload("parafac_missing", small_data(), 1)
     with suppress(ValueError):
-        _core.require_complete((np.full((2, 2, 2), np.nan), []), "X", 1)
+        lsfast.parafac(np.full((2, 2, 2), np.nan), 1, threads=1)
     data = large_data()
     print(json.dumps({name: outcome(name, data) for name in NAMES}))

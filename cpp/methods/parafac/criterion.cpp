@@ -41,12 +41,10 @@ double climb_to_peaks(const Factors& scaled) {
 
 }  // namespace
 
-Criterion Criterion::of_data(const Source& source, const Cells& cells, double total,
-                             const Axes& centred) {
+Criterion Criterion::of_data(const Source& source, const Cells& cells, double total) {
   Criterion criterion{.source = source, .cells = cells, .total = total};
   if (cells.complete) return criterion;
   criterion.coverage = std::make_shared<Coverage>(source, cells);
-  if (!centred.empty()) criterion.centering = std::make_shared<Centering>(source, cells, centred);
   return criterion;
 }
 

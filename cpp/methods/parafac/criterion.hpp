@@ -26,10 +26,8 @@ struct Evaluation {
 
 // Copies are cheap, and share what was found by passes.
 struct Criterion {
-  // Of the data, whose sum of squares is `total`. With missing cells, offsets across the `centred`
-  // axes are fitted with the model.
-  static Criterion of_data(const Source& source, const Cells& cells, double total,
-                           const Axes& centred);
+  // Of the data, whose sum of squares is `total`.
+  static Criterion of_data(const Source& source, const Cells& cells, double total);
   // Of a core, whose own sum of squares is `total`. A factor with a basis keeps its full
   // length, so that it can be constrained.
   static Criterion of_core(const Source& core, double total, Factors bases);
@@ -93,6 +91,7 @@ struct Criterion {
   Factors bases = {};
   // Null for complete data.
   std::shared_ptr<const Coverage> coverage = {};
+  // Null unless offsets are fitted with the model.
   std::shared_ptr<const Centering> centering = {};
 };
 

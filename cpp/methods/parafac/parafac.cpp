@@ -1,7 +1,5 @@
 #include "methods/parafac/parafac.hpp"
 
-#include <stdexcept>
-
 #include "methods/parafac/noise.hpp"
 #include "methods/parafac/starts.hpp"
 #include "methods/parafac/tuning.hpp"
@@ -95,45 +93,20 @@ Diagnosis diagnose(const SearchResult& found, const Model& model, double loss) {
   return diagnosis;
 }
 
-void restore_units(ParafacFit& fit, double unit, const Axes& scaled) {
-  for (Offsets* offsets : {&fit.offsets, &fit.scale_origin}) {
-    for (Stack& offset : *offsets) offset.values /= unit;
-  }
-  for (Vector& scales : fit.scales) scales = scales.cwiseInverse();
-  (scaled.empty() ? fit.model.weights : fit.scales[scaled[0]]) /= unit;
-  fit.unit = unit;
-}
-
-ParafacFit fit_surveyed(const Source& source, const Survey& data, ParafacOptions options,
+ParafacFit fit_surveyed(const Source& source, const Survey& surveyed, ParafacOptions options,
                         Race& race) {
-  ParafacFit fit{};
-  Cells cells = data.cells;
-  Axes scaled = options.scale;
-  if (!options.multipliers.empty()) {
-    scaled = {source.n_axes() - 1};
-    fit.scales = std::move(options.multipliers);
-    fit.scales.back() /= cells.unit;
-    cells.scales = &fit.scales;
-  }
-  if (!options.center.empty()) {
-    Centering(source, cells, options.center).fit(cells, fit.offsets, until_settled);
-    cells.offsets = &fit.offsets;
-  }
-  if (!options.scale.empty()) {
-    fit.scales = unit_scales(source, cells, options.scale, race.team);
-    cells.scales = &fit.scales;
-  }
-  // Scaled data have no unit.
-  const double unit = cells.scales ? 1 : cells.unit;
-  race.unit = unit * std::sqrt(cells.weight_unit);
+  const PreparedData prepared(source, surveyed, options.center, options.scale, race.team,
+                              std::move(options.multipliers));
+  const Survey& data = prepared.data;
+  const double unit = prepared.unit();
+  race.unit = unit * std::sqrt(data.cells.weight_unit);
   for (Matrix& start : options.search.init) start *= std::pow(unit, 1.0 / source.n_axes());
-  Scan scan{.sum_squares = data.sum_squares, .max_abs = data.max_abs};
-  if (cells.offsets || cells.scales) scan = source.scan(cells);
-  const double total = scan.sum_squares;
+  const double total = data.sum_squares;
 
-  Criterion criterion = Criterion::of_data(source, cells, total, options.center);
+  Criterion criterion = Criterion::of_data(source, data.cells, total);
+  criterion.centering = prepared.centering;
   criterion.ridge = options.ridge;
-  criterion.largest = scan.max_abs;
+  criterion.largest = data.max_abs;
   criterion.largest_weight = data.largest_weight;
   const Problem problem(criterion, options.rank, options.constraints, race.team);
   const auto settle = [&](Model model) {
@@ -141,6 +114,7 @@ ParafacFit fit_surveyed(const Source& source, const Survey& data, ParafacOptions
     canonicalize(model, options.constraints);
     return model;
   };
+  ParafacFit fit{};
   fit.ridge = options.ridge;
   fit.observed_share = criterion.observed_share();
   if (total == 0) {
@@ -163,23 +137,16 @@ ParafacFit fit_surveyed(const Source& source, const Survey& data, ParafacOptions
     fit.diagnosis.bounded = fit.ridge > options.ridge;
   }
 
-  if (criterion.centering) {
-    if (contains(options.scale, 0)) {
-      fit.scale_origin = fit.offsets;
-      criterion.centering->mark_unknown(fit.scale_origin);
-    }
-    if (total > 0) fit.offsets = std::move(fit.model.offsets);
-    criterion.centering->mark_unknown(fit.offsets);
-  }
+  fit.preprocessing = prepared.summary(fit.model.offsets);
   fit.empty_slices.resize(source.n_axes());
   for (int axis = 0; axis < source.n_axes() && criterion.coverage; ++axis) {
     for (Index i = 0; i < source.shape[axis]; ++i) {
       if (criterion.coverage->counts[axis](i) == 0) fit.empty_slices[axis].push_back(i);
     }
   }
-  restore_units(fit, cells.unit, scaled);
+  fit.model.weights /= unit;
   fit.all_zero = total == 0;
-  fit.weight_unit = cells.weight_unit;
+  fit.weight_unit = data.cells.weight_unit;
   fit.n_missing = data.n_missing;
   fit.n_observed = data.n_observed;
   return fit;
@@ -189,7 +156,6 @@ ParafacFit fit_surveyed(const Source& source, const Survey& data, ParafacOptions
 
 ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race) {
   const Survey data = survey(source, "X");
-  if (data.n_observed == 0) throw std::invalid_argument("X has no observed cell");
   const bool mostly_holes = data.n_observed <= tuning.listing_share * source.n_cells();
   if (mostly_holes && !source.is_sparse() && options.center.empty()) {
     if (auto cells = source.list_observed(static_cast<Index>(data.n_observed))) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "methods/parafac/prepared.hpp"
 #include "methods/parafac/search.hpp"
 #include "methods/parafac/uniqueness.hpp"
 
@@ -35,13 +36,9 @@ struct Diagnosis {
 struct ParafacFit {
   Model model;
   Report report;
-  double unit, weight_unit;      // as in Cells
+  Preprocessed preprocessing;
+  double weight_unit;            // as in Cells
   double n_missing, n_observed;  // as in Survey
-  // NaN marks a fibre without observed cells.
-  Offsets offsets;
-  Scales scales;
-  // The means of the observed cells, where the offsets differ from them and samples are scaled.
-  Offsets scale_origin;
   std::vector<std::vector<Index>> empty_slices;
   // As in Criterion.
   double ridge, observed_share;

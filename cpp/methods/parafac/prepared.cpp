@@ -4,15 +4,22 @@
 
 namespace lsfast {
 
-PreparedData::PreparedData(const Source& source, const Axes& center, Axes scale, Team& team)
-    : data(survey(source, "X")), scale_(std::move(scale)) {
-  if (data.n_missing == source.size()) throw std::invalid_argument("X has no observed cell");
+PreparedData::PreparedData(const Source& source, Survey surveyed, const Axes& center, Axes scale,
+                           Team& team, Scales multipliers)
+    : data(surveyed), scale_(std::move(scale)), scales_(std::move(multipliers)) {
+  if (data.n_observed == 0) throw std::invalid_argument("X has no observed cell");
   Cells& cells = data.cells;
+  const bool has_multipliers = !scales_.empty();
+  if (has_multipliers) {
+    scale_ = {source.n_axes() - 1};
+    scales_.back() /= cells.unit;
+    cells.scales = &scales_;
+  }
   if (!center.empty()) {
     Centering(source, cells, center).fit(cells, offsets_, until_settled);
     cells.offsets = &offsets_;
   }
-  if (!scale_.empty()) {
+  if (!scale_.empty() && !has_multipliers) {
     scales_ = unit_scales(source, cells, scale_, team);
     cells.scales = &scales_;
   }
@@ -22,7 +29,7 @@ PreparedData::PreparedData(const Source& source, const Axes& center, Axes scale,
     data.max_abs = scan.max_abs;
   }
   if (cells.offsets && !cells.complete)
-    centering = std::make_unique<Centering>(source, cells, center);
+    centering = std::make_shared<Centering>(source, cells, center);
 }
 
 Preprocessed PreparedData::summary(const Offsets& fitted) const {

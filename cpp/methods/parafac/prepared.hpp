@@ -17,8 +17,10 @@ struct Preprocessed {
 
 class PreparedData {
  public:
-  // Throws std::invalid_argument if X has an infinite cell, or no observed one.
-  PreparedData(const Source& source, const Axes& center, Axes scale, Team& team);
+  // `multipliers`, unless empty, are given for the slices of every axis, in place of `scale`.
+  // Throws std::invalid_argument if the survey found no observed cell.
+  PreparedData(const Source& source, Survey surveyed, const Axes& center, Axes scale, Team& team,
+               Scales multipliers = {});
   PreparedData(const PreparedData&) = delete;
 
   // The cells are the preprocessed data times this. Scaled data have no unit.
@@ -28,10 +30,10 @@ class PreparedData {
 
   Survey data;  // after the preprocessing
   // Null unless cells are missing and axes centred. The offsets must then be fitted with the model.
-  std::unique_ptr<const Centering> centering;
+  std::shared_ptr<const Centering> centering;
 
  private:
-  const Axes scale_;
+  Axes scale_;
   Offsets offsets_;
   Scales scales_;
 };

@@ -82,7 +82,7 @@ bool is_redundant(const Problem& problem, const Model& model, double loss) {
   const Stack core = own_core(model);
   const ArraySource source(core, problem.n_axes(), problem.team);
   const double total = core.values.squaredNorm();
-  const Problem smaller(Criterion::of_data(source, {.complete = true}, total, {}), model.rank() - 1,
+  const Problem smaller(Criterion::of_data(source, {.complete = true}, total), model.rank() - 1,
                         problem.constraints, problem.team);
   Race race(problem.team, {});
   const SearchOptions brief{.n_starts = 4, .stopping = {.tol = 1e-6, .max_iter = 200}};

@@ -1,5 +1,7 @@
 #include "methods/tucker/descent.hpp"
 
+#include <numeric>
+
 #include "methods/tucker/tuning.hpp"
 
 namespace lsfast {
@@ -19,6 +21,14 @@ double pass_work(const Shape& shape, const Shape& ranks) {
   return work;
 }
 
+// A listed cell is multiplied by the bases of all axes but one, for each axis that a pass keeps.
+double pass_work(const Source& source, const Shape& ranks) {
+  if (!source.is_sparse()) return pass_work(source.shape, ranks);
+  const double per_axis = volume(ranks) / std::ranges::max(ranks) + 32;
+  const Index n_slices = std::reduce(source.shape.begin(), source.shape.end());
+  return (source.size() + 8.0 * n_slices) * (source.n_axes() - 1) * per_axis + pass_work(ranks, ranks);
+}
+
 TuckerDescent::TuckerDescent(const Source& source, const Cells& cells, double total,
                              const Shape& ranks, const DescentRules& rules, Team& team)
     : Descent(rules.stopping),
@@ -26,7 +36,7 @@ TuckerDescent::TuckerDescent(const Source& source, const Cells& cells, double to
       source_(source),
       cells_(cells),
       total_(total),
-      pass_work_(pass_work(source.shape, ranks)),
+      pass_work_(pass_work(source, ranks)),
       rules_(rules),
       team_(team) {
   projector.solving_allowance = tuning.solving_passes * pass_work_;

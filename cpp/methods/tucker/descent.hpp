@@ -12,6 +12,7 @@ inline constexpr Index no_link_bound = PTRDIFF_MAX;
 // The effort of a pass over an array of this shape, in multiply-adds. It depends on nothing else,
 // so that the threads do not change how far a search goes.
 double pass_work(const Shape& shape, const Shape& ranks);
+double pass_work(const Source& source, const Shape& ranks);
 
 struct DescentRules {
   Stopping stopping;

@@ -1,5 +1,7 @@
 #include "methods/tucker/equations.hpp"
 
+#include <stdexcept>
+
 #include "methods/parafac/sweep.hpp"
 #include "methods/tucker/tuning.hpp"
 #include "source/array/survey.hpp"
@@ -26,6 +28,11 @@ NormalEquations axis_equations(const Source& source, const Cells& cells, const T
                             .gram = axis_gram(model, axis, team),
                             .team = &team};
   if (cells.complete) return equations;
+  if (source.is_sparse()) {
+    throw std::invalid_argument(
+        "a Tucker model scores sparse samples only if their unlisted cells are zero and no other "
+        "is missing; pass them as a dense array");
+  }
   Stack pairs = full_slices(model, axis, source.layout, team);
   pairs.values = column_pairs(pairs.values);
   Stack sums;

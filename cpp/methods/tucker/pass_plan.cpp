@@ -1,5 +1,6 @@
 #include "methods/tucker/pass_plan.hpp"
 
+#include <limits>
 #include <numeric>
 
 #include "methods/tucker/directions.hpp"
@@ -76,6 +77,8 @@ double lean_entries(const Shape& shape, const Shape& ranks) {
 
 PassPlan plan_passes(const Source& source, const Shape& ranks, Index link) {
   const Shape& shape = source.shape;
+  // A wide pass would have dense weights or results.
+  if (source.is_sparse()) return {.summed = most_shrinking(shape, ranks), .lean = true};
   const bool narrow = link < cell_count(ranks);
 
   // Summing over a single axis is best, since the pass then updates all the others. Its result is
@@ -107,6 +110,7 @@ PassPlan plan_passes(const Source& source, const Shape& ranks, Index link) {
 }
 
 Index widest_link(const Source& source) {
+  if (source.is_sparse()) return std::numeric_limits<Index>::max();
   return source.workspace() / longer_side(source.shape, balanced_sides(source.shape)[0]);
 }
 

@@ -29,7 +29,7 @@ bool is_contested(const TuckerModel& model, double total, Race& race) {
 std::optional<TuckerModel> sufficient_hosvd(const Source& source, const Survey& data,
                                             const Shape& ranks, Random& random, Race& race) {
   const double passes = is_matrix_like(ranks) ? tuning.matrix_gram_passes : tuning.gram_passes;
-  const double allowance = passes * pass_work(source.shape, ranks);
+  const double allowance = passes * pass_work(source, ranks);
   Projector projector(source, data.cells, ranks, no_link_bound, race.team);
   if (!projector.offers_hosvd(allowance, tuning.largest_gram)) return {};
   projector.solving_allowance = allowance;
@@ -42,9 +42,9 @@ std::optional<TuckerModel> sufficient_hosvd(const Source& source, const Survey& 
   return std::move(projector.model);
 }
 
-Index affordable_starts(const Shape& shape, const Shape& widths, const Shape& ranks) {
+Index affordable_starts(const Source& source, const Shape& widths, const Shape& ranks) {
   if (cell_count(ranks) <= tuning.small_core) return tuning.most_starts;
-  const double count = tuning.race_passes * pass_work(shape, ranks) / pass_work(widths, ranks);
+  const double count = tuning.race_passes * pass_work(source, ranks) / pass_work(widths, ranks);
   return static_cast<Index>(std::clamp<double>(count, 1, tuning.most_starts));
 }
 
@@ -76,7 +76,7 @@ BestStart race_on_core(const Source& source, const Survey& data, const TuckerOpt
   search.stopping = search.stopping.loosened(tuning.start_tol, tuning.start_passes);
   if (search.n_starts == 0) {
     const bool contested = is_contested(leading, data.sum_squares, race);
-    search.n_starts = contested ? affordable_starts(source.shape, widths, ranks) : 1;
+    search.n_starts = contested ? affordable_starts(source, widths, ranks) : 1;
   }
   race.trace("tucker: ", search.n_starts, " starts on a core of ", cell_count(widths), " cells");
 

@@ -1,5 +1,7 @@
 #include "methods/tucker/tucker.hpp"
 
+#include <stdexcept>
+
 #include "dense/orthonormal.hpp"
 #include "methods/tucker/alternating_search.hpp"
 #include "methods/tucker/descent.hpp"
@@ -112,7 +114,7 @@ TuckerFit fit_by_sweeps(TuckerCriterion& criterion, const TuckerOptions& options
 }  // namespace
 
 TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& race) {
-  const PreparedData prepared(source, options.center, options.scale, race.team);
+  const PreparedData prepared(source, survey(source, "X"), options.center, options.scale, race.team);
   const Survey& data = prepared.data;
   race.unit = prepared.unit();
   TuckerCriterion criterion{.source = source,
@@ -127,10 +129,15 @@ TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& r
   for (const Matrix& count : criterion.counts) {
     n_live_cells *= criterion.live.emplace_back(count.cwiseSign()).sum();
   }
-  criterion.observed_share = (source.size() - data.n_missing) / n_live_cells;
+  criterion.observed_share = data.n_observed / n_live_cells;
 
   Offsets offsets;
   const bool plain = data.cells.complete && !options.nonnegative && options.ridge.value_or(0) == 0;
+  if (source.is_sparse() && !plain) {
+    throw std::invalid_argument(
+        "tucker fits sparse data only by plain least squares, and with no missing cell: its sweeps "
+        "for missing cells, constraints and ridge hold dense slices. parafac takes all of these");
+  }
   TuckerFit fit = plain ? fit_by_projection(source, data, options, race)
                         : fit_by_sweeps(criterion, options, offsets, race);
   fit.model.core.values /= race.unit;

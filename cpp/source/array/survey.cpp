@@ -46,15 +46,6 @@ Scan finite_scan(const Source& source, const Cells& cells, const char* name) {
       first_index(source, {.unit = 0x1p-100, .offsets = cells.offsets}, infinite));
 }
 
-Survey complete_survey(const Source& source, const char* name) {
-  const Survey data = survey(source, name);
-  if (data.n_missing == 0) return data;
-  const auto short_of = [](double n_observed, double n_cells) { return n_observed < n_cells; };
-  throw std::invalid_argument(std::string(name) + " has a missing cell at " +
-                              first_index(source, {.reading = Reading::observed}, short_of) +
-                              ", and this method needs complete data");
-}
-
 Survey survey(const Source& source, const char* name) {
   Cells cells;
   Scan weights{.max_abs = 1};

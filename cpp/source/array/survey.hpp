@@ -22,9 +22,6 @@ Survey survey(const Source& source, const char* name);
 // Throws likewise.
 Scan finite_scan(const Source& source, const Cells& cells, const char* name);
 
-// For methods that need complete data: throws, naming the first missing cell, if there is one.
-Survey complete_survey(const Source& source, const char* name);
-
 // Factors of rank one, all ones: a contraction with them is a plain sum.
 Factors ones(const Shape& shape);
 

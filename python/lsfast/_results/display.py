@@ -5,6 +5,7 @@ from html import escape
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lsfast._results.label_text import label_text, label_texts
 from lsfast._results.parts import Axis, Parts
@@ -12,6 +13,11 @@ from lsfast._types import Floats
 
 _MAX_COLUMNS = 10
 _MAX_LABEL = 60
+# A nominal axis longer than this is shown by each component's top labels, of which there are at
+# most so many, and of this width.
+LONG_AXIS = 30
+_MAX_TOP = 5
+_MAX_TOP_LABEL = 24
 
 
 class Summary(str):
@@ -89,8 +95,31 @@ def _blocks(parts: Parts, max_rows: int) -> Iterator[_Block]:
         columns = np.column_stack([parts[name][0] for name in names])
         yield _block(f"by {dim}", columns, parts[names[0]][1][0], Axis("", names), max_rows)
     for name, (values, axes) in parts.items():
-        if values.ndim == 2 and not (name == "phi" and np.allclose(values, np.eye(len(values)))):
+        if values.ndim == 2 and axes[0].nominal and len(values) > max(max_rows, LONG_AXIS):
+            yield _top_block(name, values, axes[0], axes[1], max_rows)
+        elif values.ndim == 2 and not (name == "phi" and np.allclose(values, np.eye(len(values)))):
             yield _block(name, values, axes[0], axes[1], max_rows)
+
+
+def top_rows(factor: Floats, count: int) -> NDArray[np.intp]:
+    """For each column, its ``count`` rows of the greatest size, from the first."""
+    sizes = -np.abs(np.nan_to_num(factor.T))
+    chosen = np.sort(np.argpartition(sizes, count - 1)[:, :count])
+    order = np.argsort(np.take_along_axis(sizes, chosen, axis=1), kind="stable")
+    return np.take_along_axis(chosen, order, axis=1)
+
+
+def _top_block(title: str, values: Floats, down: Axis, across: Axis, max_rows: int) -> _Block:
+    shown = values[:, :max_rows]
+    rows = [[label_text(across.name, _MAX_LABEL), *map(str, range(1, _MAX_TOP + 1))]]
+    for column, places in enumerate(top_rows(shown, _MAX_TOP)):
+        names = label_texts(down.labels, places, _MAX_TOP_LABEL)
+        sizes = shown[places, column]
+        rows.append([str(column), *(f"{a} {b:z.2f}" for a, b in zip(names, sizes, strict=True))])
+    title = f"{label_text(title, _MAX_LABEL)} (the top {_MAX_TOP} of {len(values):,}"
+    if shown.shape != values.shape:
+        title += f", for the first {shown.shape[1]} of {values.shape[1]} components"
+    return _Block(f"{title})", rows)
 
 
 def _block(title: str, values: Floats, down: Axis, across: Axis, max_rows: int) -> _Block:

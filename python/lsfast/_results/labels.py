@@ -2,11 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
 
 from lsfast._inputs.labels import Coords
 from lsfast._results.base import Frozen
 from lsfast._results.parts import Axis, Parts, unused
 from lsfast._types import Floats
+
+# In sparse data, more whole numbers than a year has days are taken for identifiers.
+_MOST_COUNTED = 400
+
+
+def are_nominal(labels: Any, length: int, sparse: bool) -> bool:
+    """Whether labels are names, as opposed to numbers or times, which have places on a line."""
+    kinds = {int} if labels is None else set(map(type, labels[:_MOST_COUNTED].tolist()))
+    if kinds == {int} and (labels is None or labels.dtype.kind not in "Mm"):
+        return sparse and length > _MOST_COUNTED
+    return labels.dtype.kind not in "fMm" and not kinds <= {int, float, date, datetime}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,11 +40,14 @@ class Labels(Frozen):
     def _new_axis(self, name: str = "component") -> Axis:
         return Axis(unused(name, self.dims))
 
-    def _factor_parts(self, factors: Sequence[Floats], columns: Sequence[Axis]) -> Parts:
-        return {
-            f"{axis.name}_factor": (factor, (axis, across))
-            for axis, factor, across in zip(self._axes(), factors, columns, strict=True)
-        }
+    def _factor_parts(
+        self, factors: Sequence[Floats], columns: Sequence[Axis], sparse: bool = False
+    ) -> Parts:
+        parts: Parts = {}
+        for axis, factor, across in zip(self._axes(), factors, columns, strict=True):
+            down = axis._replace(nominal=are_nominal(axis.labels, len(factor), sparse))
+            parts[f"{axis.name}_factor"] = (factor, (down, across))
+        return parts
 
     def _fit_shape(self, shape: Sequence[int]) -> bool:
         """Axis 0 may be empty, as it is in the result of a pickled estimator."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, product
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -115,6 +116,32 @@ class SparseInDask(InDask):
     def persisted(self) -> "SparseInDask":
         """With its chunks held by the workers, so that each is sorted once and not in each pass."""
         return SparseInDask(self.array.persist(), self.absent)
+
+    def gathered(self) -> Sparse:
+        """All chunks as one list in memory."""
+        import dask
+
+        blocks = self.array.to_delayed()
+        chunks: Sequence[Sparse] = dask.compute(*blocks.ravel())  # type: ignore[attr-defined]
+        if any(chunk.zero_weights is not None for chunk in chunks):
+            raise ValueError(
+                "X is in Dask and its zeros have weights; pass its compute(), as the list of its "
+                "cells would be loaded anyway"
+            )
+        corners = product(*(accumulate(own[:-1], initial=0) for own in self.array.chunks))
+        moved = [
+            [along.astype(np.int32) + first for along, first in zip(chunk.indices, corner, strict=True)]
+            for chunk, corner in zip(chunks, corners, strict=True)
+        ]
+        weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+        return Sparse(
+            tuple(map(np.concatenate, zip(*moved, strict=True))),
+            np.concatenate([chunk.values for chunk in chunks]),
+            self.shape,
+            self.absent,
+            "X",
+            np.concatenate(weights) if weights else None,
+        )
 
 
 def entries_at(array: NDArray[Any], indices: Sequence[Indices]) -> NDArray[Any]:

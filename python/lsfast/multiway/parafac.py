@@ -32,7 +32,7 @@ from lsfast.multiway.factors import (
 from lsfast.multiway.occupied import Occupied
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.parafac_warnings import warn_about
-from lsfast.multiway.preprocessing import AxisNames, Preprocessing, check_axes
+from lsfast.multiway.preprocessing import AxisNames, Preprocessing, check_axes, check_centring
 
 MAX_RANK = 2000
 DEFAULT_TOL = 1e-12
@@ -143,11 +143,7 @@ def parafac(
     per_axis = check_constraints(align_rows(constraints, given, "constraints"), shape, rank)
     centred = check_axes(center, "center", len(shape), given.dims)
     scaled = check_axes(scale, "scale", len(shape), given.dims)
-    if centred and given.is_sparse:
-        raise ValueError(
-            "center would make sparse data dense, as it removes an offset for each fibre; "
-            "subtract a mean from the listed values yourself, or add a component to hold it"
-        )
+    check_centring(centred, given.is_sparse, "X")
     occupied = Occupied(given, per_axis, bool(scaled))
     data, lengths = multiway_source(occupied.data, "X", observed, max_memory, threads)
     per_start = (sum(lengths) + len(shape) ** 2 * rank) * rank
@@ -169,6 +165,7 @@ def parafac(
         )
 
     occupied.restore(fit)
+    occupied.restore_groups(fit["diagnosis"])
     unlisted = getattr(given.values, "absent", None)
     # Unlisted cells may be too many for the extension to count exactly.
     n_missing = int(fit["n_missing"])

@@ -20,7 +20,7 @@ from lsfast._sources.sparse import Absent
 from lsfast._types import Floats, Memory
 from lsfast.multiway.factors import is_nonnegative
 from lsfast.multiway.prediction import cell_indices, model_at
-from lsfast.multiway.preprocessing import Preprocessing
+from lsfast.multiway.preprocessing import Preprocessing, check_centring
 from lsfast.multiway.samples import new_samples
 
 
@@ -168,8 +168,7 @@ class ParafacResult(IterativeResult):
         with_residuals: bool,
     ) -> tuple[Floats, Floats]:
         given = read_cells(new, "new", absent, self.absent)
-        if given.is_sparse and self.preprocessing.center:
-            raise ValueError("new is sparse, but the fit is centred, which would make it dense")
+        check_centring(self.preprocessing.center, given.is_sparse, "new")
         data, _ = new_samples(
             given, observed, self.labels, self.shape, max_memory, cell_weights, threads
         )
@@ -203,7 +202,7 @@ class ParafacResult(IterativeResult):
 
     def _parts(self) -> Parts:
         component = self.labels._new_axis()
-        factors = self.labels._factor_parts(self.factors, [component] * len(self.factors))
+        factors = self.labels._factor_parts(self.factors, [component] * len(self.factors), bool(self.absent))
         return parts_of(self, weights=(component,)) | factors
 
     def _describe(self) -> dict[str, object]:

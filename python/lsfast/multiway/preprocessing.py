@@ -109,6 +109,14 @@ def check_axes(value: AxisNames, name: str, n_axes: int, dims: Sequence[object])
     return tuple(sorted(axes))
 
 
+def check_centring(centred: tuple[int, ...], is_sparse: bool, name: str) -> None:
+    if centred and is_sparse:
+        raise ValueError(
+            f"{name} is sparse, and center would make it dense, as it removes an offset from every "
+            "cell; subtract a mean from the listed values yourself, or add a component to hold it"
+        )
+
+
 def along(values: Floats, axis: int, n_axes: int) -> Floats:
     """A vector, shaped to broadcast along one axis."""
     return np.expand_dims(values, [other for other in range(n_axes) if other != axis])

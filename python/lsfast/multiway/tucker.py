@@ -1,7 +1,9 @@
 """The Tucker model: a core array, and a basis for each axis."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
+from operator import truediv
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -9,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from lsfast import _core
 from lsfast._inputs.alignment import align_rows
-from lsfast._inputs.arrays import multiway_source
+from lsfast._inputs.arrays import check_shape, multiway_source
 from lsfast._inputs.checks import check_choice, check_ridge, check_share, check_workspace
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labelled import Labelled
-from lsfast._inputs.readers import read
+from lsfast._inputs.sparse import read_cells
 from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
@@ -22,8 +24,9 @@ from lsfast._warnings import DegeneracyWarning, warn
 from lsfast.linalg.support import column_signs
 from lsfast.multiway.degeneracy import warn_of_degeneracy
 from lsfast.multiway.factors import check_factors, split_model
+from lsfast.multiway.occupied import Occupied
 from lsfast.multiway.parafac_warnings import warn_of_empty_slices
-from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes
+from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes, check_centring
 from lsfast.multiway.tucker_ranks import check_ranks, n_numbers, nonnegative_fit, smallest_fit
 from lsfast.multiway.tucker_result import TuckerResult
 
@@ -41,6 +44,7 @@ def tucker(
     explained: float | None = None,
     constraints: Literal["nonnegative"] | None = None,
     observed: ArrayLike | None = None,
+    absent: Literal["zero"] | None = None,
     ridge: float | Literal["auto"] = "auto",
     center: AxisNames = None,
     scale: AxisNames = None,
@@ -63,7 +67,8 @@ def tucker(
     ----------
     X
         Real numbers on three or more axes, with samples along axis 0. It is read where it lives.
-        NaN and masked cells are missing.
+        NaN and masked cells are missing. It may be sparse, as for :func:`parafac`, if its unlisted
+        cells are zero and no other is missing; it then takes no constraints, ridge or centring.
     ranks
         The core's length on each axis, or one length for all.
     explained
@@ -71,7 +76,7 @@ def tucker(
     constraints
         ``"nonnegative"`` holds the core and all factors non-negative. Otherwise the factors are
         orthonormal.
-    observed, center, scale
+    observed, absent, center, scale
         As for :func:`parafac`.
     ridge
         Adds ``ridge`` times the model's squared distance from a typical sample, times the observed
@@ -92,38 +97,46 @@ def tucker(
     >>> tucker(np.arange(24).reshape(2, 3, 4), (2, 2, 2)).explained > 0.999999
     True
     """
-    given = read(X, "X")
-    data, shape = multiway_source(given, "X", observed, max_memory)
+    given = read_cells(X, "X", absent)
+    check_shape(given, "X")
+    shape = given.values.shape
     share = _check_target(ranks, explained, init)
+    wanted = check_ranks(ranks, shape) if share is None else []
     nonnegative = _is_nonnegative(constraints, len(shape))
     penalty = check_ridge(ridge)
     centred = check_axes(center, "center", len(shape), given.dims)
     scaled = check_axes(scale, "scale", len(shape), given.dims)
+    check_centring(centred, given.is_sparse, "X")
+    occupied = Occupied(given, [None] * len(shape), bool(scaled) or observed is not None, max(wanted, default=1))
+    data, kept = multiway_source(occupied.data, "X", observed, max_memory, threads)
     starts = check_starts(n_starts, init is not None, default=0)
     tight = _CLEAR_TOL if tol is None else tol
     with iteration_options(starts, max_iter, tight, rng, threads, progress, callback) as options:
 
         def solve(lengths: Sequence[int], start: Sequence[Floats], bounded: bool) -> "TuckerFit":
-            workspace = ((starts or 10) + 4) * n_numbers(shape, lengths)
-            check_workspace(workspace, f"ranks={tuple(lengths)} on shape {shape}")
+            workspace: float = ((starts or 10) + 4) * n_numbers(kept, lengths)
+            if given.is_sparse:
+                # A pass gives each slice's projection on the bases of the other axes.
+                workspace += 4 * math.prod(lengths) * max(map(truediv, kept, lengths))
+            check_workspace(int(workspace), f"ranks={tuple(lengths)} on shape {shape}")
             return _core.fit_tucker(
                 data, lengths, start, tol is None, bounded, penalty, centred, scaled, **options
             )
 
         if share is None:
-            lengths = check_ranks(ranks, shape)
-            fit = solve(lengths, _check_init(init, given, lengths), nonnegative)
+            fit = solve(wanted, occupied.rows_of(_check_init(init, given, wanted)), nonnegative)
         else:
-            fit = smallest_fit(partial(solve, bounded=False), shape, share)
+            fit = smallest_fit(partial(solve, bounded=False), kept, share)
             if nonnegative:
                 fit = nonnegative_fit(partial(solve, bounded=True), fit, share)
 
+    occupied.restore(fit)
     core, factors = _in_standard_form(fit, nonnegative)
     result = TuckerResult(
         core=core,
         factors=factors,
         nonnegative=nonnegative,
-        n_missing=fit["n_missing"],
+        n_missing=int(fit["n_missing"]),
         degenerate=fit["degenerate"],
         ridge=fit["ridge"],
         preprocessing=Preprocessing._of_fit(fit, centred, scaled),

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
+from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.sparse import is_long_series, read_cells
 from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Floats, Memory
 from lsfast.multiway.passes import multiply
-from lsfast.multiway.preprocessing import Preprocessing
+from lsfast.multiway.preprocessing import Preprocessing, check_centring
 from lsfast.multiway.samples import new_samples
 
 # A slice of the core below this share of the largest is rounding error.
@@ -70,6 +72,7 @@ class TuckerResult(IterativeResult):
 
     def reconstruct(self) -> Floats:
         """The fitted array, missing cells included, with the preprocessing undone."""
+        check_workspace(math.prod(self.shape), "reconstruct()")
         return self.preprocessing.undo(multiply(self.core, [factor.T for factor in self.factors]))
 
     def transform(
@@ -113,7 +116,9 @@ class TuckerResult(IterativeResult):
         max_memory: Memory,
         with_residuals: bool,
     ) -> tuple[Floats, Floats]:
-        data, _ = new_samples(new, observed, self.labels, self.shape, max_memory)
+        given = read_cells(new, "new", usual="zero" if is_long_series(new) else None)
+        check_centring(self.preprocessing.center, given.is_sparse, "new")
+        data, _ = new_samples(given, observed, self.labels, self.shape, max_memory, threads=threads)
         scores, squares = _core.score(data, with_residuals, check_threads(threads), **self._scorer)
         return scores / self._slice_sizes, squares
 

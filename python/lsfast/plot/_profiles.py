@@ -1,11 +1,14 @@
 """Factors and loadings against the labels of their rows."""
 
+from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lsfast._results.display import LONG_AXIS, top_rows
 from lsfast._results.label_text import zone_of
+from lsfast._results.labels import are_nominal
 from lsfast._types import Floats, Label
 from lsfast.multivariate.factor_result import FactorResult
 from lsfast.multivariate.pca import PcaResult
@@ -26,6 +29,7 @@ from lsfast.plot._canvas import (
     names_of,
     panel,
     panels,
+    series_style,
     tick_margin,
     titles,
     whole_ticks,
@@ -33,11 +37,13 @@ from lsfast.plot._canvas import (
 from lsfast.plot._overlay import Overlay
 
 _MOST_TICKS = 20
+_MOST_TOP = 5
 
 
 def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLike = None) -> Panels:
     """Draw each axis's factor against its coordinates: a panel per axis, a line per component.
 
+    An axis of names gets points in place of lines, and a long one only each component's top names.
     For ``parafac2``, the middle panel overlays the profiles of all slices, each along the labels
     of its own rows.
     """
@@ -48,6 +54,7 @@ def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLik
     if overlay:
         labels[1] = overlay.ticks
     margins = [tick_margin(c, len(c), _MOST_TICKS) for c in labels if _are_names(c)]
+    sparse = isinstance(fit, ParafacResult) and fit.absent is not None
     axes = panels(ax, len(fit.factors), (4.0, 3.2 + max(margins, default=0)))
     parts = zip(axes, fit.factors, fit.labels.dims, labels, strict=True)
     for each, factor, dim, coords in parts:
@@ -56,15 +63,37 @@ def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLik
             _ticks(each, overlay.ticks)
             continue
         matrix = np.asarray(factor)
-        x = np.arange(len(matrix)) if coords is None or _are_names(coords) else coords
-        order = np.argsort(x, kind="stable")
-        lines = each.plot(x[order], matrix[order], marker="." if len(x) <= 40 else "")
-        titles(each, dim, "loading")
-        _ticks(each, x if coords is None else coords)
+        is_nominal = are_nominal(coords, len(matrix), sparse)
+        lines = (_draw_points if is_nominal else _draw_lines)(each, matrix, coords, dim)
         # PARAFAC's components are the same in every panel, and Tucker's are not.
         if len(lines) <= 10 and (isinstance(fit, TuckerResult) or each is axes[-1]):
             legend(each, lines, names_of(None, range(len(lines))), title="component")
     return axes
+
+
+def _draw_lines(ax: Axes, factor: Floats, coords: NDArray[Any] | None, dim: str) -> Sequence[Any]:
+    x = np.arange(len(factor)) if coords is None or _are_names(coords) else coords
+    order = np.argsort(x, kind="stable")
+    lines = ax.plot(x[order], factor[order], marker="." if len(x) <= 40 else "")
+    titles(ax, dim, "loading")
+    _ticks(ax, x if coords is None else coords)
+    return lines
+
+
+def _draw_points(ax: Axes, factor: Floats, coords: NDArray[Any] | None, dim: str) -> Sequence[Any]:
+    """Of a long axis only each component's top labels, one component after the other."""
+    rows = list(range(len(factor)))
+    if len(factor) > LONG_AXIS:
+        top = top_rows(factor, max(min(_MOST_TICKS // factor.shape[1], _MOST_TOP), 1))
+        rows = list(dict.fromkeys(top.ravel().tolist()))
+        dim = f"{dim} (top {len(rows)} of {len(factor):,})"
+    lines = ax.plot(factor[rows], linestyle="none")
+    for component, line in enumerate(lines):
+        line.set(markersize=4, **series_style(component))
+    titles(ax, dim, "loading")
+    names = names_of(coords, rows)
+    named_ticks(ax.xaxis, names, len(rows), LONG_AXIS, rotation=90, fontsize="small")
+    return lines
 
 
 def _unboxed(coords: NDArray[Any] | None) -> NDArray[Any] | None:

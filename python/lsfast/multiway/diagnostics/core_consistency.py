@@ -11,6 +11,7 @@ from lsfast._inputs.alignment import align_samples
 from lsfast._inputs.arrays import multiway_source
 from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.sparse import read_cells
 from lsfast._limits import limits_blas
 from lsfast._types import Floats
 from lsfast.multiway.diagnostics.slice_core import core_of_slices
@@ -31,6 +32,7 @@ def core_consistency(
     fit: ParafacResult | Parafac2Result,
     *,
     observed: ArrayLike | None = None,
+    cell_weights: ArrayLike | None = None,
     threads: int | None = None,
 ) -> float:
     """Measure how little a PARAFAC model would gain from interactions between its components.
@@ -46,11 +48,11 @@ def core_consistency(
     ----------
     X
         The fitted array or slices, to which the fit's centring and scaling are applied. ``G`` is
-        fitted to an array's observed cells; if it has over 1500 entries, as though the others were
-        missing at random.
+        fitted to an array's observed cells; if it has over 1500 entries, or among unlisted zeros,
+        as though the others were missing at random.
     fit
         The result of :func:`parafac` or :func:`parafac2`.
-    observed, threads
+    observed, cell_weights, threads
         As for :func:`parafac`.
 
     Examples
@@ -61,24 +63,35 @@ def core_consistency(
     100
     """
     if isinstance(fit, Parafac2Result):
-        if observed is not None:
-            raise TypeError("observed is not for PARAFAC2; mark the missing cells by NaN or a mask")
+        if observed is not None or cell_weights is not None:
+            raise TypeError(
+                "observed is not for PARAFAC2, nor is cell_weights; mark the missing cells by NaN "
+                "or a mask"
+            )
         return _consistency(core_of_slices(X, fit)) if fit.weights.any() else 0.0
     if not isinstance(fit, ParafacResult):
         raise TypeError(f"fit must be the result of parafac or parafac2, not {type(fit).__name__}")
-    samples, mask = align_samples(X, "X", observed, fit.labels.dims, fit.labels.coords)
-    data, shape = multiway_source(samples, "X", mask, None)
+    given, labels = read_cells(X, "X", usual=fit.absent), fit.labels
+    samples, mask = align_samples(given, "X", observed, labels.dims, labels.coords, cell_weights)
+    data, shape = multiway_source(samples, "X", mask, None, threads)
     if shape != fit.shape:
         raise ValueError(f"X must be the fitted array, of shape {fit.shape}, not one of {shape}")
-    n_threads, cells, rank = check_threads(threads), residual_cells(fit), fit.rank
+    n_threads = check_threads(threads)
     # A complete array in memory needs no count: a missing cell would show in the core.
-    skips_cells = fit.n_missing or not isinstance(data, tuple) or data[1]
-    n_missing = _core.scan(data, plain_cells(len(shape)), n_threads)[2] if skips_cells else 0
-    if n_missing != fit.n_missing:
-        raise ValueError(
-            f"X has {n_missing:,} missing cells, but the fit had {fit.n_missing:,}; "
-            "pass the fitted array, and the same observed"
-        )
+    if not samples.is_sparse and (fit.n_missing or not isinstance(data, tuple) or data[1]):
+        n_missing = _core.scan(data, plain_cells(len(shape)), n_threads)[2]
+        if n_missing != fit.n_missing:
+            raise ValueError(
+                f"X has {n_missing:,} missing cells, but the fit had {fit.n_missing:,}; "
+                "pass the fitted array, and the same observed"
+            )
+    return consistency_of(data, fit, n_threads)
+
+
+def consistency_of(data: "Data", fit: ParafacResult, n_threads: int) -> float:
+    """The same, for the fit's own data as the passes take them."""
+    shape, cells, rank = fit.shape, residual_cells(fit), fit.rank
+    is_uneven = bool(data[1]) if isinstance(data, tuple) else data.contents[3]
     check_workspace(3 * rank ** len(shape), f"the core of rank {rank} on {len(shape)} axes")
 
     # With each factor F = U S V', the core is found in the bases U, where it is well conditioned.
@@ -91,10 +104,10 @@ def core_consistency(
         spans.append(vt[:kept])
     if not fit.weights.any():
         return 0.0
-    if skips_cells:
+    if fit.n_missing or is_uneven:
         identity = _superdiagonal(rank, len(shape))
         excess = project(data, cells, bases, n_threads)
-        excess = _over_observed(data, cells, bases, excess, n_threads)
+        excess = _over_observed(data, cells, bases, excess, fit.absent == "zero", n_threads)
         core = multiply(identity, [v.T @ v for v in spans]) + multiply(excess, inverses)
     else:
         values: Cells = cells | {"reading": "values", "model": [], "complete": True}
@@ -119,12 +132,12 @@ def _consistency(core: Floats) -> float:
 
 
 def _over_observed(
-    data: "Data", cells: "Cells", bases: list[Floats], products: Floats, threads: int
+    data: "Data", cells: "Cells", bases: list[Floats], products: Floats, among_zeros: bool, threads: int
 ) -> Floats:
     """Solve the normal equations of a core in orthonormal bases, over the observed cells."""
     present: Cells = cells | {"reading": "observed", "model": []}
     size, n_axes = products.size, len(bases)
-    if size > _MOST_UNKNOWNS:
+    if size > _MOST_UNKNOWNS or among_zeros:
         # The normal matrix is then taken at its expectation: the observed share, times I.
         n_cells = math.prod(np.count_nonzero(basis.any(axis=1)) for basis in bases)
         return np.asarray(products * n_cells / _core.scan(data, present, threads)[0])

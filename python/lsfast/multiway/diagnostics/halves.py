@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._inputs.labelled import Labelled
 from lsfast._results.label_text import label_texts
-from lsfast._sources.stored import Viewed
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning, held_warnings
 from lsfast.multiway.diagnostics.match import Match, match
@@ -20,10 +18,6 @@ from lsfast.multiway.parafac import parafac
 
 Rows: TypeAlias = NDArray[np.intp]
 
-# The halves of an array of more bytes than this are not copied.
-LARGEST_COPY = 2**26
-# What a block of such a half may take, in bytes.
-_BLOCK = 2**23
 _MOST_NAMED = 8
 
 
@@ -46,7 +40,7 @@ def dealt_samples(request: Request | SliceRequest) -> Iterator[tuple[Rows, Rows]
     # To swap every pair gives the same two halves.
     while len(seen) < 2 ** (n_pairs - 1):
         swaps = random.integers(2, size=len(positions))[:n_pairs]
-        if not seen and isinstance(request, Request) and request.values.nbytes > LARGEST_COPY:
+        if not seen and isinstance(request, Request) and not request.copies_halves:
             # The even and the odd samples are views, and so the quickest to fit.
             swaps[:] = 0
         key = (swaps != swaps[0]).tobytes()
@@ -88,36 +82,16 @@ def _fit_rows(
 ) -> AnyFit:
     if isinstance(request, SliceRequest):
         return request.fit_some(rows, rank, options, start)
-    values, labels = request.values, request.labels
-    first, *others = check_constraints(options["constraints"], values.shape, rank)
-    index = _as_slice(rows)
-    own: ParafacOptions = {
-        "observed": _rows_of_mask(options["observed"], index),
-        "constraints": [first[rows] if isinstance(first, np.ndarray) else first, *others],
-    }
-    in_blocks = values.nbytes > LARGEST_COPY and not isinstance(index, slice)
-    part = Viewed(values).rearranged(range(values.ndim), {0: rows}) if in_blocks else values[index]
+    labels = request.labels
+    first, *others = check_constraints(options["constraints"], request.values.shape, rank)
+    part, own = request.part(rows)
+    own["constraints"] = [first[rows] if isinstance(first, np.ndarray) else first, *others]
     # Without labels of their own, a half's samples go by their positions in the whole array.
     names = rows if labels.coords[0] is None else labels.coords[0][rows]
     fit = parafac(
-        Labelled(part, labels.dims, (names, *labels.coords[1:])),  # type: ignore[arg-type]
+        replace(part, dims=labels.dims, indexes=(names, *labels.coords[1:])),  # type: ignore[arg-type]
         rank,
         init=[start[0][rows], *start[1:]] if start else None,
-        max_memory=_BLOCK if in_blocks else None,
-        **(options | own),
+        **{**options, **own},
     )
     return fit if labels.coords[0] is not None else replace(fit, labels=labels)
-
-
-def _as_slice(rows: Rows) -> Rows | slice:
-    """Every second sample can be indexed without a copy."""
-    if np.all(np.diff(rows) == 2):
-        return slice(rows[0], rows[-1] + 1, 2)
-    return rows
-
-
-def _rows_of_mask(mask: Any, index: Rows | slice) -> Any:
-    if mask is None:
-        return None
-    is_shared_by_samples = mask.strides[0] == 0
-    return mask[:1] if is_shared_by_samples else mask[index]

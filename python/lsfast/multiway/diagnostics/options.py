@@ -1,32 +1,30 @@
 """The data and options of ``parafac``, for the functions that fit several models."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lsfast._inputs.alignment import align_rows
-from lsfast._inputs.arrays import multiway_data
-from lsfast._inputs.iteration import check_seed, check_threads
+from lsfast import _core
 from lsfast._inputs.labelled import Labelled
-from lsfast._inputs.readers import read
 from lsfast._results.labels import Labels
+from lsfast._sources.sparse import Absent, Indices
 from lsfast._types import Callback, Floats, Seed
 from lsfast._warnings import FitWarning, held_warnings
 from lsfast.multiway.factors import ConstraintLike
 from lsfast.multiway.parafac import parafac
 from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.preprocessing import AxisNames, check_axes
+from lsfast.multiway.preprocessing import AxisNames
 
 if TYPE_CHECKING:
-    from numpy.ma import MaskedArray
-
-    from lsfast._core import InMemory
+    from lsfast._core import Cells, Data
 
 AnyFit: TypeAlias = ParafacResult | Parafac2Result
+Flags: TypeAlias = NDArray[np.bool_]
 Fit_co = TypeVar("Fit_co", bound=AnyFit, covariant=True)
 
 # The most characters of a label in a message.
@@ -36,6 +34,8 @@ LABEL_WIDTH = 30
 class ParafacOptions(TypedDict, total=False):
     constraints: ConstraintLike | Sequence[ConstraintLike]
     observed: ArrayLike | None
+    absent: Absent | None
+    cell_weights: ArrayLike | None
     ridge: float | Literal["auto"]
     center: AxisNames
     scale: AxisNames
@@ -64,36 +64,33 @@ class Fitted(NamedTuple, Generic[Fit_co]):
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class Request(ABC):
     """An array and the options for its fits, with all names resolved to positions."""
 
-    values: "MaskedArray[Any, Any]"
-    """A view of the user's array."""
+    values: Any
     options: ParafacOptions
     labels: Labels
     seed: int
     threads: int
 
-    @classmethod
-    def of(cls, X: object, options: ParafacOptions, function: str) -> "Request":
-        check_option_names(options, list(ParafacOptions.__annotations__), function, "parafac")
-        given = read(X, "X")
-        array, flags = multiway_data(given, "X", options.get("observed"))
-        masks, shape = {hides: mask for mask, hides in flags}, array.shape
-        seed, threads = check_seed(options.get("rng", 0)), check_threads(options.get("threads"))
-        resolved: ParafacOptions = {
-            "observed": masks.get(False),
-            "constraints": align_rows(options.get("constraints"), given, "constraints"),
-            "center": check_axes(options.get("center"), "center", len(shape), given.dims),
-            "scale": check_axes(options.get("scale"), "scale", len(shape), given.dims),
-            "rng": seed,
-        }
-        values = np.ma.MaskedArray(array, masks.get(True, np.ma.nomask))
-        return cls(values, options | resolved, Labels(**given.axes()), seed, threads)
-
     @property
     def n_samples(self) -> int:
-        return len(self.values)
+        return int(self.values.shape[0])
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The cells of a dense array that takes as long to fit."""
+
+    @property
+    @abstractmethod
+    def copies_halves(self) -> bool:
+        """Whether any half of the samples is as quick to fit as every second one."""
+
+    @property
+    def has_spikes(self) -> bool:
+        """Whether a cell that takes a component for itself counts as a fault in the data."""
+        return True
 
     def labelled(self) -> Labelled:
         return Labelled(self.values, self.labels.dims, self.labels.coords)
@@ -106,17 +103,34 @@ class Request:
             model = parafac(self.labelled(), rank, init=init, **options)  # type: ignore[arg-type]
         return Fitted(model, tuple(held))
 
-    def without(self, cells: NDArray[np.bool_]) -> "Request":
+    @abstractmethod
+    def draw_cells(self, share: float, random: np.random.Generator) -> Flags:
+        """A random set of cells."""
+
+    @abstractmethod
+    def mask_of(self, cell: tuple[int, ...]) -> Flags:
+        """The set of one cell."""
+
+    @abstractmethod
+    def without(self, cells: Flags) -> "Request":
         """The same request, with these cells missing too."""
-        hidden = np.ma.getmask(self.values)
-        mask = cells if hidden is np.ma.nomask else cells | hidden
-        return replace(self, values=np.ma.MaskedArray(self.values.data, mask))
 
-    def data(self) -> "InMemory":
+    def training(self, held: Flags, share: float) -> "Request":
+        """What a model may see, if that share of the cells is held out."""
+        return self.without(held)
+
+    @abstractmethod
+    def data(self) -> "Data":
         """For the passes: the observed cells."""
-        return multiway_data(Labelled(self.values), "X", self.options["observed"])
 
-    def within(self, cells: NDArray[np.bool_]) -> "InMemory":
+    @abstractmethod
+    def within(self, cells: Flags) -> "Data":
         """For the passes: the observed ones among these cells."""
-        array, masks = self.data()
-        return array, [*masks, (cells, False)]
+
+    def held_out_ss(self, held: "Data", share: float, cells: "Cells") -> float:
+        """The sum of squares of a reading over the held cells, as ``within`` gave them."""
+        return _core.scan(held, cells, self.threads)[0]
+
+    @abstractmethod
+    def part(self, rows: Indices) -> tuple[Labelled, dict[str, Any]]:
+        """Some samples without labels, and the options of ``parafac`` that differ for them."""

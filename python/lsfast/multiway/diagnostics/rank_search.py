@@ -8,17 +8,17 @@ its effort.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._types import Floats
-from lsfast.multiway.diagnostics.core_consistency import core_consistency
+from lsfast.multiway.diagnostics.core_consistency import consistency_of
 from lsfast.multiway.diagnostics.options import Fitted, ParafacOptions, Request
 from lsfast.multiway.diagnostics.search import CHECKING, COMPARING, EXACT, Search
-from lsfast.multiway.diagnostics.spikes import Cell, find_spike, mask_of
+from lsfast.multiway.diagnostics.spikes import Cell, find_spike
 from lsfast.multiway.factors import FIXED, allows_rank
 from lsfast.multiway.parafac import MAX_RANK
 from lsfast.multiway.parafac_result import ParafacResult
@@ -46,22 +46,6 @@ _SLIGHT_GAIN = 0.01
 
 # With more spikes than this, the noise has heavy tails, and the search for them ends.
 _MOST_SPIKES = 10
-# The most flags that are drawn for the held-out cells, per axis.
-_MOST_FLAGS = 2**21
-
-
-def held_out_cells(
-    shape: Sequence[int], share: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
-    """A random mask. For a large shape its slices are overlapping windows on one row of flags."""
-    strides = [
-        min(math.prod(shape[axis + 1 :]), _MOST_FLAGS // length | 1)
-        for axis, length in enumerate(shape)
-    ]
-    count = 1 + sum(stride * (length - 1) for stride, length in zip(strides, shape, strict=True))
-    flags = random.integers(2**16, size=count, dtype=np.uint16) < share * 2**16
-    return np.lib.stride_tricks.as_strided(flags, shape, strides, writeable=False)
-
 
 class RankSearch(Search[ParafacResult]):
     """The models of one array, and their diagnostics, by rank."""
@@ -70,12 +54,13 @@ class RankSearch(Search[ParafacResult]):
 
     def __init__(self, request: Request, holdout: float) -> None:
         super().__init__(request)
-        shape = request.values.shape
-        self.is_large = request.values.size >= LARGE
-        self._held = held_out_cells(shape, holdout, np.random.default_rng([request.seed, 1]))
-        held = request.within(self._held)
-        _, _, n_skipped = _core.scan(held, plain_cells(len(shape)), request.threads)
-        if n_skipped == request.values.size:
+        self.is_large = request.size >= LARGE
+        self._share = holdout
+        self._held = request.draw_cells(holdout, np.random.default_rng([request.seed, 1]))
+        self._held_data = request.within(self._held)
+        self._training = request.training(self._held, holdout)
+        present: Cells = plain_cells(len(request.values.shape)) | {"reading": "observed"}
+        if _core.scan(self._held_data, present, request.threads)[0] == 0:
             raise ValueError("X has too few observed cells to hold any out; raise holdout")
         self._held_total: float | None = None
         self._training_fits: dict[int, ParafacResult] = {}
@@ -88,7 +73,7 @@ class RankSearch(Search[ParafacResult]):
         while pending:
             rank = pending.pop(0)
             fit = self.fit(rank)
-            if self.is_sketched(rank):
+            if self.is_sketched(rank) or not self.request.has_spikes:
                 continue
             # At a rank that is too low, a sharp peak may lose its component to a broader one.
             judges = [each for each in (rank, rank + 2) if self.can_fit(each)]
@@ -138,19 +123,18 @@ class RankSearch(Search[ParafacResult]):
     def held_out_error(self, rank: int) -> float:
         """The share of the held-out cells' sum of squares that a fit to the others misses."""
         if rank not in self._errors:
-            held, threads = self.request.within(self._held), self.request.threads
+            held_ss = partial(self.request.held_out_ss, self._held_data, self._share)
             cells = residual_cells(self._training_fit(rank))
             if self._held_total is None:
                 values: Cells = cells | {"reading": "values", "model": []}
-                self._held_total = _core.scan(held, values, threads)[0]
-            missed = _core.scan(held, cells, threads)[0]
+                self._held_total = held_ss(values)
+            missed = held_ss(cells)
             self._errors[rank] = missed / self._held_total if self._held_total > 0 else 0.0
         return self._errors[rank]
 
     def _find_consistency(self, rank: int) -> float:
         request = self.request
-        observed, threads = request.options["observed"], request.threads
-        return core_consistency(request.values, self.fit(rank), observed=observed, threads=threads)
+        return consistency_of(request.data(), self.fit(rank), request.threads)
 
     def _fit_fully(self, rank: int) -> Fitted[ParafacResult]:
         return self.request.fit(rank, self.request.options)
@@ -161,7 +145,9 @@ class RankSearch(Search[ParafacResult]):
 
     def _leave_out(self, spike: Cell) -> None:
         self.spikes.append(spike)
-        self.request = self.request.without(mask_of(spike, self.request.values.shape))
+        self.request = self.request.without(self.request.mask_of(spike))
+        self._held_data = self.request.within(self._held)
+        self._training = self.request.training(self._held, self._share)
         self._held_total = None
         self._fits.clear()
         self._training_fits.clear()
@@ -191,7 +177,7 @@ class RankSearch(Search[ParafacResult]):
 
     def _training_fit(self, rank: int) -> ParafacResult:
         if rank not in self._training_fits:
-            training = self.request.without(self._held)
+            training = self._training
             below = max((each for each in self._training_fits if each < rank), default=None)
             if self.is_large and below is not None and self.fits_noise(rank):
                 fitted = self._sketch(training, self._training_fits[below], rank)

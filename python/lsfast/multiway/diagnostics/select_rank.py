@@ -14,7 +14,8 @@ from lsfast._limits import limits_blas
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats
 from lsfast._warnings import warn
-from lsfast.multiway.diagnostics.options import AnyFit, ParafacOptions, Request
+from lsfast.multiway.diagnostics.array_request import request_for
+from lsfast.multiway.diagnostics.options import AnyFit, ParafacOptions
 from lsfast.multiway.diagnostics.rank_rule import choose, is_plausible
 from lsfast.multiway.diagnostics.rank_search import RankSearch
 from lsfast.multiway.diagnostics.search import EXACT, MOST_SPLITS, Search
@@ -175,7 +176,7 @@ def select_rank(
 def _search_array(
     X: object, ranks: object, holdout: float, options: ParafacOptions
 ) -> tuple[Search[AnyFit], list[int]]:
-    request = Request.of(X, options, "select_rank")
+    request = request_for(X, options, "select_rank")
     shape = request.values.shape
     # One component for each fibre along the longest axis fits any array. A few more do no harm.
     tried = _check_ranks(ranks, min(max(math.prod(shape) // max(shape), 20), MAX_RANK))

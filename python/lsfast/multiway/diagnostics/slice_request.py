@@ -25,6 +25,7 @@ ModelName: TypeAlias = Literal["parafac", "parafac2"] | None
 LEAST_SLICES = 2
 # From this many on, the components are unique (ten Berge and Kiers, 1996).
 AMPLE_SLICES = 4
+_ONLY_FOR_ARRAYS = ("observed", "absent", "cell_weights")
 
 
 def asks_for_parafac2(X: Any, model: ModelName) -> bool:
@@ -53,7 +54,7 @@ class SliceRequest:
 
     @classmethod
     def of(cls, X: object, options: ParafacOptions, function: str) -> "SliceRequest":
-        known = [name for name in ParafacOptions.__annotations__ if name != "observed"]
+        known = [name for name in ParafacOptions.__annotations__ if name not in _ONLY_FOR_ARRAYS]
         check_option_names(options, known, function, "parafac2")
         groups = read_groups(X, "X")
         groups.members = [

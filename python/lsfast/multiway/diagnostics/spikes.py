@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lsfast import _core
 from lsfast._results.label_text import label_text, label_texts
@@ -82,24 +81,18 @@ def _observed_squares(request: Request, squares: list[Floats]) -> list[Floats]:
     return [own * others for own, others in zip(squares, sums, strict=True)]
 
 
-def mask_of(cell: Cell, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """True at one cell only."""
-    mask = np.zeros(shape, bool)
-    mask[cell] = True
-    return mask
-
-
 def _is_missed(
     request: Request, cell: Cell, least_miss: float, rank: int, options: ParafacOptions
 ) -> bool:
     """Whether a fit to the other cells is far off. ``least_miss`` is on the scale of weights."""
-    mask = mask_of(cell, request.values.shape)
+    mask = request.mask_of(cell)
     others = request.without(mask)
     fit = others.fit(rank, options).model
     residuals = residual_cells(fit)
     miss = math.sqrt(_core.scan(request.within(mask), residuals, request.threads)[0])
-    loss, _, n_missing = _core.scan(others.data(), residuals, request.threads)
-    usual_miss = math.sqrt(loss / (mask.size - n_missing))
+    present: Cells = residuals | {"reading": "observed", "model": []}
+    loss, count = (_core.scan(others.data(), each, request.threads)[0] for each in (residuals, present))
+    usual_miss = math.sqrt(loss / count)
     unit = 1.0 if fit.preprocessing.scale else fit._unit
     return miss >= max(least_miss * unit, _OUTLYING * usual_miss)
 

@@ -13,6 +13,7 @@ from lsfast._inputs.iteration import progress_steps
 from lsfast._limits import limits_blas
 from lsfast._types import Floats
 from lsfast._warnings import warn
+from lsfast.multiway.diagnostics.array_request import request_for
 from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
 from lsfast.multiway.diagnostics.match import Match
 from lsfast.multiway.diagnostics.options import AnyFit, ParafacOptions, Request
@@ -103,7 +104,7 @@ def split_half(
         start = request.start(init, rank)
         _check_slice_count(request.n_samples, rank)
     else:
-        request = Request.of(X, options, "split_half")
+        request = request_for(X, options, "split_half")
         check_constraints(request.options["constraints"], request.values.shape, rank)
         start = _check_init(init, request.labelled(), rank)
     if request.n_samples < 2:
