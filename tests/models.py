@@ -38,6 +38,7 @@ PRODUCTS = xr.DataArray(
 )
 GAPPY = CUBE.where(rng.random(CUBE.shape) > 0.05)
 SPARSE = CUBE.where(rng.random(CUBE.shape) > 0.3)
+LONG = SPARSE.to_series().dropna()
 
 
 def tangent(*pairs):
@@ -91,6 +92,10 @@ CASES = {
         SPARSE,
     ),
     "parafac_degenerate": Case(lambda: quietly(lsfast.parafac, DIVERGING, 2), DIVERGING),
+    "listed_parafac": Case(
+        lambda: lsfast.parafac(LONG, 2, absent="missing", cell_weights=1 + LONG**2, ridge=0.01),
+        SPARSE,
+    ),
     "parafac_noise": Case(lambda: quietly(lsfast.parafac, CUBE, 3), CUBE),
     "parafac2": Case(lambda: lsfast.parafac2(RUNS, 2, center=True, scale=True), GAPPY_PADDED),
     "parafac2_nonnegative": Case(
@@ -141,7 +146,12 @@ CASES = {
 }
 SCORING = [name for name, case in CASES.items() if case.new is not None]
 # The first format version that has a case's record, where that is not 1.
-FIRST_VERSION = {"permutation_test": 2, "parafac2": 2, "parafac2_nonnegative": 2}
+FIRST_VERSION = {
+    "listed_parafac": 2,
+    "permutation_test": 2,
+    "parafac2": 2,
+    "parafac2_nonnegative": 2,
+}
 FIRST_VERSION |= dict.fromkeys(["homogeneity_weighted", "homogeneity_report", "factor_report"], 2)
 FIRST_VERSION |= dict.fromkeys(["correlations", "minres_polychoric", "superimpose_all"], 2)
 
@@ -153,7 +163,9 @@ def fitted(name):
 
 def outputs(name, fit, new):
     """Everything that a fit computes from new samples, side by side."""
-    methods = (getattr(fit, m) for m in ("transform", "predict", "residual_ss") if hasattr(fit, m))
+    # PARAFAC predicts cells, not samples.
+    names = ["transform", "predict" * (not isinstance(fit, lsfast.ParafacResult)), "residual_ss"]
+    methods = (getattr(fit, each) for each in names if hasattr(fit, each))
     return np.column_stack([method(new, **CASES[name].options) for method in methods])
 
 

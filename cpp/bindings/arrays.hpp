@@ -23,7 +23,8 @@ inline void require_shape(bool condition) {
   if (!condition) throw py::value_error("a pass got or gave an array of the wrong shape");
 }
 
-// From a list of index vectors, a vector of values, and one of weights or None. Their types are any.
+// From a list of index vectors, a vector of values, and one of weights or None. Their types are
+// any.
 CellList to_cell_list(const py::handle& cells, const Shape& shape);
 Contents to_contents(const py::handle& object);
 

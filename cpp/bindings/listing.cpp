@@ -44,14 +44,16 @@ py::tuple to_python(const CellList& cells) {
   for (const Column<CellIndex>& along : cells.indices) {
     indices.append(Column<CellIndex>(along.head(cells.size)));
   }
-  const auto copy = [&](const Vector& numbers) { return py::cast(Vector(numbers.head(cells.size))); };
+  const auto copy = [&](const Vector& numbers) {
+    return py::cast(Vector(numbers.head(cells.size)));
+  };
   return py::make_tuple(indices, copy(cells.values),
                         cells.weighted() ? copy(cells.weights) : py::none());
 }
 
-std::unique_ptr<Listing> make_listing(const py::tuple& cells, Shape shape, const std::string& absent,
-                                      const py::object& zero_weights, const std::string& name,
-                                      int n_threads) {
+std::unique_ptr<Listing> make_listing(const py::tuple& cells, Shape shape,
+                                      const std::string& absent, const py::object& zero_weights,
+                                      const std::string& name, int n_threads) {
   const Axes layout = c_layout(static_cast<int>(shape.size()));
   Stack weights;
   if (!zero_weights.is_none()) {

@@ -49,10 +49,10 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
       "report"_a = lsfast::to_python(fit.report), "unit"_a = steps.unit,
       "weight_unit"_a = fit.weight_unit, "n_observed"_a = fit.n_observed,
       "n_missing"_a = fit.n_missing, "offsets"_a = lsfast::to_python(steps.offsets),
-      "scales"_a = std::move(steps.scales), "scale_origin"_a = lsfast::to_python(steps.scale_origin),
-      "empty_slices"_a = fit.empty_slices, "ridge"_a = fit.ridge,
-      "observed_share"_a = fit.observed_share, "diagnosis"_a = to_python(fit.diagnosis),
-      "all_zero"_a = fit.all_zero);
+      "scales"_a = std::move(steps.scales),
+      "scale_origin"_a = lsfast::to_python(steps.scale_origin), "empty_slices"_a = fit.empty_slices,
+      "ridge"_a = fit.ridge, "observed_share"_a = fit.observed_share,
+      "diagnosis"_a = to_python(fit.diagnosis), "all_zero"_a = fit.all_zero);
 }
 
 auto score_samples(py::handle data, bool with_residuals, int n_threads, const py::kwargs& model) {

@@ -223,8 +223,8 @@ inline void solve_rows(const RowSystems& given) {
   });
 }
 
-inline constexpr SolverKernels solver_table{&solve_rows, &regress_rows,  &reflect,    &count_below,
-                                            &plane_sums,    &turn_plane, &oblimin_slopes,
-                                            &multiply_cells};
+inline constexpr SolverKernels solver_table{&solve_rows,     &regress_rows,  &reflect,
+                                            &count_below,    &plane_sums,    &turn_plane,
+                                            &oblimin_slopes, &multiply_cells};
 
 }  // namespace lsfast::simd

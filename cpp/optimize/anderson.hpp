@@ -10,8 +10,10 @@ namespace lsfast {
 template <class Point>
 class Anderson {
  public:
-  // `depth` is the most iterations that an extrapolation combines.
-  explicit Anderson(Index depth) : depth_(depth), overlaps_(Matrix::Zero(depth, depth)) {}
+  // `depth` is the most iterations that an extrapolation combines. `ridge` bounds their shares
+  // where the changes are nearly dependent.
+  explicit Anderson(Index depth, double ridge = 1e-9)
+      : depth_(depth), ridge_(ridge), overlaps_(Matrix::Zero(depth, depth)) {}
 
   bool can_extrapolate() const { return recent_.size() > 1; }
 
@@ -42,7 +44,7 @@ class Anderson {
   Point extrapolate() const {
     const Index n = std::ssize(recent_);
     Matrix overlaps = overlaps_.topLeftCorner(n, n);
-    overlaps.diagonal() *= 1 + ridge;
+    overlaps.diagonal() *= 1 + ridge_;
     Vector shares = gramian_inverse(overlaps).rowwise().sum();
     Point point = last();
     if (!(shares.sum() > 0)) return point;
@@ -53,14 +55,12 @@ class Anderson {
   }
 
  private:
-  // Bounds the shares where the changes are nearly dependent.
-  static constexpr double ridge = 1e-9;
-
   struct Iteration {
     Point result, change;
   };
 
   const Index depth_;
+  const double ridge_;
   std::deque<Iteration> recent_;
   Matrix overlaps_;  // the inner products of the changes
 };

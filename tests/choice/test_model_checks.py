@@ -8,7 +8,7 @@ import lsfast
 import numpy as np
 import pytest
 import xarray as xr
-from lsfast.multiway.diagnostics import halves as dealing
+from lsfast.multiway.diagnostics import array_request
 from models import fitted
 from oracles import outer_sum, planted
 

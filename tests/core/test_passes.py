@@ -11,6 +11,7 @@ from numpy_source import NumpySource
 PLAIN = dict(
     reading="values",
     unit=1.0,
+    weight_unit=1.0,
     offsets=[],
     scales=[],
     model=[],

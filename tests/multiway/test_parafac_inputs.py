@@ -154,7 +154,7 @@ def test_infinity_is_located(order):
         (X.astype(str), TypeError, "text"),
         (X.astype(str).astype(object), TypeError, "str"),
         ([[[1, 2], [3]]], ValueError, "ragged"),
-        (scipy.sparse.eye_array(3), TypeError, "sparse"),
+        (scipy.sparse.eye_array(3), ValueError, "3 to 16 axes"),
         (X[:0], ValueError, "empty"),
         (X[0], ValueError, "3 to 16 axes"),
         (X * np.nan, ValueError, "no observed cell"),

@@ -58,7 +58,7 @@ def test_parameters_are_those_of_the_function(name):
     estimator = getattr(estimators, name)
     own = estimator().get_params().keys() - {"rotation", "unknown"}
     theirs = inspect.signature(estimator._function).parameters.keys()
-    data = {"X", "Y", "S", "y", "slices", "covariates", "sample_weight"}
+    data = {"X", "Y", "S", "y", "slices", "covariates", "sample_weight", "cell_weights"}
     assert own == theirs - data - {"precomputed", "n_samples", "means", "spreads"}
     assert ("sample_weight" in theirs) == has_fit_parameter(estimator, "sample_weight")
 

@@ -14,8 +14,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import lsfast
+import numpy as np
+from lsfast import _core
 from workloads import NAMES, large_data, run_workload, small_data
 
 FORKS = multiprocessing.get_context("fork")

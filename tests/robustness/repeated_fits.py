@@ -59,7 +59,7 @@ def fail_on_data(name, data, threads):
 CALLS = [
     *((succeed, name) for name in NAMES),
     *((fail_in_callback, name) for name in ITERATIVE),
-    *((fail_on_data, name) for name in NAMES if not name.startswith("hom")),
+    *((fail_on_data, name) for name in NAMES if not name.startswith(("hom", "polychoric"))),
 ]
 
 

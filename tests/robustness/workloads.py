@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import lsfast
 import numpy as np
+from lsfast._inputs.labelled import Labelled
+from lsfast._sources.sparse import Sparse
 
 
 def make_data(cube_shape, table_shape, rank):
@@ -39,6 +41,17 @@ def large_data():
 def parafac(d, options, array="cube", **more):
     X = getattr(d, array)
     return lsfast.parafac(X, d.rank, **options, **more).residual_ss(X, threads=options["threads"])
+
+
+def listed(d, absent):
+    kept = d.cube > np.median(d.cube)
+    return Labelled(Sparse(kept.nonzero(), d.cube[kept], d.cube.shape, absent, "X"))
+
+
+def parafac_listed(d, options, absent, **more):
+    cells = listed(d, absent)
+    fit = lsfast.parafac(cells, d.rank, **options, **more)
+    return fit.residual_ss(cells, threads=options["threads"])
 
 
 def parafac2(d, options, array="cube", **more):
@@ -79,11 +92,19 @@ ITERATIVE = {
         d, o, constraints=("nonnegative", "unimodal", "orthogonal")
     ),
     "parafac_missing": lambda d, o: parafac(d, o, "gappy", center=0, scale=1),
+    "parafac_weighted": lambda d, o: parafac(d, o, cell_weights=d.cube),
+    "parafac_zeros": lambda d, o: parafac_listed(d, o, "zero", cell_weights=2.0),
+    "parafac_listed": lambda d, o: parafac_listed(d, o, "missing"),
     "parafac2": parafac2,
     "parafac2_als": lambda d, o: parafac2(d, o, solver="als"),
     "parafac2_nonnegative": lambda d, o: parafac2(d, o, constraints="nonnegative"),
     "parafac2_missing": lambda d, o: parafac2(d, o, "gappy", center=True, scale=True),
     "tucker": tucker,
+    "tucker_listed": lambda d, o: lsfast.tucker(listed(d, "zero"), d.rank, **o),
+    "tucker_missing": lambda d, o: lsfast.tucker(d.gappy, d.rank, center=0, **o),
+    "tucker_nonnegative": lambda d, o: lsfast.tucker(
+        d.cube, d.rank, constraints="nonnegative", **o
+    ),
     "indscal": indscal,
     "minres": lambda d, o: lsfast.minres(d.table, d.rank, **o),
     "minres_als": lambda d, o: lsfast.minres(d.table, d.rank, solver="als", **o),

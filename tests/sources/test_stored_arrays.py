@@ -165,3 +165,16 @@ def test_data_arrays_keep_their_labels_and_stay_where_they_are(inside, tmp_path)
     shuffled = lazy.transpose("time", "sample", "emission").isel(emission=slice(None, None, -1))
     assert_allclose(fit.transform(shuffled, **options), fit.transform(labelled, **options))
     assert max(X[index].size for index in file.reads) < X.size / 2
+
+
+def test_cell_weights_may_be_stored_too(home):
+    X = planted((30, 24, 20), 2, missing=0.1)[0]
+    W = np.random.default_rng(0).random(X.shape).round(1)
+    expected = lsfast.parafac(X, 2, cell_weights=W)
+    fit = lsfast.parafac(home(X), 2, cell_weights=home(W), **home.options)
+    assert fit.loss == pytest.approx(expected.loss, rel=1e-9)
+    assert fit.n_missing == np.sum(np.isnan(X) | (W == 0))
+    scores = fit.transform(home(X), cell_weights=W[0], **home.options)
+    np.testing.assert_allclose(scores, fit.transform(X, cell_weights=W[0]), atol=1e-9)
+    with pytest.raises(ValueError, match="cell_weights must be finite"):
+        lsfast.parafac(home(X), 2, cell_weights=home(W - 0.5), **home.options)

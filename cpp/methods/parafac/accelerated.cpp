@@ -8,6 +8,9 @@ namespace {
 
 // The sweeps that an extrapolation combines.
 constexpr Index most_sweeps = 8;
+// Along the valley of a degenerate model the sweeps' changes differ only in their last digits. The
+// usual ridge on the extrapolation would hide that, and cost six times the iterations.
+constexpr double least_ridge = 1e-13;
 // Components of weight zero are redrawn during this many iterations.
 constexpr Index reviving_iterations = 20;
 // A sweep gains about this share of what is left to gain.
@@ -21,7 +24,7 @@ class Accelerated final : public Fit {
       : Fit(given, std::move(start), stopping),
         sweeper_(problem, false),
         random_(random),
-        anderson_(std::max<Index>(problem.memory_depth(most_sweeps), 2)) {}
+        anderson_(std::max<Index>(problem.memory_depth(most_sweeps), 2), least_ridge) {}
 
   void rest() override { sweeper_.release_memory(); }
 

@@ -13,8 +13,8 @@ constexpr double tolerated_surprise = 30;
 // Squared weights beyond this multiple of the total do not excuse a loss as rounding.
 constexpr double wildest_weights = 1e10;
 
-// The largest size of a model's cell, sought from each component's own peak by moving to the largest
-// cell of each fibre in turn. A pass over all cells would be dense.
+// The largest size of a model's cell, sought from each component's own peak by moving to the
+// largest cell of each fibre in turn. A pass over all cells would be dense.
 double climb_to_peaks(const Factors& scaled) {
   constexpr int n_rounds = 2;
   const Index rank = scaled[0].cols();
@@ -170,7 +170,8 @@ double Criterion::residual_error(double criterion, double squared_weights) const
 }
 
 bool Criterion::needs_residuals(double criterion, double squared_weights) const {
-  if (centering) return true;
+  // Gauss-Newton steps with holes compare sums of residuals. Listed cells only get sweeps.
+  if (!uniform() && !source.is_sparse()) return true;
   // The residuals of unlisted zeros are summed by that same expansion.
   if (is_core || has_unlisted_zeros()) return false;
   return expansion_error(squared_weights) > expansion_accuracy * criterion;

@@ -10,7 +10,8 @@ namespace lsfast {
 inline double iteration_work(const Problem& problem) {
   const double rank = problem.rank;
   const bool uniform = problem.criterion.uniform();
-  // Each axis gathers rows for a listed cell, and sums their products in pairs if cells are missing.
+  // Each axis gathers rows for a listed cell, and sums their products in pairs if cells are
+  // missing.
   const double per_listed = problem.n_axes() * (4 * (rank + 4) + (uniform ? 0 : rank * rank));
   const double per_cell =
       problem.criterion.source.is_sparse() ? per_listed : (uniform ? 2 : 4) * (rank + 4);

@@ -16,7 +16,8 @@ Tuning::Easing easing_for(const Problem& problem) {
   const Criterion& criterion = problem.criterion;
   if (criterion.uniform()) return tuning.complete_easing;
   if (!is_scarce(problem)) return tuning.holed_easing;
-  return has_ample_cells(problem) && has_spectral_start(problem) ? tuning.listed_easing : tuning.scarce_easing;
+  return has_ample_cells(problem) && has_spectral_start(problem) ? tuning.listed_easing
+                                                                 : tuning.scarce_easing;
 }
 
 class Exploration {
@@ -128,8 +129,7 @@ class Exploration {
         entrants[i].warm = true;
         arena_->work_spent += fits[i]->history.size() * iteration_work(eased);
       }
-      const double least =
-          std::max(ridge_costing(exploring_cost_, unexplained), exact_share);
+      const double least = std::max(ridge_costing(exploring_cost_, unexplained), exact_share);
       if (ridge / easing.step < tuning.ridge_slack * least || race_.stopped()) return unexplained;
     }
   }
@@ -138,8 +138,9 @@ class Exploration {
     arena_ = arena_on(std::move(core));
     const Core* on = arena_->core();
     std::vector<Entrant> entrants;
-    entrants.push_back(independent(on ? rational_start(on->problem, on->leading_directions(), random_)
-                                      : first_start(full_, random_)));
+    entrants.push_back(
+        independent(on ? rational_start(on->problem, on->leading_directions(), random_)
+                       : first_start(full_, random_)));
     const Index count = n_starts_ > 0 ? n_starts_ : first_starts(*arena_);
     // From the spectral start, positive components are reached only through long swamps.
     if (count > 1 && has_spectral_start(full_)) {
@@ -182,8 +183,8 @@ class Exploration {
     const auto can_grow = [](const auto& constraint) {
       return constraint->region() == Region::everywhere || constraint->region() == Region::orthant;
     };
-    return full_.criterion.source.is_sparse() && has_ample_cells(full_) && n_starts_ == 0 && stopping_.tol > 0 &&
-           std::ranges::all_of(full_.constraints, can_grow);
+    return full_.criterion.source.is_sparse() && has_ample_cells(full_) && n_starts_ == 0 &&
+           stopping_.tol > 0 && std::ranges::all_of(full_.constraints, can_grow);
   }
 
   // The best model with more components, after a few iterations: a batch of such fits.

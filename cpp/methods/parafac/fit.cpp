@@ -91,8 +91,7 @@ std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping s
   const auto is_other = [](const auto& c) { return c->region() == Constraint::Region::other; };
   // With scarce cells, only exact sweeps know each row's own Gram matrix.
   if (std::ranges::any_of(problem.constraints, is_other) || is_scarce(problem) ||
-      problem.criterion.source.contents.unlisted == Unlisted::missing ||
-      problem.is_linear()) {
+      problem.criterion.source.contents.unlisted == Unlisted::missing || problem.is_linear()) {
     return accelerated_fit(problem, std::move(start), stopping, random);
   }
   return gauss_newton_fit(problem, std::move(start), stopping, random, warm);

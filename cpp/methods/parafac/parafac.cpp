@@ -156,7 +156,8 @@ ParafacFit fit_surveyed(const Source& source, const Survey& surveyed, ParafacOpt
 
 ParafacFit fit_parafac(const Source& source, ParafacOptions options, Race& race) {
   const Survey data = survey(source, "X");
-  const bool mostly_holes = data.n_observed <= tuning.listing_share * source.n_cells();
+  const bool mostly_holes =
+      data.n_observed > 0 && data.n_observed <= tuning.listing_share * source.n_cells();
   if (mostly_holes && !source.is_sparse() && options.center.empty()) {
     if (auto cells = source.list_observed(static_cast<Index>(data.n_observed))) {
       race.trace("listed the ", cells->size, " observed cells");

@@ -194,7 +194,8 @@ class Solver {
   std::unique_ptr<Fit> tame(Model model, double loss, Flaw flaw) {
     const Criterion& criterion = problem_.criterion;
     const double unexplained = loss / criterion.total;
-    const double cost = criterion.has_unlisted_zeros() ? tuning.zeros_final_ridge : tuning.final_ridge;
+    const double cost =
+        criterion.has_unlisted_zeros() ? tuning.zeros_final_ridge : tuning.final_ridge;
     double ridge = nearest_rung(cost * unexplained);
     auto fit = descend_under(ridge, std::move(model));
     while (!race_.stopped() && ridge < 1) {

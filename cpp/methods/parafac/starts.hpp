@@ -13,8 +13,9 @@ Model positive_start(const Problem& problem, Random& random);
 // The leading columns of each basis, completed at random where there are too few.
 Model rational_start(const Problem& problem, const Factors& bases, Random& random);
 
-// From the leading eigenvectors of the unfoldings of listed cells in memory. Where few are observed,
-// components of mixed sign are all but invisible from a random start (Montanari & Sun, 2018).
+// From the leading eigenvectors of the unfoldings of listed cells in memory. Where few are
+// observed, components of mixed sign are all but invisible from a random start (Montanari & Sun,
+// 2018).
 bool has_spectral_start(const Problem& problem);
 Model spectral_start(const Problem& problem, Random& random);
 

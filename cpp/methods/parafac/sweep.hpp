@@ -13,7 +13,8 @@ Matrix column_pairs(const Matrix& factor);
 class Sweeper {
  public:
   struct Outcome {
-    // Summed from the changes, so accurate however small; valid in a textbook sweep from a feasible model.
+    // Summed from the changes, so accurate however small; valid in a textbook sweep from a feasible
+    // model.
     double gain;
     // By expansion; valid unless offsets are fitted with the model.
     double criterion;

@@ -26,7 +26,8 @@ double pass_work(const Source& source, const Shape& ranks) {
   if (!source.is_sparse()) return pass_work(source.shape, ranks);
   const double per_axis = volume(ranks) / std::ranges::max(ranks) + 32;
   const Index n_slices = std::reduce(source.shape.begin(), source.shape.end());
-  return (source.size() + 8.0 * n_slices) * (source.n_axes() - 1) * per_axis + pass_work(ranks, ranks);
+  return (source.size() + 8.0 * n_slices) * (source.n_axes() - 1) * per_axis +
+         pass_work(ranks, ranks);
 }
 
 TuckerDescent::TuckerDescent(const Source& source, const Cells& cells, double total,

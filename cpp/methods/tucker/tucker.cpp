@@ -114,7 +114,8 @@ TuckerFit fit_by_sweeps(TuckerCriterion& criterion, const TuckerOptions& options
 }  // namespace
 
 TuckerFit fit_tucker(const Source& source, const TuckerOptions& options, Race& race) {
-  const PreparedData prepared(source, survey(source, "X"), options.center, options.scale, race.team);
+  const PreparedData prepared(source, survey(source, "X"), options.center, options.scale,
+                              race.team);
   const Survey& data = prepared.data;
   race.unit = prepared.unit();
   TuckerCriterion criterion{.source = source,

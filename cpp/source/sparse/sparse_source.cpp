@@ -34,7 +34,9 @@ SparseSource::SparseSource(const Listing& listing, Team& team)
 }
 
 SparsePass SparseSource::pass_along(int axis, const Cells& cells, const FactorRows* model) const {
-  if (cells.offsets || cells.reading == Reading::imputed) {
+  const auto is_given = [](const Stack& offset) { return offset.values.size() > 0; };
+  const bool has_offsets = cells.offsets && std::ranges::any_of(*cells.offsets, is_given);
+  if (has_offsets || cells.reading == Reading::imputed) {
     throw std::logic_error("this pass would make sparse data dense");
   }
   return {listing_.by_axis[axis], cells, model, pointer_to(zeros_)};

@@ -22,7 +22,8 @@ class SparseSource final : public Source {
   AxisProducts axis_products(const Cells& cells, const Factors& factors) const override;
   std::vector<Stack> project(const Cells& cells, const Factors& bases,
                              const Axes& kept) const override;
-  SliceEquations slice_equations(const Cells& cells, const Factors& factors, int axis) const override;
+  SliceEquations slice_equations(const Cells& cells, const Factors& factors,
+                                 int axis) const override;
   Matrix hollow_gram_times(const Cells& cells, const Matrix& basis, int axis) const override;
   bool in_memory() const override { return true; }
 
@@ -35,8 +36,8 @@ class SparseSource final : public Source {
   // Writes a row for each segment of the reader's batch, as a column of the matrix.
   using SegmentWriter = std::function<void(BatchReader&, Matrix&)>;
 
-  // For each slice of `axis`, `width` sums of rows that lie `stride` apart. Each task works with its
-  // own copy of `write`.
+  // For each slice of `axis`, `width` sums of rows that lie `stride` apart. Each task works with
+  // its own copy of `write`.
   SliceSums sum_slices(const Cells& cells, int axis, Index width, Index stride,
                        const FactorRows* model, const SegmentWriter& write) const;
   SliceSums mttkrp(const Cells& cells, const Factors& factors, const FactorRows& rows,

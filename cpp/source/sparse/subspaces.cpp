@@ -52,7 +52,8 @@ Stack SparseSource::project_along(const Cells& cells, const Factors& bases, int 
   const auto write = [&, picked = std::vector<Gathered>(others.size())](BatchReader& reader,
                                                                         Matrix& out) mutable {
     const auto gathered = [&](std::size_t i) {
-      picked[i].gather(reader.picks(rows[i], {others[i]}), i == 0 ? reader.coefficients() : nullptr);
+      picked[i].gather(reader.picks(rows[i], {others[i]}),
+                       i == 0 ? reader.coefficients() : nullptr);
       return picked[i].part(ranks[i], {0, reader.size()});
     };
     const Panel<double> fast = gathered(0), second = gathered(1);

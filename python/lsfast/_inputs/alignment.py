@@ -38,7 +38,9 @@ def align_samples(
     data = weighted(data, cell_weights, name)
     if data.is_sparse:
         n_free = int(coords[0] is None)
-        return align_cells(masked(data, observed, name), name, named, coords, "the fit", n_free), None
+        return align_cells(
+            masked(data, observed, name), name, named, coords, "the fit", n_free
+        ), None
     order = data.axis_order(named[1:], name, "the fit")
     aligned = data.aligned(order, coords, name, "the fit")
     if observed is None:

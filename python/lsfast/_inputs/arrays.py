@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lsfast._inputs.cellwise import align_mask
 from lsfast._inputs.cell_weights import masked
+from lsfast._inputs.cellwise import align_mask
 from lsfast._inputs.checks import check_memory
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.labelled import Labelled

@@ -90,8 +90,14 @@ def _weigh_by_list(data: Labelled, cells: Sparse, given: Any, own: str, name: st
             f"{own} is a Series, which says nothing of the unlisted zeros of {name}; pass "
             f"absent='missing', or an array that broadcasts to {name}"
         )
-    fill = math.nan if is_long_series(given) else fill_of(given.data if hasattr(given, "dims") else given)
-    listed = align_cells(read_cells(given, own, "missing"), own, data.dims, data.coords, name).values
+    fill = (
+        math.nan
+        if is_long_series(given)
+        else fill_of(given.data if hasattr(given, "dims") else given)
+    )
+    listed = align_cells(
+        read_cells(given, own, "missing"), own, data.dims, data.coords, name
+    ).values
     if not isinstance(listed, Sparse):
         raise TypeError(f"{own} is a Dask array, but {name} is not; pass its compute()")
     if listed.shape != cells.shape:
@@ -111,7 +117,9 @@ def _weigh_by_list(data: Labelled, cells: Sparse, given: Any, own: str, name: st
     # Every cell of either list is listed now. Those that were not are zeros.
     first = np.zeros(count, np.intp)
     first[np.concatenate([theirs, ours])] = np.arange(listed.size + cells.size)
-    both = tuple(np.concatenate(pair)[first] for pair in zip(listed.indices, cells.indices, strict=True))
+    both = tuple(
+        np.concatenate(pair)[first] for pair in zip(listed.indices, cells.indices, strict=True)
+    )
     union = replace(cells, indices=both, values=np.bincount(ours, cells.values, count))
     if cells.weights is not None and cells.zero_weights is not None:
         earlier = _at(cells.zero_weights, union).astype(float)

@@ -75,7 +75,7 @@ def new_items(
 ) -> Table:
     """New samples as the numbers that stand for their answers in a fit with these ``levels``."""
     data = read(new, "new")
-    if not (any(levels) or isinstance(data.values, Frame) or data.values.dtype.kind == "O"):
+    if not (any(levels) or isinstance(data.values, Frame) or data.array("new").dtype.kind == "O"):
         return new_table(data, names, len(levels), max_memory, dim)
     answers = as_answers(data, "new", 1, names, max_memory, dim)
     table = answers.table

@@ -40,7 +40,9 @@ def read(value: Any, name: str) -> Labelled:
         return Labelled(Hdf5(value))
     if is_instance(value, "pint", "Quantity"):
         return read(value.magnitude, name)
-    if is_instance(value, "dask.array", "Array") or is_instance(value, "dask.dataframe", "DataFrame", "Series"):
+    if is_instance(value, "dask.array", "Array") or is_instance(
+        value, "dask.dataframe", "DataFrame", "Series"
+    ):
         return _read_dask(value, name)
     if is_sparse(value):
         raise TypeError(f"{name} must be a dense array, not a sparse one")

@@ -16,7 +16,7 @@ class Axis(NamedTuple):
     name: str
     labels: Sequence[Label] | NDArray[Any] | None = None
     nominal: bool = False
-    """Whether the order of its labels means nothing, so that a long one is shown by its top ones."""
+    """Whether the order of its labels means nothing: a long one is shown by its top ones."""
 
 
 Parts: TypeAlias = dict[str, tuple[Floats, tuple[Axis, ...]]]

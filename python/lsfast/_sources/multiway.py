@@ -28,9 +28,7 @@ Mask: TypeAlias = tuple[Any, bool | None]
 class StoredArray:
     """Implements ``_core.Passes``. Each mask has the array's axes, some perhaps of length 1."""
 
-    def __init__(
-        self, array: Any, masks: Sequence[Mask], max_memory: int | None
-    ) -> None:
+    def __init__(self, array: Any, masks: Sequence[Mask], max_memory: int | None) -> None:
         self.shape = array.shape
         self.cell_bytes = array.dtype.itemsize
         self._memory = max_memory or FILE_MEMORY
@@ -141,16 +139,16 @@ def _per_axis(arrays: Sequence[Any]) -> list[Operand]:
     return [Operand(array, (axis,)) for axis, array in enumerate(arrays)]
 
 
-def _run_pass(
-    name: str, block: Any, masks: list[Mask], cells: "Cells", *arguments: Any
-) -> Any:
+def _run_pass(name: str, block: Any, masks: list[Mask], cells: "Cells", *arguments: Any) -> Any:
     """One pass over one block, where that lives, with its results in a flat list."""
     if isinstance(block, OnDevice):
         from lsfast._sources.device import DeviceArray
 
         result = DeviceArray(block, masks).run(name, cells, *arguments[:-1])
     else:
-        data = block.listing(arguments[-1]) if isinstance(block, Sparse) else with_masks(block, masks)
+        data = (
+            block.listing(arguments[-1]) if isinstance(block, Sparse) else with_masks(block, masks)
+        )
         result = getattr(_core, name)(data, cells, *arguments)
     if name == "project" and cells["single_precision"]:
         return [each.astype(np.float32) for each in result]  # The largest results that travel.

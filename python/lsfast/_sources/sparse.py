@@ -122,7 +122,7 @@ class SparseInDask(InDask):
         import dask
 
         blocks = self.array.to_delayed()
-        chunks: Sequence[Sparse] = dask.compute(*blocks.ravel())  # type: ignore[attr-defined]
+        chunks: Sequence[Sparse] = dask.compute(*blocks.ravel())  # type: ignore[attr-defined, no-untyped-call]
         if any(chunk.zero_weights is not None for chunk in chunks):
             raise ValueError(
                 "X is in Dask and its zeros have weights; pass its compute(), as the list of its "
@@ -130,7 +130,10 @@ class SparseInDask(InDask):
             )
         corners = product(*(accumulate(own[:-1], initial=0) for own in self.array.chunks))
         moved = [
-            [along.astype(np.int32) + first for along, first in zip(chunk.indices, corner, strict=True)]
+            [
+                along.astype(np.int32) + first
+                for along, first in zip(chunk.indices, corner, strict=True)
+            ]
             for chunk, corner in zip(chunks, corners, strict=True)
         ]
         weights = [chunk.weights for chunk in chunks if chunk.weights is not None]

@@ -202,7 +202,9 @@ class ParafacResult(IterativeResult):
 
     def _parts(self) -> Parts:
         component = self.labels._new_axis()
-        factors = self.labels._factor_parts(self.factors, [component] * len(self.factors), bool(self.absent))
+        factors = self.labels._factor_parts(
+            self.factors, [component] * len(self.factors), bool(self.absent)
+        )
         return parts_of(self, weights=(component,)) | factors
 
     def _describe(self) -> dict[str, object]:

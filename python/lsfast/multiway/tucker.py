@@ -26,7 +26,13 @@ from lsfast.multiway.degeneracy import warn_of_degeneracy
 from lsfast.multiway.factors import check_factors, split_model
 from lsfast.multiway.occupied import Occupied
 from lsfast.multiway.parafac_warnings import warn_of_empty_slices
-from lsfast.multiway.preprocessing import AxisNames, Preprocessing, along, check_axes, check_centring
+from lsfast.multiway.preprocessing import (
+    AxisNames,
+    Preprocessing,
+    along,
+    check_axes,
+    check_centring,
+)
 from lsfast.multiway.tucker_ranks import check_ranks, n_numbers, nonnegative_fit, smallest_fit
 from lsfast.multiway.tucker_result import TuckerResult
 
@@ -107,7 +113,9 @@ def tucker(
     centred = check_axes(center, "center", len(shape), given.dims)
     scaled = check_axes(scale, "scale", len(shape), given.dims)
     check_centring(centred, given.is_sparse, "X")
-    occupied = Occupied(given, [None] * len(shape), bool(scaled) or observed is not None, max(wanted, default=1))
+    occupied = Occupied(
+        given, [None] * len(shape), bool(scaled) or observed is not None, max(wanted, default=1)
+    )
     data, kept = multiway_source(occupied.data, "X", observed, max_memory, threads)
     starts = check_starts(n_starts, init is not None, default=0)
     tight = _CLEAR_TOL if tol is None else tol

@@ -25,6 +25,11 @@ class _Multiway(Reconstructing, Iterative):
 class _Masked(AcceptsMissing, _Multiway):
     """``observed`` applies to every sample, also in ``transform``."""
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _new_options(self) -> dict[str, Any]:
         return super()._new_options() | {"observed": self.get_params()["observed"]}
 
@@ -37,6 +42,7 @@ class Parafac(_Masked):
     _: KW_ONLY
     constraints: Any = None
     observed: Any = None
+    absent: str | None = None
     ridge: float | str = "auto"
     center: Any = None
     scale: Any = None
@@ -72,6 +78,7 @@ class Tucker(_Masked):
     explained: float | None = None
     constraints: Any = None
     observed: Any = None
+    absent: str | None = None
     ridge: float | str = "auto"
     center: Any = None
     scale: Any = None

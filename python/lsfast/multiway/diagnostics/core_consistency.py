@@ -132,7 +132,12 @@ def _consistency(core: Floats) -> float:
 
 
 def _over_observed(
-    data: "Data", cells: "Cells", bases: list[Floats], products: Floats, among_zeros: bool, threads: int
+    data: "Data",
+    cells: "Cells",
+    bases: list[Floats],
+    products: Floats,
+    among_zeros: bool,
+    threads: int,
 ) -> Floats:
     """Solve the normal equations of a core in orthonormal bases, over the observed cells."""
     present: Cells = cells | {"reading": "observed", "model": []}

@@ -47,6 +47,7 @@ _SLIGHT_GAIN = 0.01
 # With more spikes than this, the noise has heavy tails, and the search for them ends.
 _MOST_SPIKES = 10
 
+
 class RankSearch(Search[ParafacResult]):
     """The models of one array, and their diagnostics, by rank."""
 

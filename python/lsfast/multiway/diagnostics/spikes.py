@@ -91,7 +91,9 @@ def _is_missed(
     residuals = residual_cells(fit)
     miss = math.sqrt(_core.scan(request.within(mask), residuals, request.threads)[0])
     present: Cells = residuals | {"reading": "observed", "model": []}
-    loss, count = (_core.scan(others.data(), each, request.threads)[0] for each in (residuals, present))
+    loss, count = (
+        _core.scan(others.data(), each, request.threads)[0] for each in (residuals, present)
+    )
     usual_miss = math.sqrt(loss / count)
     unit = 1.0 if fit.preprocessing.scale else fit._unit
     return miss >= max(least_miss * unit, _OUTLYING * usual_miss)
