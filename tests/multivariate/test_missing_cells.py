@@ -129,6 +129,29 @@ def test_sca_counts_the_observed_cells(common):
         assert_allclose(fit.cross_validate(groups["b"]).explained, fit.group_explained[1])
 
 
+@pytest.mark.parametrize("common", ["weights", "pattern"])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_sca_is_stationary_over_the_observed_cells(common, standardize):
+    groups = [planted(seed=0)[1], 3 * planted(90, seed=1)[1], planted(60, seed=2)[0]]
+    copies = [np.arange(len(group)) % 3 + 1 for group in groups]
+    options = {"common": common, "standardize": standardize, "group_weights": [1, 2, 3]}
+    fit = lsfast.sca(groups, 2, sample_weight=copies, **options)
+    by_weights, by_pattern, loss = 0, [], 0
+    for i, (group, w) in enumerate(zip(groups, copies, strict=True)):
+        own = lsfast.pca(group, 2, standardize=standardize, sample_weight=w)
+        z = own.variables.apply(np.where(np.isnan(group), own.reconstruct(), group))
+        assert_allclose(z @ fit.weights, fit.scores[i], atol=1e-5)
+        residuals = np.where(np.isnan(group), 0, z - fit.scores[i] @ fit.patterns[i].T)
+        weighted = (i + 1) * w[:, None] * residuals
+        loss += np.sum(weighted * residuals)
+        by_weights += z.T @ weighted @ fit.patterns[i] * np.abs(fit.weights).max()
+        by_pattern.append(weighted.T @ fit.scores[i] * np.abs(fit.patterns).max())
+    assert fit.converged
+    assert_allclose([fit.loss, fit.history[-1]], loss, rtol=1e-6)
+    assert np.abs(by_weights).max() < 1e-6 * loss
+    assert np.abs(by_pattern if common == "weights" else sum(by_pattern)).max() < 1e-6 * loss
+
+
 def test_sca_recovers_exact_data():
     whole, X = planted(200, noise=0)
     assert_allclose(np.vstack(lsfast.sca([X[:90], X[90:]], 2).reconstruct()), whole, atol=1e-5)

@@ -32,6 +32,10 @@ _DECIDING_RIDGE = 0.01
 _LEAST_RIDGE = 1e-6
 # A plain fit is judged after this many iterations, since one that diverges would take thousands.
 _TRIAL_ITERATIONS = 50
+# With at most this share of the cells missing, local minima are rare, and few starts find the best.
+# PARAFAC's own rule would go on, as it takes starts that differ by a rotation for rivals.
+_FEW_MISSING = 1 / 3
+_FEW_STARTS = 3
 # A model value is wild if it is this many times the largest observed one.
 _WILD = 1.5
 # A component below this share of the first is what convergence left of none.
@@ -84,6 +88,15 @@ class Filler(NamedTuple):
         np.copyto(z, fitted, where=np.isnan(z))
         return z
 
+    def weighted_rows(
+        self, variables: Variables, unit: float, block: Floats, shares: Floats
+    ) -> Floats:
+        """The completed, preprocessed rows over ``unit``, times the roots of their shares."""
+        z = self.completed(variables.apply(block))
+        z[shares == 0] = 0
+        z *= np.sqrt(shares)[:, None] / unit
+        return z
+
     def scores(
         self, variables: Variables, table: Table, weights: Floats, threads: int | None
     ) -> Floats:
@@ -116,9 +129,7 @@ def _block_scores(
 def _block_products(
     filler: Filler, variables: Variables, unit: float, block: Floats, shares: Floats
 ) -> list[Floats]:
-    z = filler.completed(variables.apply(block))
-    z[shares == 0] = 0
-    z *= np.sqrt(shares)[:, None] / unit
+    z = filler.weighted_rows(variables, unit, block, shares)
     return [z.T @ z]
 
 
@@ -273,8 +284,11 @@ class _Problem:
             return self._attempt(_DECIDING_RIDGE, options)
         brief = options.copy()
         brief["max_iter"] = min(options["max_iter"], _TRIAL_ITERATIONS)
+        if n_cells >= (1 - _FEW_MISSING) * n * p:
+            brief["n_starts"] = _FEW_STARTS
         plain = self._attempt(0.0, brief)
-        if plain.is_sound and plain.fit["report"]["ending"] == "max_iter" and brief != options:
+        cut_short = plain.fit["report"]["ending"] == "max_iter"
+        if plain.is_sound and cut_short and options["max_iter"] > _TRIAL_ITERATIONS:
             first, *others = plain.fit["factors"]
             plain = self._attempt(0.0, options, [first * plain.fit["weights"], *others])
         if plain.is_sound:

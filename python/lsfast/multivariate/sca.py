@@ -29,6 +29,7 @@ from lsfast.multivariate.sca_groups import (
     checked_bounds,
     warn_of_constant_columns,
 )
+from lsfast.multivariate.sca_observed import ObservedLoss
 from lsfast.multivariate.sca_result import ScaResult
 
 # A loss below this share of the total variance has fewer than four sure digits.
@@ -68,7 +69,8 @@ def sca(
     ----------
     groups
         A list or a dict of arrays or frames with the same variables, or a frame's ``groupby``. NaN
-        marks a missing cell, which the group's own principal components fill.
+        marks a missing cell. The loss leaves it out, and in ``Z_i B`` the group's own principal
+        components stand in for it.
     rank
         The number of components.
     common
@@ -148,11 +150,21 @@ def sca(
                 method == "als",
                 **options,
             )
+        # The completed groups have given the start for those with missing cells.
+        skips_cells = any(g.skips_cells for g in parts) and rank < pooled.span
+        observed = ObservedLoss(parts, shares, shared == "pattern", n_threads)
+        if skips_cells:
+            basis, losses, converged = observed.minimize(pooled, basis, options)
+            report["history"] = losses * mass * unit * unit
+            report["start_losses"] = report["history"][-1:]
+            report["ending"] = "converged" if converged else "max_iter"
     weights, pattern = (padded(part, rank) for part in pooled.standard_form(basis))
     patterns, phis, losses = regress_groups(
         matrices, weights, rounding, pattern if shared == "pattern" else None
     )
     traces = np.array([matrix.trace() for matrix in matrices])
+    if skips_cells:
+        patterns = observed.patterns(weights) * np.array([g.spread > 0 for g in parts])[:, :, None]
     loss = float(shares @ losses) if rank < pooled.span else 0.0
     if not standardize and rank < p:
         counted = [g for g, weight in zip(parts, given_weights, strict=True) if weight]
@@ -164,10 +176,9 @@ def sca(
     if not precomputed:
         scores = tuple(g.scores(weights, patterns[i], n_threads) for i, g in enumerate(parts))
         for i, group in enumerate(parts):
-            if group.own is not None:
-                # The filled cells have served to find the model, but do not count in its loss.
+            if skips_cells or group.own is not None:
                 losses[i] = group.observed_loss(scores[i], patterns[i], n_threads)
-                traces[i] = group.own.total / counts[i]
+                traces[i] = group.own.total / counts[i] if group.own else traces[i]
                 loss = float(shares @ losses)
     report = final_report(report, loss * mass * unit * unit, 1 - loss / float(shares @ traces))
     return ScaResult(

@@ -74,6 +74,12 @@ class Group:
             matrix = matrix.T
         return cls(table, variables, matrix, unit, moments.spread, n_missing)
 
+    @property
+    def skips_cells(self) -> bool:
+        """Whether its pattern rests on the observed cells alone. As in ``pca``, filled cells
+        count too where the others were too few for a plain fit."""
+        return self.own is not None and not self.own.ridge
+
     def scores(self, weights: Floats, pattern: Floats, threads: int) -> Floats:
         filler = self.own.filler if self.own else Filler.of(pattern)
         own_weights = weights * (self.spread > 0)[:, None]

@@ -25,6 +25,7 @@ from lsfast.multivariate.sca_groups import (
     group_table,
     warn_of_constant_columns,
 )
+from lsfast.multivariate.sca_observed import ObservedLoss
 
 # Components are linearly dependent if their covariances' eigenvalues span this ratio.
 _DEPENDENT = 1e-12
@@ -192,6 +193,8 @@ class ScaResult(IterativeResult):
         rounding = rounding_variances([group.matrix], _spreads(group.matrix))
         (pattern,), (phi,), (loss,) = regress_groups([group.matrix], weights, rounding)
         total = group.matrix.trace()
+        if group.skips_cells:
+            (pattern,) = ObservedLoss([group], np.ones(1), False, threads).patterns(weights)
         if group.own is not None:
             loss = group.observed_loss(group.scores(weights, pattern, threads), pattern, threads)
             total = group.own.total / group.table.total_weight
