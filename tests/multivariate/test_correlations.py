@@ -241,3 +241,17 @@ def test_undetermined_pairs_and_constant_items():
 def test_columns_that_are_no_ordinal_items(column, error, message):
     with pytest.raises(error, match=message):
         polychoric(as_words(ratings()[0]).assign(q1=column))
+
+
+@pytest.mark.filterwarnings("ignore:.*Heywood")
+def test_mrfa_takes_indefinite_polychoric_correlations():
+    r = np.random.default_rng(0)
+    true = np.kron(np.eye(2), np.full((10, 1), 0.7))
+    hidden = r.normal(size=(200, 2)) @ true.T + 0.51**0.5 * r.normal(size=(200, 20))
+    X = hidden > np.tile(np.linspace(-1, 1, 10), 2)
+    assert np.linalg.eigvalsh(lsfast.correlations(X, "polychoric").matrix)[0] < -0.05
+    with pytest.warns(lsfast.FitWarning, match="moved towards a factor model"):
+        fit = lsfast.mrfa(X, 2, correlation="polychoric")
+    assert np.abs(fit.loadings @ fit.loadings.T - true @ true.T).mean() < 0.09
+    # Cutting off the negative eigenvalues would leave none.
+    assert fit.uniquenesses.mean() > 0.15

@@ -53,6 +53,8 @@ class FactorProblem:
     """The rows that each pair shares, in a table with missing cells."""
     variables: Variables
     n_samples: int | None
+    is_given: bool
+    """Whether the user passed the matrix."""
 
     @classmethod
     def of(cls, source: CorrelationSource, rank: int) -> "FactorProblem":
@@ -80,7 +82,8 @@ class FactorProblem:
             table, moments, precomputed=not source.has_means, items=source.items
         )
         weights = _pair_weights(R, counts)
-        return cls(table, moments, rank, varying, R, weights, counts, variables, source.n_samples)
+        n, given = source.n_samples, source.precomputed
+        return cls(table, moments, rank, varying, R, weights, counts, variables, n, given)
 
     def start(self, init: object) -> Floats:
         """The given loadings, or an empty matrix."""
@@ -111,7 +114,7 @@ class FactorProblem:
         for rank in range(1, len(R)):
             if n_factors(matrix) < rank:
                 break
-            model, beyond = _stand_in(R, weights, rank, open_ends)
+            model, beyond = stand_in(R, weights, rank, open_ends)
             matrix = np.where(beyond, model, weights * observed + (1 - weights) * model)
         return matrix
 
@@ -185,7 +188,7 @@ class FactorProblem:
         return [names[j] for j in self.varying[chosen]]
 
 
-def _stand_in(
+def stand_in(
     R: Floats, weights: Floats, rank: int, open_ends: Floats | None
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """A model's correlations, and where they are beyond a bound, which then hardly counts."""

@@ -1,5 +1,7 @@
 """Minimum rank factor analysis."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,8 +13,9 @@ from lsfast._moments.given import ROUNDING, refuse_gaps
 from lsfast._moments.source import Correlation, CorrelationSource
 from lsfast._results.base import closed_form_report, iterative_fields
 from lsfast._types import Callback, Floats, Memory, Seed
+from lsfast._warnings import warn
 from lsfast.linalg import max_quadratic_form
-from lsfast.multivariate.factor_problem import FactorProblem, check_factors
+from lsfast.multivariate.factor_problem import FactorProblem, check_factors, stand_in
 from lsfast.multivariate.factor_result import FactorResult
 
 # Each of some hundred steps per start decomposes the whole matrix.
@@ -21,6 +24,8 @@ MAX_VARIABLES = 600
 _SINGULAR = 1e-10
 # A variable with a smaller squared share in the null space is in no linear relation.
 _UNRELATED = 1e-12
+# The largest communality in the model that smooths a matrix, which keeps that model definite.
+_MOST_COMMON = 0.95
 
 
 @limits_blas
@@ -88,7 +93,9 @@ def fit_minimum_rank(
     gaps = np.zeros((table.n_columns, table.n_columns), bool)
     gaps[np.ix_(problem.varying, problem.varying)] = np.isnan(problem.correlations)
     refuse_gaps(table, gaps)
-    R = problem.evened(lambda matrix: max(rank, int(np.sum(np.linalg.eigvalsh(matrix) > 1))))
+    R = problem.evened(partial(_n_factors, rank))
+    if not problem.is_given:
+        R = _smoothed(R, rank, problem.n_samples or 1)
     guess = None if init is None else 1 - np.sum(problem.start(init) ** 2, axis=1)
     if isinstance(init, FactorResult):
         guess = in_order(init.uniquenesses, init.variables.names, table.names, "init")
@@ -97,6 +104,36 @@ def fit_minimum_rank(
     common = max_quadratic_form(R - np.diag(psi), max(rank, 1))
     loadings = common.x[:, :rank] * np.sqrt(np.maximum(common.terms[:rank], 0))
     return problem.result("mrfa", loadings, 1 - psi, iterative_fields(report, options["tol"]))
+
+
+def _n_factors(least: int, R: Floats) -> int:
+    """For a model that stands in for R: one for each eigenvalue above 1."""
+    return max(least, int(np.sum(np.linalg.eigvalsh(R) > 1)))
+
+
+def _smoothed(R: Floats, rank: int, n_samples: int) -> Floats:
+    """An indefinite matrix, moved towards its own factor model S. Any other stays as it is.
+
+    A singular matrix would leave no variable a unique part. So the move goes on until the least
+    eigenvalue of ``S^-1 R`` is ``(1 - sqrt(p / n))^2``, as in a normal sample of this size.
+    """
+    from scipy.linalg import eigvalsh
+
+    values = np.linalg.eigvalsh(R)
+    if values[0] >= -ROUNDING * values[-1]:
+        return R
+    model = stand_in(R, np.ones_like(R), _n_factors(rank, R), None)[0]
+    shrinkage = np.sqrt(_MOST_COMMON / np.maximum(model.diagonal(), _MOST_COMMON))
+    model *= np.outer(shrinkage, shrinkage)
+    np.fill_diagonal(model, 1)
+    least, usual = eigvalsh(R, model)[0], max(1 - (len(R) / n_samples) ** 0.5, 0) ** 2
+    change = (usual - least) / (1 - least) * (model - R)
+    warn(
+        f"the correlations of X contradict each other (an eigenvalue is {values[0]:.2g}), so they "
+        f"were moved towards a factor model, by up to {np.abs(change).max():.2g}, which overstates "
+        "explained_common_variance; merge rare answers, or use minres, which needs no such change"
+    )
+    return np.asarray(R + change)
 
 
 def _uniquenesses(
@@ -108,7 +145,7 @@ def _uniquenesses(
     if values[-1] < -ROUNDING * values[0]:
         raise ValueError(
             f"the correlation matrix of X is indefinite (an eigenvalue is {values[-1]:.3g}), "
-            "so mrfa has no solution; minres accepts it"
+            "so mrfa has no solution; pass the raw data, or use minres"
         )
     # A variable in an exact linear relation can have no unique part. The relations are lifted to
     # the top of the spectrum, where they count as extra factors and leave the rest as it is.
