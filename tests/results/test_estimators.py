@@ -36,9 +36,18 @@ def test_estimator_checks(estimator):
     found = checks.check_estimator(estimator, on_skip=None, on_fail=None)
     failed = {c["check_name"]: repr(c["exception"]) for c in found if c["status"] == "failed"}
     if isinstance(estimator, estimators.Homogeneity):
-        # This check transforms the rows that it left out, whose levels are refused as unseen.
+        # In this check each answer occurs in one row, so any scores fit, and rows that it leaves
+        # out have only unseen levels. The test below makes the comparison on categories.
         assert "has not seen" in failed.pop("check_sample_weight_equivalence_on_dense_data")
     assert failed == {}
+
+
+def test_homogeneity_counts_weights_as_copies():
+    r = np.random.default_rng(0)
+    X, copies = r.integers(3, size=(60, 5)), r.integers(4, size=60)
+    weighted = estimators.Homogeneity().fit(X[::-1], sample_weight=copies[::-1])
+    repeated = estimators.Homogeneity().fit(X.repeat(copies, axis=0))
+    np.testing.assert_allclose(weighted.transform(X), repeated.transform(X), atol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore:X (does not have valid|has) feature names")
