@@ -252,7 +252,7 @@ def redundancy_of(pair: TablePair, rank: int, standardize: bool) -> RedundancyRe
             responses.expand(pair.covariate_weights(responses.removed).T) * y_units
         ).T
         scores -= z_scores @ score_effects
-    kept = _kept_after_adjustment(pair, space.rank, sum_of_squares(predictable), free)
+    kept = pair.kept_after_adjustment(space.rank, sum_of_squares(predictable), free)
     return RedundancyResult(
         eigenvalues=padded(np.square(values * unit), rank),
         weights=weights,
@@ -275,17 +275,3 @@ def redundancy_of(pair: TablePair, rank: int, standardize: bool) -> RedundancyRe
         loss=rest * x.total_weight * unit * unit,
         explained=explained,
     )
-
-
-def _kept_after_adjustment(pair: TablePair, x_rank: int, predictable: float, free: float) -> float:
-    """The adjusted R² of the predictors over their R². All components shrink by this factor.
-
-    The adjusted R² is that with the covariates less that of the covariates alone (Peres-Neto and
-    others, 2006). ``free`` is the variance that the covariates leave.
-    """
-    before = pair.n_samples - 1 - pair.covariate_rank
-    after = before - x_rank
-    if after <= 0:
-        return np.nan
-    adjusted = (pair.n_samples - 1) * (free / before - (free - predictable) / after)
-    return adjusted / predictable if predictable else 1.0

@@ -99,6 +99,19 @@ class TablePair:
         """The weights for the covariates' standard scores that give these ``removed`` parts."""
         return self._covariate_table.expand(self._covariate_space.weights(coordinates))
 
+    def kept_after_adjustment(self, x_rank: int, predictable: float, free: float) -> float:
+        """The adjusted R² of the predictors over their R². All components shrink by this factor.
+
+        The adjusted R² is that with the covariates less that of the covariates alone (Peres-Neto
+        and others, 2006). ``free`` is the variance that the covariates leave.
+        """
+        before = self.n_samples - 1 - self.covariate_rank
+        after = before - x_rank
+        if after <= 0:
+            return np.nan
+        adjusted = (self.n_samples - 1) * (free / before - (free - predictable) / after)
+        return adjusted / predictable if predictable else 1.0
+
     def warn_if_saturated(self, rank: int) -> None:
         x = self.tables[0]
         if rank + self.covariate_rank + self.center >= x.n_counted:
