@@ -1,0 +1,202 @@
+"""Many weighted PARAFAC fits at once, on one compression of a complete array.
+
+A Tucker core would not do: the noise that moves a factor lies mostly outside its basis. So each
+axis keeps its whole length in a projection of its own, where only the other axes are compressed.
+The samples are never compressed. What is lost is the product of the residuals with the part of a
+factor's change that leaves its basis, which is of second order.
+
+Factors are held as draws by components by slices.
+"""
+
+import math
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lsfast import _core
+from lsfast._inputs.checks import check_workspace
+from lsfast._types import Floats
+from lsfast.linalg.support import EPSILON, eigenvectors
+from lsfast.multiway.factors import FIXED
+from lsfast.multiway.parafac_result import ParafacResult
+from lsfast.multiway.passes import residual_cells
+from lsfast.resampling.fixed_points import fixed_points
+
+if TYPE_CHECKING:
+    from lsfast._core import Cells, Data
+
+_Item = TypeVar("_Item")
+
+CONSTRAINTS = (None, "nonnegative", FIXED)
+
+# A basis also gets the residuals' directions that have this many times the median variance.
+_STANDS_OUT = 4.0
+_MOST_ADDED = 4
+# The doubles in the largest array of a batch of draws, which should stay in the cache.
+_BATCH_CELLS = 2**17
+_LEAST_BATCH = 4
+_NONNEGATIVE_SWEEPS = 3
+# Keeps the normal equations regular if a component vanishes.
+_DAMPING = 16 * EPSILON
+
+
+class Compressed:
+    """It reads the array at most twice for each axis but the first, and once for the scales."""
+
+    def __init__(self, data: "Data", fit: ParafacResult, threads: int) -> None:
+        self._fit = fit
+        residuals = residual_cells(fit)
+        self._start = [factor.T for factor in residuals["model"]]
+        values: Cells = {**residuals, "reading": "values", "model": [], "complete": True}
+        self._axes = range(1, len(fit.shape))
+        self._bases = [np.empty(0), *(np.linalg.qr(factor)[0] for factor in fit.factors[1:])]
+        self._project(data, values, threads)
+        widened = [np.empty(0), *map(self._widened, self._axes)]
+        if any(new.shape != old.shape for new, old in zip(widened, self._bases, strict=True)):
+            self._bases = widened
+            self._project(data, values, threads)
+        self._core = (self._bases[1].T @ self._pieces[1]).reshape(-1, fit.shape[0])
+        # For a scaled axis, each sample's share in the sum of squares of each slice.
+        self._shares = {}
+        for axis in set(fit.preprocessing.scale) - {0}:
+            squares = self._contracted(data, {**values, "squared": True}, axis, None, threads)
+            totals = squares.sum(axis=0)
+            self._shares[axis] = np.divide(
+                squares, totals, out=np.full_like(squares, 1 / len(squares)), where=totals > 0
+            )
+        widest = max(piece.shape[1] for piece in self._pieces.values())
+        per_draw = fit.rank * max(widest, sum(fit.shape))
+        self.batch_size = max(_BATCH_CELLS // per_draw, _LEAST_BATCH)
+
+    def refit(self, counts: Floats) -> tuple[list[Floats], NDArray[np.bool_]]:
+        """Each draw's factors, and whether it converged. The first holds the scores of all samples.
+
+        ``counts`` are draws by samples.
+        """
+        size = float(np.linalg.norm(self._start[0], axis=1).max())
+        start = np.hstack([self._start[0] / size, *self._start[1:]])
+        ends = np.cumsum(self._fit.shape)[:-1]
+        gains = {axis: _inverse_roots(counts @ own) for axis, own in self._shares.items()}
+
+        def sweep(points: Floats, draws: NDArray[np.intp]) -> Floats:
+            swept = points.copy()
+            own_gains = {axis: own[draws, None] for axis, own in gains.items()}
+            self._sweep(np.split(swept, ends, axis=2), counts[draws, None], own_gains, size)
+            return swept
+
+        points, converged = fixed_points(sweep, start, len(counts))
+        scores, *others = np.split(points, ends, axis=2)
+        # Back from the unit of the passes.
+        return [scores * self._fit.weights.max(), *others], converged
+
+    def _sweep(
+        self, factors: list[Floats], counts: Floats, gains: dict[int, Floats], size: float
+    ) -> None:
+        """Alternating least squares, in place. The scores are relative to ``size``."""
+        centred = 0 in self._fit.preprocessing.center
+        n_samples = counts.shape[2]
+
+        def about_mean(values: Floats) -> Floats:
+            return values - values @ _turned(counts) / n_samples if centred else values
+
+        def coordinates(axis: int) -> Floats:
+            scaled = factors[axis] * gains[axis] if axis in gains else factors[axis]
+            return _times(scaled, self._bases[axis])
+
+        # The data's own mean in a draw drops out against centred scores.
+        small = [about_mean(factors[0]) * (counts / size), *map(coordinates, self._axes)]
+        grams = [factors[0] * counts @ _turned(factors[0])]
+        grams += [factor @ _turned(factor) for factor in factors[1:]]
+        for axis in self._axes:
+            if self._fit.constraints[axis] == FIXED:
+                continue
+            scores, *others = _without(small, axis)
+            products = _times(_khatri_rao([*others, scores]), self._pieces[axis].T)
+            if axis in gains:
+                products *= gains[axis]
+            self._solve(axis, factors[axis], products, _without(grams, axis))
+            small[axis], grams[axis] = coordinates(axis), factors[axis] @ _turned(factors[axis])
+        for axis in self._axes:
+            scales = _inverse_roots(np.einsum("drr->dr", grams[axis]))[:, :, None]
+            factors[axis] *= scales
+            factors[0] /= scales
+            small[axis] *= scales
+            grams[axis] *= scales * _turned(scales)
+        products = about_mean(_times(_khatri_rao(small[1:]), self._core)) / size
+        self._solve(0, factors[0], products, grams[1:])
+
+    def _solve(self, axis: int, factor: Floats, products: Floats, grams: list[Floats]) -> None:
+        rank = self._fit.rank
+        gram = np.prod(grams, axis=0) * (1 + (self._fit.ridge + _DAMPING) * np.eye(rank))
+        gram += _DAMPING**2 * np.eye(rank)
+        if self._fit.constraints[axis] is None:
+            factor[:] = np.linalg.inv(gram) @ products
+            return
+        diagonal = np.einsum("drr->dr", gram)[:, :, None]
+        pulls, targets = gram / diagonal - np.eye(rank), products / diagonal
+        for r in [*range(rank)] * _NONNEGATIVE_SWEEPS:
+            np.maximum(targets[:, r] - (pulls[:, [r]] @ factor)[:, 0], 0, out=factor[:, r])
+
+    def _inner(self, axis: int) -> list[int]:
+        """The lengths of the other axes in the projection for this one."""
+        return [self._fit.shape[0], *(self._bases[n].shape[1] for n in self._axes if n != axis)]
+
+    def _project(self, data: "Data", values: "Cells", threads: int) -> None:
+        """For each axis, its slices by the other axes' bases and the samples."""
+        shape = self._fit.shape
+        n_cells = sum(shape[axis] * math.prod(self._inner(axis)) for axis in self._axes)
+        check_workspace(2 * n_cells, f"the compression of X at rank {self._fit.rank}")
+        self._pieces: dict[int, Floats] = {}
+        for axis in self._axes:
+            piece = self._contracted(data, values, axis, self._bases, threads)
+            self._pieces[axis] = np.moveaxis(piece, 0, -1).reshape(shape[axis], -1)
+
+    def _contracted(
+        self, data: "Data", cells: "Cells", axis: int, bases: list[Floats] | None, threads: int
+    ) -> Floats:
+        """Samples by slices of ``axis``, by the products of the others' bases or else summed."""
+        others, shape = _without(list(range(len(self._fit.shape))), axis)[1:], self._fit.shape
+        widths = [1 if bases is None else bases[n].shape[1] for n in others]
+        columns = np.indices(widths).reshape(len(others), -1)
+        factors = [np.ones((length, columns.shape[1])) for length in shape]
+        for n, chosen in zip(others, columns, strict=True):
+            factors[n] = factors[n] if bases is None else bases[n][:, chosen]
+        result = _core.contract_factors(data, cells, factors, others, threads)
+        return result[:, :, 0] if bases is None else result
+
+    def _widened(self, axis: int) -> Floats:
+        basis, piece = self._bases[axis], self._pieces[axis]
+        rest = piece - basis @ (basis.T @ piece)
+        n_free = min(len(basis) - basis.shape[1], rest.shape[1])
+        if n_free <= 0:
+            return basis
+        is_tall = len(rest) > rest.shape[1]
+        values, vectors = eigenvectors(rest.T @ rest if is_tall else rest @ rest.T, n_free)
+        stand_out = values > _STANDS_OUT * np.median(values) if n_free > _MOST_ADDED else n_free
+        chosen = vectors[:, : min(int(np.sum(stand_out)), _MOST_ADDED)]
+        return np.asarray(np.linalg.qr(np.hstack([basis, rest @ chosen if is_tall else chosen]))[0])
+
+
+def _without(items: list[_Item], place: int) -> list[_Item]:
+    return items[:place] + items[place + 1 :]
+
+
+def _turned(stack: Floats) -> Floats:
+    return stack.swapaxes(1, 2)
+
+
+def _times(stack: Floats, matrix: Floats) -> Floats:
+    """One product for all draws."""
+    return (stack.reshape(-1, stack.shape[2]) @ matrix).reshape(*stack.shape[:2], -1)
+
+
+def _khatri_rao(factors: list[Floats]) -> Floats:
+    product = factors[0]
+    for factor in factors[1:]:
+        product = (product[..., None] * factor[:, :, None]).reshape(*factor.shape[:2], -1)
+    return product
+
+
+def _inverse_roots(squares: Floats) -> Floats:
+    return np.asarray(np.where(squares > 0, squares, 1.0) ** -0.5)
