@@ -1,7 +1,7 @@
 """Factors and loadings against the labels of their rows."""
 
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.tucker_result import TuckerResult
 from lsfast.plot._canvas import (
+    GUIDE,
     MOST_LABELS,
     Axes,
     Panels,
@@ -35,20 +36,38 @@ from lsfast.plot._canvas import (
     whole_ticks,
 )
 from lsfast.plot._overlay import Overlay
+from lsfast.resampling.result import Bootstrap
 
 _MOST_TICKS = 20
 _MOST_TOP = 5
+# The share of the space between two names over which their components' bars are spread.
+_DODGE = 0.6
+
+Ends: TypeAlias = tuple[Floats, Floats] | None
+"""The lower and upper ends of a matrix's intervals."""
 
 
-def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLike = None) -> Panels:
+def factors(
+    fit: ParafacResult | Parafac2Result | TuckerResult | Bootstrap, *, ax: PanelsLike = None
+) -> Panels:
     """Draw each axis's factor against its coordinates: a panel per axis, a line per component.
 
     An axis of names gets points in place of lines, and a long one only each component's top names.
     For ``parafac2``, the middle panel overlays the profiles of all slices, each along the labels
-    of its own rows.
+    of its own rows. A result of :func:`lsfast.bootstrap` draws its fit with the intervals.
     """
+    model: Any = fit.fit if isinstance(fit, Bootstrap) else fit
     kinds = ParafacResult | Parafac2Result | TuckerResult
-    check_result(fit, "fit", kinds, "parafac, parafac2 or tucker")
+    check_result(model, "fit", kinds, "parafac, parafac2 or tucker")
+    ends: list[Ends] = [None] * len(model.factors)
+    if isinstance(fit, Bootstrap):
+        ends = list(zip(fit.lower["factors"], fit.upper["factors"], strict=True))
+    return _draw_factors(model, ends, ax)
+
+
+def _draw_factors(
+    fit: ParafacResult | Parafac2Result | TuckerResult, ends: list[Ends], ax: PanelsLike
+) -> Panels:
     labels = list(map(_unboxed, fit.labels.coords))
     overlay = Overlay(fit) if isinstance(fit, Parafac2Result) else None
     if overlay:
@@ -56,31 +75,38 @@ def factors(fit: ParafacResult | Parafac2Result | TuckerResult, *, ax: PanelsLik
     margins = [tick_margin(c, len(c), _MOST_TICKS) for c in labels if _are_names(c)]
     sparse = isinstance(fit, ParafacResult) and fit.absent is not None
     axes = panels(ax, len(fit.factors), (4.0, 3.2 + max(margins, default=0)))
-    parts = zip(axes, fit.factors, fit.labels.dims, labels, strict=True)
-    for each, factor, dim, coords in parts:
+    parts = zip(axes, fit.factors, fit.labels.dims, labels, ends, strict=True)
+    for each, factor, dim, coords, own_ends in parts:
         if overlay and each is axes[1]:
             overlay.draw(each)
             _ticks(each, overlay.ticks)
             continue
         matrix = np.asarray(factor)
         is_nominal = are_nominal(coords, len(matrix), sparse)
-        lines = (_draw_points if is_nominal else _draw_lines)(each, matrix, coords, dim)
+        lines = (_draw_points if is_nominal else _draw_lines)(each, matrix, coords, dim, own_ends)
         # PARAFAC's components are the same in every panel, and Tucker's are not.
         if len(lines) <= 10 and (isinstance(fit, TuckerResult) or each is axes[-1]):
             legend(each, lines, names_of(None, range(len(lines))), title="component")
     return axes
 
 
-def _draw_lines(ax: Axes, factor: Floats, coords: NDArray[Any] | None, dim: str) -> Sequence[Any]:
+def _draw_lines(
+    ax: Axes, factor: Floats, coords: NDArray[Any] | None, dim: str, ends: Ends
+) -> Sequence[Any]:
     x = np.arange(len(factor)) if coords is None or _are_names(coords) else coords
     order = np.argsort(x, kind="stable")
     lines = ax.plot(x[order], factor[order], marker="." if len(x) <= 40 else "")
+    if ends is not None:
+        for line, lower, upper in zip(lines, ends[0][order].T, ends[1][order].T, strict=True):
+            ax.fill_between(x[order], lower, upper, color=line.get_color(), alpha=0.25, lw=0)
     titles(ax, dim, "loading")
     _ticks(ax, x if coords is None else coords)
     return lines
 
 
-def _draw_points(ax: Axes, factor: Floats, coords: NDArray[Any] | None, dim: str) -> Sequence[Any]:
+def _draw_points(
+    ax: Axes, factor: Floats, coords: NDArray[Any] | None, dim: str, ends: Ends
+) -> Sequence[Any]:
     """Of a long axis only each component's top labels, one component after the other."""
     rows = list(range(len(factor)))
     if len(factor) > LONG_AXIS:
@@ -90,6 +116,12 @@ def _draw_points(ax: Axes, factor: Floats, coords: NDArray[Any] | None, dim: str
     lines = ax.plot(factor[rows], linestyle="none")
     for component, line in enumerate(lines):
         line.set(markersize=4, **series_style(component))
+        if ends is not None:
+            # Side by side, since bars at one place would hide each other.
+            x = np.arange(len(rows)) + _DODGE * ((component + 0.5) / len(lines) - 0.5)
+            line.set_xdata(x)
+            lower, upper = (end[rows, component] for end in ends)
+            ax.vlines(x, lower, upper, color=line.get_color(), linewidth=1)
     titles(ax, dim, "loading")
     names = names_of(coords, rows)
     named_ticks(ax.xaxis, names, len(rows), LONG_AXIS, rotation=90, fontsize="small")
@@ -118,7 +150,7 @@ def _are_names(coords: NDArray[Any] | None) -> TypeGuard[NDArray[Any]]:
 
 
 def loadings(
-    fit: PcaResult | FactorResult | ScaResult | Rotation,
+    fit: PcaResult | FactorResult | ScaResult | Rotation | Bootstrap,
     *,
     group: "Label | None" = None,
     ax: Axes | None = None,
@@ -126,7 +158,11 @@ def loadings(
     """Draw the loadings as a map of variables by components, coloured by sign and size.
 
     For ``sca`` they are the pattern of ``group``, or without one the common weights or pattern.
+    A result of :func:`lsfast.bootstrap` draws the loadings as points with their intervals, or as
+    lines with bands if there are many variables.
     """
+    if isinstance(fit, Bootstrap):
+        return _loadings_with_intervals(fit, group, ax)
     kinds = PcaResult | FactorResult | ScaResult | Rotation
     check_result(fit, "fit", kinds, "pca, minres, uls, mrfa, sca or rotate")
     matrix, what = _loadings(fit, group)
@@ -148,6 +184,22 @@ def loadings(
         for (row, column), value in np.ndenumerate(matrix):
             ink = "white" if abs(value) > 0.6 * limit else "black"
             ax.text(column, row, f"{value:z.2f}", ha="center", va="center", c=ink, size="small")
+    return ax
+
+
+def _loadings_with_intervals(result: Bootstrap, group: "Label | None", ax: Axes | None) -> Axes:
+    fit: Any = result.fit
+    check_result(fit, "fit", PcaResult | FactorResult, "pca, minres, uls or mrfa")
+    matrix, _ = _loadings(fit, group)
+    names, p = fit.variables.names, len(matrix)
+    coords = None if names is None else _unboxed(np.fromiter(names, object))
+    ax = panel(ax, (6.4, 3.6 + tick_margin(names, p, LONG_AXIS)))
+    ax.axhline(0, **GUIDE)
+    draw = _draw_points if p <= LONG_AXIS else _draw_lines
+    ends = result.lower["loadings"], result.upper["loadings"]
+    lines = draw(ax, matrix, coords, fit.variables.dim or "variable", ends)
+    if len(lines) <= 10:
+        legend(ax, lines, names_of(None, range(len(lines))), title="component")
     return ax
 
 

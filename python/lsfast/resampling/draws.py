@@ -41,7 +41,9 @@ def redrawn(weights: SampleWeights, rng: np.random.Generator) -> Floats:
     return rng.multinomial(weights.n_samples, (values > 0) / weights.n_samples) * values
 
 
-def one_by_one(refit: Callable[[Floats], Estimates]) -> Callable[[Iterator[Floats]], Iterable[Draw]]:
+def one_by_one(
+    refit: Callable[[Floats], Estimates],
+) -> Callable[[Iterator[Floats]], Iterable[Draw]]:
     """A draw may lack what the method needs, such as two distinct samples."""
 
     def attempt(counts: Floats) -> Draw:

@@ -100,7 +100,9 @@ def _in_batches(
     while batch := list(islice(draws, compressed.batch_size)):
         factors, converged = compressed.refit(np.array(batch))
         for k, counts in enumerate(batch):
-            yield aligned([each[k].T for each in factors], counts) if converged[k] else NOT_CONVERGED
+            yield (
+                aligned([each[k].T for each in factors], counts) if converged[k] else NOT_CONVERGED
+            )
 
 
 def _on_cells(

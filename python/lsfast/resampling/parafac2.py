@@ -118,7 +118,9 @@ def _read(X: object, fit: Parafac2Result, size: float) -> list[_Slice]:
     for k, amounts, profiles in zip(order, a * (fit.weights / size), b, strict=True):
         values = nan_where_masked(groups.members[k].in_memory(groups.called(k))).astype(float)
         if values.shape != (shape := (len(profiles), len(c))):
-            raise ValueError(f"{groups.called(k)} has shape {values.shape}, but the fit has {shape}")
+            raise ValueError(
+                f"{groups.called(k)} has shape {values.shape}, but the fit has {shape}"
+            )
         values -= 0 if fit.mean is None else fit.mean
         values /= size if fit.scale is None else fit.scale * size
         loss += float(np.nansum((values - (profiles * amounts) @ c.T) ** 2))

@@ -55,7 +55,9 @@ def one_table_plan(
 ) -> Plan:
     variables = fit.variables
     if variables.mean is None:
-        raise ValueError("fit is of a precomputed matrix, which has no samples to draw; fit the rows")
+        raise ValueError(
+            "fit is of a precomputed matrix, which has no samples to draw; fit the rows"
+        )
     if fit.rank == 0:
         raise ValueError("fit has rank 0, so it has no loadings to find intervals for")
     source = CorrelationSource.of(
