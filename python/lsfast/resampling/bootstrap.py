@@ -20,7 +20,7 @@ from lsfast.multivariate.regression import RegressionResult
 from lsfast.multivariate.table_pair import Missing
 from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.resampling.draws import LEAST_SAMPLES, Plan, interval, redrawn
+from lsfast.resampling.draws import LEAST_SAMPLES, SPREAD, Plan, interval, redrawn
 from lsfast.resampling.parafac import parafac_plan
 from lsfast.resampling.parafac2 import parafac2_plan
 from lsfast.resampling.result import Bootstrap, Fit
@@ -124,7 +124,11 @@ def bootstrap(
 
     lower, upper, errors = [], [], []
     for name, estimate in plan.estimates.items():
-        low, high, error = interval(estimate, np.array([d[name] for d in kept]), level, n_samples)
+        draws = np.array([each[name] for each in kept])
+        spreads = (
+            np.array([each[name + SPREAD] for each in kept]) if name + SPREAD in kept[0] else None
+        )
+        low, high, error = interval(estimate, draws, spreads, level, n_samples)
         least, most = plan.bounds.get(name, (-np.inf, np.inf))
         lower.append(np.asarray(np.maximum(low, np.minimum(least, estimate))))
         upper.append(np.asarray(np.minimum(high, np.maximum(most, estimate))))

@@ -130,9 +130,12 @@ class Compressed:
         rank = self._fit.rank
         gram = np.prod(grams, axis=0) * (1 + (self._fit.ridge + _DAMPING) * np.eye(rank))
         gram += _DAMPING**2 * np.eye(rank)
+        free = np.linalg.inv(gram) @ products
         if self._fit.constraints[axis] is None:
-            factor[:] = np.linalg.inv(gram) @ products
+            factor[:] = free
             return
+        # A slice whose free solution is non-negative is done. The others descend by coordinates.
+        np.copyto(factor, free, where=free.min(axis=1, keepdims=True) >= 0)
         diagonal = np.einsum("drr->dr", gram)[:, :, None]
         pulls, targets = gram / diagonal - np.eye(rank), products / diagonal
         for r in [*range(rank)] * _NONNEGATIVE_SWEEPS:

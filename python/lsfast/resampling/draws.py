@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lsfast._inputs.weights import SampleWeights
 from lsfast._types import Floats
@@ -17,6 +16,8 @@ Draw: TypeAlias = Estimates | str
 """The estimates, or the reason why there are none."""
 
 LEAST_SAMPLES = 3
+# After a field's name, the key of a draw's own standard errors for it, over the fit's.
+SPREAD = ".spread"
 NOT_CONVERGED = "the refit did not converge"
 
 
@@ -57,36 +58,55 @@ def one_by_one(
     return lambda draws: map(attempt, draws)
 
 
-def matching(pairs: Iterable[tuple[Floats, Floats]]) -> tuple[NDArray[np.intp], list[Floats]]:
-    """The order of a draw's components, and their signs in each pair of the fit's and its own."""
+def matching(pairs: Iterable[tuple[Floats, Floats]]) -> list[Floats]:
+    """For pairs of the fit's matrix and a draw's, the signed permutations that align the draw's.
+
+    All have one order. The draw's may be stacks of matrices.
+    """
     from scipy.optimize import linear_sum_assignment
 
-    cosines = [unit_columns(fitted).T @ unit_columns(drawn) for fitted, drawn in pairs]
-    places, order = linear_sum_assignment(np.abs(np.prod(cosines, axis=0)), maximize=True)
-    return order, [np.where(each[places, order] < 0, -1.0, 1.0) for each in cosines]
+    cosines = [_unit_columns(drawn).swapaxes(-1, -2) @ _unit_columns(own) for own, drawn in pairs]
+    likeness = np.abs(np.prod(cosines, axis=0))
+    permutations = np.zeros_like(likeness)
+    for draw in np.ndindex(likeness.shape[:-2]):
+        permutations[draw][linear_sum_assignment(likeness[draw], maximize=True)] = 1
+    return [np.where(each < 0, -permutations, permutations) for each in cosines]
 
 
-def unit_columns(matrix: Floats) -> Floats:
-    """With zeros for NaN."""
-    known = np.where(np.isnan(matrix), 0.0, matrix)
-    largest = np.abs(known).max(axis=0)
-    known /= np.where(largest > 0, largest, 1)
-    return np.asarray(known / np.maximum(np.linalg.norm(known, axis=0), 1))
+def _unit_columns(matrices: Floats) -> Floats:
+    known = zeros_for_nan(matrices)
+    known /= np.abs(known).max() or 1
+    lengths = column_lengths(known)
+    return known / np.where(lengths > 0, lengths, 1)
+
+
+def zeros_for_nan(values: Floats) -> Floats:
+    return np.where(np.isnan(values), 0.0, values)
+
+
+def column_lengths(matrices: Floats) -> Floats:
+    """As a row for each matrix."""
+    return np.asarray(np.sqrt(np.einsum("...ir,...ir->...r", matrices, matrices))[..., None, :])
 
 
 def interval(
-    estimate: Floats, draws: Floats, level: float, n_samples: int
+    estimate: Floats, draws: Floats, spreads: Floats | None, level: float, n_samples: int
 ) -> tuple[Floats, Floats, Floats]:
     """The lower and upper ends and the standard errors, from draws along axis 0.
 
     Draws are biased against the fit as the fit is against the truth, so plain percentiles would
-    have that bias twice. They are therefore moved to put their median at the estimate. They are
-    also stretched as from the normal to Student's t (Hesterberg, 2015).
+    have that bias twice. They are therefore moved to put their median at the estimate, and
+    the end that faces the truth moves out by the bias. They are also stretched as from the normal
+    to Student's t (Hesterberg, 2015).
+
+    ``spreads`` are the draws' own standard errors over the fit's. They give the bootstrap-t
+    interval instead, which is far better for an estimate as skewed as a sum of squares.
     """
     from scipy.special import ndtri, stdtrit
 
-    ordered = np.sort(draws - estimate, axis=0)
-    known = ~np.isnan(ordered)
+    deviations = draws - estimate
+    ordered = np.sort(deviations if spreads is None else -deviations / spreads, axis=0)
+    known = ~np.isnan(deviations)
     counts = np.where(known.sum(axis=0) > 1, known.sum(axis=0), np.nan)
     last = np.nan_to_num(counts - 1)
 
@@ -101,9 +121,16 @@ def interval(
     tail = (1 - level) / 2
     unbiased = (n_samples / (n_samples - 1)) ** 0.5
     stretch = unbiased * stdtrit(n_samples - 1, tail) / ndtri(tail)
-    lower, upper = (estimate + stretch * (quantile(q) - quantile(0.5)) for q in (tail, 1 - tail))
-    centred = np.where(known, ordered - np.nansum(ordered, axis=0) / counts, 0)
-    errors = unbiased * np.hypot.reduce(centred, axis=0) / np.sqrt(counts - 1)
+    ends = [quantile(tail), quantile(1 - tail)]
+    if spreads is None:
+        bias = quantile(0.5)
+        ends = [stretch * (end - bias) for end in ends]
+        ends = [ends[0] - np.maximum(bias, 0), ends[1] - np.minimum(bias, 0)]
+    lower, upper = estimate + np.minimum(ends[0], 0), estimate + np.maximum(ends[1], 0)
+    centred = zeros_for_nan(deviations - np.nansum(deviations, axis=0) / counts)
+    largest = np.abs(centred).max(axis=0)
+    squares = np.sum((centred / np.where(largest > 0, largest, 1)) ** 2, axis=0)
+    errors = unbiased * largest * np.sqrt(squares / (counts - 1))
     return np.asarray(lower), np.asarray(upper), np.asarray(errors)
 
 

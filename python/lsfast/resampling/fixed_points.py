@@ -26,10 +26,11 @@ def fixed_points(
     """The points that ``sweep(points, their numbers)`` leaves in place, and which were reached."""
     origin = start.ravel()
     found, converged = np.empty((count, origin.size)), np.zeros(count, bool)
-    live, points = np.arange(count), np.tile(origin, (count, 1))
+    live: NDArray[np.intp] = np.arange(count)
+    points = np.tile(origin, (count, 1))
     # The differences of successive results and of successive steps. A row of zeros is unused.
     moves, bends = np.zeros((2, count, _MEMORY, origin.size))
-    grams = np.zeros((count, _MEMORY, _MEMORY))
+    grams: Floats = np.zeros((count, _MEMORY, _MEMORY))
     last, last_step = points, points
     has_leapt = np.zeros(count, bool)
     for iteration in range(_MAX_SWEEPS):
@@ -56,10 +57,9 @@ def fixed_points(
         if done.all():
             break
         if done.any():
-            state = live, points, last, last_step, moves, bends, grams, has_leapt
-            live, points, last, last_step, moves, bends, grams, has_leapt = (
-                each[~done] for each in state
-            )
+            live, has_leapt = live[~done], has_leapt[~done]
+            points, last, last_step = points[~done], last[~done], last_step[~done]
+            moves, bends, grams = moves[~done], bends[~done], grams[~done]
     return found.reshape(count, *start.shape), converged
 
 

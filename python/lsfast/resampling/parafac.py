@@ -26,12 +26,15 @@ from lsfast.multiway.preprocessing import along
 from lsfast.resampling.compressed import CONSTRAINTS, Compressed
 from lsfast.resampling.draws import (
     NOT_CONVERGED,
+    SPREAD,
     Draw,
     Estimates,
     Plan,
+    column_lengths,
     matching,
     one_by_one,
     refuse_other_data,
+    zeros_for_nan,
 )
 from lsfast.resampling.scores import ScoreNoise
 
@@ -71,6 +74,7 @@ def parafac_plan(
     aligned = partial(_aligned, fit, noise)
 
     scaled = fit.preprocessing.scale
+    refit: Callable[[Iterator[Floats]], Iterable[Draw]]
     if (
         is_complete
         and not given.is_sparse
@@ -81,7 +85,7 @@ def parafac_plan(
         refit = partial(_in_batches, Compressed(data, fit, threads), aligned)
     else:
         on_cells = partial(_on_cells, given, mask, fit, threads, max_memory)
-        refit = partial(one_by_one(lambda counts: aligned(on_cells(counts), counts)))
+        refit = one_by_one(lambda counts: aligned(on_cells(counts), counts[None])[0])
     names = [f"factors.{axis}" for axis in range(len(shape))]
     bounds = {
         name: (0.0 if is_nonnegative(constraint) else -1.0, 1.0)
@@ -94,15 +98,14 @@ def parafac_plan(
 
 def _in_batches(
     compressed: Compressed,
-    aligned: Callable[[list[Floats], Floats], Estimates],
+    aligned: Callable[[list[Floats], Floats], list[Estimates]],
     draws: Iterator[Floats],
 ) -> Iterable[Draw]:
     while batch := list(islice(draws, compressed.batch_size)):
         factors, converged = compressed.refit(np.array(batch))
-        for k, counts in enumerate(batch):
-            yield (
-                aligned([each[k].T for each in factors], counts) if converged[k] else NOT_CONVERGED
-            )
+        estimates = aligned([each.swapaxes(1, 2) for each in factors], np.array(batch))
+        for own, is_done in zip(estimates, converged, strict=True):
+            yield own if is_done else NOT_CONVERGED
 
 
 def _on_cells(
@@ -113,7 +116,7 @@ def _on_cells(
     max_memory: Memory,
     counts: Floats,
 ) -> list[Floats]:
-    """A weighted fit. The first factor holds the scores, and NaN for samples that were not drawn."""
+    """A weighted fit. The first factor holds the scores, and NaN for the samples not drawn."""
     weights = along(counts, 0, len(fit.shape))
     drawn: Any
     if given.is_sparse:
@@ -138,24 +141,30 @@ def _on_cells(
         threads=threads,
         max_memory=max_memory,
     )
-    return [refitted.factors[0] * refitted.weights, *refitted.factors[1:]]
+    return [each[None] for each in (refitted.factors[0] * refitted.weights, *refitted.factors[1:])]
 
 
 def _aligned(
     fit: ParafacResult, noise: ScoreNoise, factors: list[Floats], counts: Floats
-) -> Estimates:
-    order, signs = matching(zip(fit.factors[1:], factors[1:], strict=True))
-    scores = factors[0][:, order] * (np.prod(signs, axis=0) / fit.weights.max())
-    estimates = {"weights": np.sqrt(counts @ np.nan_to_num(scores) ** 2) * fit.weights.max()}
-    is_fixed = fit.constraints[0] == FIXED
-    estimates["factors.0"] = fit.factors[0] if is_fixed else noise.factor(scores)
-    for axis, own_signs in enumerate(signs, 1):
-        factor = factors[axis][:, order] * own_signs
-        if (unknown := np.isnan(factor[:, :1])).any():
-            # Slices that the draw lacks must not leave their share of the length to the others.
-            factor *= np.sqrt(np.nansum(fit.factors[axis] ** 2 * ~unknown, axis=0))
+) -> list[Estimates]:
+    """From stacks of factors, with a matrix and a row of ``counts`` for each draw."""
+    turns, size = matching(zip(fit.factors[1:], factors[1:], strict=True)), fit.weights.max()
+    scores = factors[0] @ (np.prod(turns, axis=0) / size)
+    estimates = {"weights": np.sqrt(counts[:, None] @ zeros_for_nan(scores) ** 2)[:, 0] * size}
+    # Scaling fixes the total of the squares, whose scatter then says little of the weights'.
+    if not fit.preprocessing.scale:
+        estimates["weights" + SPREAD] = noise.weight_spreads(scores, counts)
+    estimates["factors.0"] = noise.factor(scores)
+    for axis, turn in enumerate(turns, 1):
+        factor = factors[axis] @ turn
+        if (unknown := np.isnan(factor[:, :, :1])).any():
+            # Slices that a draw lacks must not leave their share of the length to the others.
+            factor *= column_lengths(zeros_for_nan(fit.factors[axis]) * ~unknown)
         estimates[f"factors.{axis}"] = factor
-    return estimates
+    for axis, constraint in enumerate(fit.constraints):
+        if constraint == FIXED:
+            estimates[f"factors.{axis}"][:] = fit.factors[axis]
+    return [{name: each[k] for name, each in estimates.items()} for k in range(len(counts))]
 
 
 def _score_noise(
@@ -197,4 +206,4 @@ def _score_noise(
         n_cells = n_cells if is_complete else by_sample(seen, ones)[:, 0]
     variances = squares / np.where(n_cells > rank, n_cells - rank, np.nan)
     centred = 0 in fit.preprocessing.center and fit.constraints[0] is None
-    return ScoreNoise(fit.factors[0], grams, variances, centred, rng)
+    return ScoreNoise(fit.factors[0], fit.weights, grams, variances, centred, rng)

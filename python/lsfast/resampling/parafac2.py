@@ -14,7 +14,7 @@ from lsfast._types import Floats, Memory
 from lsfast.linalg import sqrt
 from lsfast.multiway.parafac2 import parafac2
 from lsfast.multiway.parafac2_result import Parafac2Result
-from lsfast.resampling.draws import Estimates, Plan, matching, one_by_one, refuse_other_data
+from lsfast.resampling.draws import SPREAD, Estimates, Plan, matching, one_by_one, refuse_other_data
 from lsfast.resampling.scores import ScoreNoise
 
 # The same data give the fit's loss up to this share of it, and this share of the model's squares.
@@ -34,10 +34,10 @@ class _Slice:
         self.sums, self.squares = np.nansum(values, axis=0), np.nansum(values**2, axis=0)
         self.matrix = np.column_stack([np.ones(len(values)), values])
         if reduce and seen.all() and len(values) > self.matrix.shape[1]:
-            self.matrix = np.linalg.qr(self.matrix, mode="r")
+            self.matrix = np.asarray(np.linalg.qr(self.matrix, mode="r"))
 
     def about(self, mean: Floats) -> Floats:
-        return self.matrix[:, 1:] - self.matrix[:, :1] * mean
+        return np.asarray(self.matrix[:, 1:] - self.matrix[:, :1] * mean)
 
 
 def parafac2_plan(
@@ -58,7 +58,7 @@ def parafac2_plan(
     variances = fit.slice_losses / size / size / np.where(freedom > 0, freedom, np.nan)
     shares = counts.sum(axis=1) / (n_rows * np.count_nonzero(counts.any(axis=0)))
     grams = _information(amounts, fit.phi, np.nan_to_num(c)) * shares[:, None, None]
-    noise = ScoreNoise(a, grams, variances, False, rng)
+    noise = ScoreNoise(a, fit.weights, grams, variances, False, rng)
     unlabelled = Labels(dims=fit.labels.dims, coords=(None, None, None))
 
     def refit(weights: Floats) -> Estimates:
@@ -85,19 +85,24 @@ def parafac2_plan(
             init=start,
             threads=threads,
         )
-        order, (of_c,) = matching([(c, refitted.factors[2])])
-        own = (refitted.factors[0] * refitted.weights)[:, order] / roots
+        (turn,) = matching([(c, refitted.factors[2])])
+        own = (refitted.factors[0] * refitted.weights) @ np.abs(turn) / roots
         # A slice's sign cancels in the product of two of its amounts.
         agreement = own * amounts[drawn]
         of_a = np.where(agreement[:, 0] @ agreement < 0, -1.0, 1.0)
         scores = np.full(a.shape, np.nan)
         scores[drawn] = own * of_a * np.where(agreement @ of_a < 0, -1.0, 1.0)[:, None]
-        return {
-            "weights": refitted.weights[order] * size,
-            "factors.0": noise.factor(scores),
-            "factors.2": refitted.factors[2][:, order] * of_c,
-            "phi": refitted.phi[np.ix_(order, order)] * np.outer(of_a * of_c, of_a * of_c),
+        drawn_estimates = {
+            "weights": refitted.weights @ np.abs(turn) * size,
+            "factors.0": noise.factor(scores[None])[0],
+            "factors.2": refitted.factors[2] @ turn,
+            "phi": (turn * of_a).T @ refitted.phi @ (turn * of_a),
         }
+        if fit.scale is None:
+            drawn_estimates["weights" + SPREAD] = noise.weight_spreads(scores[None], weights[None])[
+                0
+            ]
+        return drawn_estimates
 
     estimates = {"weights": fit.weights, "factors.0": a, "factors.2": c, "phi": fit.phi}
     least = [-1.0 if name is None else 0.0 for name in fit.constraints]

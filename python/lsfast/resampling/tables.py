@@ -54,7 +54,7 @@ def one_table_plan(
     sample_weight: object,
 ) -> Plan:
     variables = fit.variables
-    if variables.mean is None:
+    if variables.mean is None or fit.n_samples is None:
         raise ValueError(
             "fit is of a precomputed matrix, which has no samples to draw; fit the rows"
         )
@@ -70,7 +70,7 @@ def one_table_plan(
     table = source.table
     check_width(table, len(variables.scale))
     threads = source.threads = min(threads, threads_for(table.n_rows * table.n_columns, None))
-    turning = Turning(fit.loadings, fit.transformation, 1)
+    turning = Turning(fit.loadings, fit.transformation)
     options = IterationOptions(
         n_starts=int(isinstance(fit, FactorResult)),
         max_iter=_MAX_ITER,
@@ -191,7 +191,7 @@ def _regression(fit: RegressionResult, whole: TablePair) -> Callable[[TablePair]
 
 
 def _cca(fit: CcaResult, whole: TablePair) -> Callable[[TablePair], Estimates]:
-    turning = Turning(np.vstack([fit.x_loadings, fit.y_loadings]), fit.transformation, 1)
+    turning = Turning(np.vstack([fit.x_loadings, fit.y_loadings]), fit.transformation)
     ridges = _ridges(fit, whole)
 
     def estimate(pair: TablePair) -> Estimates:
@@ -225,7 +225,7 @@ def _ridges(fit: CcaResult, pair: TablePair) -> tuple[float, float]:
 
 
 def _redundancy(fit: RedundancyResult) -> Callable[[TablePair], Estimates]:
-    turning = Turning(fit.loadings, fit.transformation, 1)
+    turning = Turning(fit.loadings, fit.transformation)
     standardize = _is_standardized(fit.x_variables) or _is_standardized(fit.y_variables)
 
     def estimate(pair: TablePair) -> Estimates:

@@ -23,15 +23,15 @@ class Turning:
     the fit was rotated to a target, and the draws are rotated to the fit.
     """
 
-    def __init__(self, loadings: Floats, transformation: Floats, threads: int) -> None:
-        self._loadings, self._threads = loadings, threads
+    def __init__(self, loadings: Floats, transformation: Floats) -> None:
+        self._loadings = loadings
         identity = np.eye(len(transformation))
         self.is_oblique = not np.allclose(transformation.T @ transformation, identity)
         self._method: Method | None = None
         self._options = RotationOptions()
         if np.allclose(transformation, identity, rtol=0, atol=1e-12):
             return
-        unrotated = np.linalg.solve(transformation.T, loadings.T).T
+        unrotated = np.asarray(np.linalg.solve(transformation.T, loadings.T).T, float)
         criteria = _OBLIQUE if self.is_oblique else _ORTHOGONAL
         for method, normalize in product(criteria, (True, False)):
             self._method, self._options = method, RotationOptions(normalize=normalize)
@@ -47,9 +47,7 @@ class Turning:
             # From the nearest orthogonal rotation, the descent stays in the fit's own optimum.
             size = np.abs(self._loadings).max()
             turn = max_linear_form((unrotated / size).T @ (self._loadings / size)).x
-            rotation = rotate(
-                unrotated @ turn, self._method, n_starts=1, threads=self._threads, **self._options
-            )
-            turn = turn @ rotation.transformation
-        order, (signs,) = matching([(self._loadings, unrotated @ turn)])
-        return np.asarray(turn[:, order] * signs)
+            options = self._options | RotationOptions(n_starts=1, threads=1)
+            turn = turn @ rotate(unrotated @ turn, self._method, **options).transformation
+        (permutation,) = matching([(self._loadings, unrotated @ turn)])
+        return np.asarray(turn @ permutation)
