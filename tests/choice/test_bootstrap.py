@@ -23,7 +23,10 @@ def spread(estimates, n):
 
 def turn_to(own, drawn):
     cosines = np.nan_to_num(drawn).T @ np.nan_to_num(own)
-    return np.sign(cosines) * (np.abs(cosines) == np.abs(cosines).max(axis=0))
+    if len(cosines) == 1:
+        return np.sign(cosines)
+    sizes = np.abs(cosines / np.linalg.norm(np.nan_to_num(own), axis=0))
+    return np.sign(cosines) * max(np.eye(2), 1 - np.eye(2), key=lambda order: np.sum(order * sizes))
 
 
 def boot(X, fit, **options):
@@ -110,7 +113,7 @@ def test_masks_weights_and_listed_cells_give_the_same_draws():
         (np.where(seen, ARRAY, np.nan), {}),
         (ARRAY, {"observed": seen}),
         (ARRAY, {"cell_weights": 3.0 * seen}),
-        (sparse.COO(ARRAY * seen), {"absent": "missing"}),
+        (sparse.COO(np.where(seen, ARRAY, 0)), {"absent": "missing"}),
     ]
     first, *others = (boot(data, lsfast.parafac(data, 2, **own), **own) for data, own in forms)
     for other in others:
@@ -194,12 +197,14 @@ def test_table_draws_scatter_as_refits_to_copies(name):
         assert np.all((lower <= getattr(fit, key)) & (getattr(fit, key) <= result.upper[key]))
 
 
-def test_regression_intervals_are_those_of_normal_theory():
+def test_regression_intervals_are_those_of_the_sandwich_formula():
     x, y, _ = tables(1000)
     fit = lsfast.regression(x[:, :2], y[:, 1])
     result = lsfast.bootstrap((x[:, :2], y[:, 1]), fit, 1000)
     widths = result.upper["coef"] - result.lower["coef"]
-    assert_allclose(widths, 2 * 1.96 * fit.standard_errors, rtol=0.12)
+    gains = np.linalg.pinv(x[:, :2] - x[:, :2].mean(axis=0))
+    errors = np.linalg.norm(gains * (y[:, 1] - fit.predict(x[:, :2])), axis=1)
+    assert_allclose(widths, 2 * 1.96 * errors, rtol=0.08)
 
 
 def test_whole_weights_count_as_copies():

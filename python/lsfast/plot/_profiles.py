@@ -199,7 +199,8 @@ def _loadings_with_intervals(result: Bootstrap, group: "Label | None", ax: Axes 
     ends = result.lower["loadings"], result.upper["loadings"]
     lines = draw(ax, matrix, coords, fit.variables.dim or "variable", ends)
     if len(lines) <= 10:
-        legend(ax, lines, names_of(None, range(len(lines))), title="component")
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        legend(ax, lines, names_of(None, range(len(lines))), title="component", **beside)
     return ax
 
 

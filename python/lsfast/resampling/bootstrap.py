@@ -10,7 +10,7 @@ from lsfast._inputs.checks import check_integer, check_share, check_workspace
 from lsfast._inputs.iteration import check_seed, check_threads, progress_steps
 from lsfast._limits import limits_blas
 from lsfast._sources.sparse import Absent
-from lsfast._types import Memory, Seed
+from lsfast._types import Floats, Memory, Seed
 from lsfast._warnings import held_warnings, warn
 from lsfast.multivariate.cca import CcaResult
 from lsfast.multivariate.factor_result import FactorResult
@@ -20,7 +20,7 @@ from lsfast.multivariate.regression import RegressionResult
 from lsfast.multivariate.table_pair import Missing
 from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.resampling.draws import LEAST_SAMPLES, SPREAD, Plan, interval, redrawn
+from lsfast.resampling.draws import LEAST_SAMPLES, RIVAL, SPREAD, Estimates, Plan, interval, redrawn
 from lsfast.resampling.parafac import parafac_plan
 from lsfast.resampling.parafac2 import parafac2_plan
 from lsfast.resampling.result import Bootstrap, Fit
@@ -122,27 +122,36 @@ def bootstrap(
             step()
     _report(failures, n_draws, level)
 
-    lower, upper, errors = [], [], []
-    for name, estimate in plan.estimates.items():
-        draws = np.array([each[name] for each in kept])
-        spreads = (
-            np.array([each[name + SPREAD] for each in kept]) if name + SPREAD in kept[0] else None
-        )
-        low, high, error = interval(estimate, draws, spreads, level, n_samples)
-        least, most = plan.bounds.get(name, (-np.inf, np.inf))
-        lower.append(np.asarray(np.maximum(low, np.minimum(least, estimate))))
-        upper.append(np.asarray(np.minimum(high, np.maximum(most, estimate))))
-        errors.append(error)
+    names = tuple(name for name in plan.estimates if not name.endswith(RIVAL))
+    lower, upper, errors = zip(*(_interval(plan, name, kept, level) for name in names), strict=True)
     return Bootstrap(
         fit=fit,
         level=level,
         n_draws=len(kept),
         n_failed=failures.total(),
-        _names=tuple(plan.estimates),
-        _lower=tuple(lower),
-        _upper=tuple(upper),
-        _errors=tuple(errors),
+        _names=names,
+        _lower=lower,
+        _upper=upper,
+        _errors=errors,
     )
+
+
+def _interval(
+    plan: Plan, name: str, kept: list[Estimates], level: float
+) -> tuple[Floats, Floats, Floats]:
+    def drawn(key: str) -> Floats:
+        return np.array([each[key] for each in kept])
+
+    estimate = plan.estimates[name]
+    spreads = drawn(name + SPREAD) if name + SPREAD in kept[0] else None
+    lower, upper, errors = interval(estimate, drawn(name), spreads, level, plan.weights.n_samples)
+    if name + RIVAL in plan.estimates:
+        low, high, _ = _interval(plan, name + RIVAL, kept, level)
+        lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+    least, most = plan.bounds.get(name, (-np.inf, np.inf))
+    lower = np.maximum(lower, np.minimum(least, estimate))
+    upper = np.minimum(upper, np.maximum(most, estimate))
+    return np.asarray(lower), np.asarray(upper), errors
 
 
 def _check_arguments(fit: object, **arguments: object) -> dict[str, Any]:

@@ -57,14 +57,11 @@ class Compressed:
             self._bases = widened
             self._project(data, values, threads)
         self._core = (self._bases[1].T @ self._pieces[1]).reshape(-1, fit.shape[0])
-        # For a scaled axis, each sample's share in the sum of squares of each slice.
-        self._shares = {}
-        for axis in set(fit.preprocessing.scale) - {0}:
-            squares = self._contracted(data, {**values, "squared": True}, axis, None, threads)
-            totals = squares.sum(axis=0)
-            self._shares[axis] = np.divide(
-                squares, totals, out=np.full_like(squares, 1 / len(squares)), where=totals > 0
-            )
+        # For a scaled axis, each sample's sum of squares in each slice.
+        self._squares = {
+            axis: self._contracted(data, {**values, "squared": True}, axis, None, threads)
+            for axis in set(fit.preprocessing.scale) - {0}
+        }
         widest = max(piece.shape[1] for piece in self._pieces.values())
         per_draw = fit.rank * max(widest, sum(fit.shape))
         self.batch_size = max(_BATCH_CELLS // per_draw, _LEAST_BATCH)
@@ -77,7 +74,7 @@ class Compressed:
         size = float(np.linalg.norm(self._start[0], axis=1).max())
         start = np.hstack([self._start[0] / size, *self._start[1:]])
         ends = np.cumsum(self._fit.shape)[:-1]
-        gains = {axis: _inverse_roots(counts @ own) for axis, own in self._shares.items()}
+        gains = {axis: self._gains(axis, counts) for axis in self._squares}
 
         def sweep(points: Floats, draws: NDArray[np.intp]) -> Floats:
             swept = points.copy()
@@ -89,6 +86,14 @@ class Compressed:
         scores, *others = np.split(points, ends, axis=2)
         # Back from the unit of the passes.
         return [scores * self._fit.weights.max(), *others], converged
+
+    def _gains(self, axis: int, counts: Floats) -> Floats:
+        """What restores the mean square of each slice of a scaled axis, in each draw."""
+        squares, n_samples = counts @ self._squares[axis], counts.shape[1]
+        if 0 in self._fit.preprocessing.center:
+            sums = counts @ self._pieces[axis].reshape(-1, n_samples).T
+            squares -= np.sum(sums.reshape(*squares.shape, -1) ** 2, axis=2) / n_samples
+        return _inverse_roots(squares * _inverse_roots(self._squares[axis].sum(axis=0)) ** 2)
 
     def _sweep(
         self, factors: list[Floats], counts: Floats, gains: dict[int, Floats], size: float

@@ -18,6 +18,8 @@ Draw: TypeAlias = Estimates | str
 LEAST_SAMPLES = 3
 # After a field's name, the key of a draw's own standard errors for it, over the fit's.
 SPREAD = ".spread"
+# After a field's name, the key of a rival estimate, whose interval the field's must include.
+RIVAL = ".rival"
 NOT_CONVERGED = "the refit did not converge"
 
 

@@ -52,7 +52,9 @@ class ScoreNoise:
 
     def weight_spreads(self, scores: Floats, counts: Floats) -> Floats:
         """The standard errors of the weights in these draws, over those in the fit."""
-        fitted = _length_errors(self._fitted[None], self._fitted.any(axis=1)[None] * 1.0)
+        fitted = _length_errors(
+            self._fitted[None], np.where(self._fitted.any(axis=1), 1.0, 0.0)[None]
+        )
         drawn = _length_errors(zeros_for_nan(scores) / self._sizes, counts)
         floor = _LEAST_ERROR / len(self._fitted) ** 0.5
         return np.asarray(np.hypot(drawn, floor) / np.hypot(fitted, floor))

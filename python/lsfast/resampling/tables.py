@@ -26,7 +26,7 @@ from lsfast.multivariate.redundancy import RedundancyResult, redundancy_of
 from lsfast.multivariate.regression import RegressionResult, regression_of
 from lsfast.multivariate.rotation import explained_variances
 from lsfast.multivariate.table_pair import Missing, TablePair, paired_tables, read_pair
-from lsfast.resampling.draws import Estimates, Plan, one_by_one, refuse_other_data
+from lsfast.resampling.draws import RIVAL, Estimates, Plan, one_by_one, refuse_other_data
 from lsfast.resampling.result import TableFit
 from lsfast.resampling.turning import Turning
 
@@ -88,12 +88,25 @@ def one_table_plan(
             return estimates | {"communalities": components.communalities}
         factors = _factors(drawn, fit, options)
         estimates = _turned(factors, turning)
-        return estimates | {name: getattr(factors, name) for name in _SHARES}
+        return estimates | {name: getattr(factors, name) for name in _SHARES} | _rivals(factors)
 
     bounds = _BOUNDS
     if isinstance(fit, FactorResult) and fit.method != "uls":
         bounds = bounds | {"communalities": (0.0, 1.0)}
-    return _checked_plan(fit, table, refit, "sample_weight", bounds)
+    plan = _checked_plan(fit, table, refit, "sample_weight", bounds)
+    plan.estimates |= _rivals(fit)
+    return plan
+
+
+def _rivals(fit: PcaResult | FactorResult) -> Estimates:
+    """MRFA counts sampling error as common variance, by more than its draws can show.
+
+    The factors' own part of a communality lacks that bias, and is all of it if the rank is right.
+    """
+    if not isinstance(fit, FactorResult) or fit.method != "mrfa":
+        return {}
+    explained = np.sum(fit.loadings * fit.structure, axis=1)
+    return {"communalities" + RIVAL: explained, "uniquenesses" + RIVAL: 1 - explained}
 
 
 def _pca(source: CorrelationSource, fit: PcaResult, options: IterationOptions) -> PcaResult:
@@ -263,7 +276,7 @@ def _checked_plan(
 ) -> Plan:
     """The draw that has every sample once must give the fit."""
     again = refit(table.row_weights)
-    estimates = {name: np.asarray(getattr(fit, name)) for name in again}
+    estimates = {name: np.asarray(getattr(fit, name)) for name in again if RIVAL not in name}
     name = next(name for name in ("communalities", "coef", "correlations") if name in again)
     if (np.abs(again[name] - estimates[name]) > _SAME * np.abs(estimates[name]).max()).any():
         raise refuse_other_data(arguments)
