@@ -109,7 +109,7 @@ def max_quadratic_form(A: ArrayLike, rank: int = 1) -> Maximum:
 
 def eigenvectors(symmetric: Floats, rank: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues, and their vectors, each with its largest entry positive."""
-    order, converged = len(symmetric), False
+    order = len(symmetric)
     if order >= _LEAST_ITERATED_ORDER + _ORDER_PER_VECTOR * rank:
         # The iteration may take about as long as the whole decomposition would.
         budget = order // (rank + 2)
@@ -117,7 +117,13 @@ def eigenvectors(symmetric: Floats, rank: int) -> tuple[Floats, Floats]:
         values, x, converged = _core.iterate_eigenvectors(
             columns, rank, budget, check_threads(None)
         )
-    if not converged:
+        if not converged:
+            from scipy.linalg import eigh
+
+            wanted = order - rank, order - 1
+            values, x = eigh(symmetric, subset_by_index=wanted, check_finite=False)
+            values, x = values[::-1].copy(), x[:, ::-1]
+    else:
         values, x = np.linalg.eigh(symmetric)
         values, x = values[::-1][:rank].copy(), x[:, ::-1][:, :rank]
     return values, x * column_signs(x)
