@@ -151,12 +151,14 @@ def sca(
                 **options,
             )
         # The completed groups have given the start for those with missing cells.
-        skips_cells = any(g.skips_cells for g in parts) and rank < pooled.span
+        # A column that a group never observed matters only to a common pattern.
+        skips_cells = rank < pooled.span and any(
+            g.skips_cells or (shared == "pattern" and g.has_unseen_columns) for g in parts
+        )
         observed = ObservedLoss(parts, shares, shared == "pattern", n_threads)
         if skips_cells:
             basis, losses, converged = observed.minimize(pooled, basis, options)
             report["history"] = losses * mass * unit * unit
-            report["start_losses"] = report["history"][-1:]
             report["ending"] = "converged" if converged else "max_iter"
     weights, pattern = (padded(part, rank) for part in pooled.standard_form(basis))
     patterns, phis, losses = regress_groups(
@@ -164,7 +166,7 @@ def sca(
     )
     traces = np.array([matrix.trace() for matrix in matrices])
     if skips_cells:
-        patterns = observed.patterns(weights) * np.array([g.spread > 0 for g in parts])[:, :, None]
+        patterns = observed.patterns(weights)
     loss = float(shares @ losses) if rank < pooled.span else 0.0
     if not standardize and rank < p:
         counted = [g for g, weight in zip(parts, given_weights, strict=True) if weight]

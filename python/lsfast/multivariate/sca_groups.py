@@ -80,6 +80,10 @@ class Group:
         count too where the others were too few for a plain fit."""
         return self.own is not None and not self.own.ridge
 
+    @property
+    def has_unseen_columns(self) -> bool:
+        return bool(self.n_missing and np.isnan(self.variables._remainder).any())
+
     def scores(self, weights: Floats, pattern: Floats, threads: int) -> Floats:
         filler = self.own.filler if self.own else Filler.of(pattern)
         own_weights = weights * (self.spread > 0)[:, None]
@@ -140,7 +144,7 @@ def warn_of_constant_columns(groups: Sequence[Group]) -> None:
             columns = constant if names is None else [names[j] for j in constant]
             places.append(f"{columns} of {group.table.name}")
     if places:
-        unseen = any(g.n_missing and np.isnan(g.variables._remainder).any() for g in groups)
+        unseen = any(group.has_unseen_columns for group in groups)
         cause = "never observed, or constant" if unseen else "constant"
         warn(
             f"the columns {', '.join(places)} are {cause}, at least up to rounding; "

@@ -35,13 +35,18 @@ class ObservedLoss:
     threads: int
 
     def patterns(self, weights: Floats) -> Floats:
-        """Groups by variables by components: the best for these weights."""
+        """Groups by variables by components: the best for these weights.
+
+        A column that does not vary in a group has no say in a common pattern, and zeros there.
+        """
         equations = [self._equations(group, weights) for group in self.groups]
         grams, sides = map(np.array, zip(*equations, strict=True))
+        varies = np.array([group.spread > 0 for group in self.groups])[:, :, None]
+        grams *= varies[..., None]
         if self.common_pattern:
             grams, sides = np.tensordot(self.shares, grams, 1), np.tensordot(self.shares, sides, 1)
         patterns = np.linalg.pinv(grams, _DEPENDENT, hermitian=True) @ sides[..., None]
-        return np.array(np.broadcast_to(patterns[..., 0], (len(self.groups), *weights.shape)))
+        return np.asarray(patterns[..., 0] * varies)
 
     def minimize(
         self, pooled: Pooled, basis: Floats, options: IterationOptions
@@ -125,7 +130,7 @@ class _Rows:
         """Z times the roots of the rows' shares, and its cells that count."""
         z = self.filler.weighted_rows(self.variables, self.unit, block, shares)
         z[:, ~self.varies] = 0
-        return z, ~np.isnan(block) | ~self.varies
+        return z, ~np.isnan(block)
 
 
 def _block_equations(rows: _Rows, weights: Floats, block: Floats, shares: Floats) -> list[Floats]:
