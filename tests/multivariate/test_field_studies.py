@@ -122,7 +122,8 @@ def test_partial_canonical_correlations():
 
 def test_a_predictor_among_the_covariates_has_no_effect():
     X, Y, Z = survey()
-    fit = lsfast.redundancy(np.c_[X, Z @ [0.3, 0.7]], Y, 2, covariates=Z)
+    with pytest.warns(lsfast.FitWarning, match=r"explain all of the columns \[3\]"):
+        fit = lsfast.redundancy(np.c_[X, Z @ [0.3, 0.7]], Y, 2, covariates=Z)
     assert fit.x_rank == 3
     assert_allclose(fit.scores, lsfast.redundancy(X, Y, 2, covariates=Z).scores, atol=1e-9)
     with pytest.raises(ValueError, match="covariates explain all of X"):
@@ -204,12 +205,13 @@ def test_mite_equals_vegan():
 def test_a_category_is_tested_as_a_whole():
     frame, _, Y = sites()
     frame["twice"] = 2 * frame.depth
-    test = lsfast.permutation_test(frame, Y, by="margin")
+    with pytest.warns(lsfast.FitWarning, match="'depth', 'twice'"):
+        test = lsfast.permutation_test(frame, Y, by="margin")
     alone = lsfast.permutation_test(frame[["soil"]], Y, covariates=frame.drop(columns="soil"))
     assert test.names == ("soil", "depth", "cover", "twice")
     assert test.degrees_of_freedom == (2, 0, 1, 0, 55)
     assert_allclose(test.statistic[0], alone.statistic)
-    assert test.p_value[1] == 1
+    assert np.isnan(test.p_value[1])
 
 
 def test_triplot():
@@ -221,9 +223,12 @@ def test_triplot():
     ax = lsfast.plot.triplot(fit, ax=Figure().subplots())
     assert_allclose(ax.collections[0].get_offsets(), fit.scores)
     tips = np.array([text.xy for text in ax.texts if text.get_text()])
-    for stretch in (tips[:4] / fit.x_loadings, tips[4:] / fit.loadings):
+    centroids = pd.DataFrame(fit.scores).groupby(frame.soil.to_numpy()).mean()
+    named = {text.get_text(): text.xy for text in ax.texts}
+    assert_allclose([named[f"soil[{level}]"] for level in centroids.index], centroids)
+    for stretch in (tips[5:6] / fit.x_loadings[2], tips[6:] / fit.loadings):
         assert_allclose(stretch, abs(stretch[0, 0]))
-    assert {"$a$", "soil[peat]"} <= {text.get_text() for text in ax.texts}
+    assert "$a$" in named
     assert f"{fit.eigenvalues[0] / 4:.1%}" in ax.get_xlabel()
     coloured = lsfast.plot.triplot(fit, groups=frame.soil, ax=Figure().subplots())
     assert len(coloured.collections) == 3
@@ -326,3 +331,58 @@ def test_results_of_field_studies_are_saved_whole(tmp_path):
         loaded = lsfast.load(tmp_path / "fit.npz")
         assert loaded.summary() == fit.summary()
         assert_allclose(*(getattr(each, method)(new, **options) for each in (fit, loaded)), 0)
+
+
+def test_measurements_with_a_stray_text_are_refused():
+    y = np.arange(8.0)
+    for cells in (["2.8", "3.5", "<2", "4"], ["12", "7", "30", "n.d."], ["2,8", "3,5", "1,0", "4"]):
+        frame = pd.DataFrame({"depth": cells * 2})
+        with pytest.raises(TypeError, match="'depth' of X holds numbers as text"):
+            lsfast.regression(frame, y)
+        assert lsfast.regression(frame.astype("category"), y).rank == 3
+    assert lsfast.regression(pd.DataFrame({"plot": [*"1212", *"3312"]}), y).rank == 2
+
+
+def test_a_blank_level_is_reported_in_its_own_column():
+    frame = pd.DataFrame({"soil": [*"abcabc"], "use": ["", *"xyzxy"]})
+    with pytest.raises(ValueError, match=r"index \(0, 1\), in column 'use',"):
+        lsfast.regression(frame, np.arange(6.0))
+
+
+def test_predictors_that_the_covariates_repeat_are_named():
+    frame, _, Y = sites()
+    for method in (lsfast.redundancy,):
+        with pytest.warns(lsfast.FitWarning, match=r"explain all of the columns \['soil\["):
+            method(frame, Y, 1, covariates=frame.soil)
+    with pytest.warns(lsfast.FitWarning, match=r"\['soil'\] of X add nothing"):
+        test = lsfast.permutation_test(frame, Y, covariates=frame.soil, by="margin")
+    tables = test.to_pandas()
+    assert np.isnan([tables["statistic"]["soil"], tables["p_value"]["soil"]]).all()
+    assert tables["freedom"]["soil"] == 0
+    others = lsfast.permutation_test(
+        frame.drop(columns="soil"), Y, covariates=frame.soil, by="margin"
+    )
+    assert_allclose(tables["statistic"].drop("soil"), others.statistic)
+
+
+def test_summaries_show_what_a_paper_reports():
+    frame, _, Y = sites()
+    fit = lsfast.regression(frame, Y[:, 0], sample_weight=np.full(len(Y), 100))
+    assert f"n_samples={100 * len(Y)}" in repr(fit)
+    assert_allclose(fit.to_pandas()["p_values"], fit.p_values)
+    partial = lsfast.redundancy(frame.drop(columns="soil"), Y, 1, covariates=frame.soil)
+    assert f"adjusted_explained={partial.adjusted_explained:.2%}" in repr(partial)
+    assert f"covariates_explained={partial.covariates_explained:.2%}" in repr(partial)
+    by_group = lsfast.sca({2: Y[:20], 1: Y[20:]}, 1)
+    assert_allclose(by_group.to_pandas()["scores_1"], by_group.scores[1])
+
+
+def test_supplementary_variables_by_name():
+    r = np.random.default_rng(0)
+    answers = pd.DataFrame(r.integers(3, size=(50, 6)), columns=[*"abcdef"])
+    fit = lsfast.homogeneity(answers[[*"abc"]], 2)
+    named = fit.report(answers, supplementary=["d", "e"], measurements="f")
+    given = fit.report(answers, supplementary=answers[["d", "e"]], measurements=answers.f)
+    assert named.summary() == given.summary()
+    with pytest.raises(ValueError, match="'g'"):
+        fit.report(answers, supplementary=["g"])

@@ -152,6 +152,17 @@ def test_sca_is_stationary_over_the_observed_cells(common, standardize):
     assert np.abs(by_pattern if common == "weights" else sum(by_pattern)).max() < 1e-6 * loss
 
 
+def test_a_column_that_one_group_lacks_does_not_shrink_the_common_pattern():
+    X, _ = planted()
+    lacking = X.copy()
+    lacking[:, 0] = np.nan
+    with pytest.warns(lsfast.FitWarning, match="never observed"):
+        fit = lsfast.sca([X, lacking], 2, common="pattern")
+    z = (X[:, 0] - X[:, 0].mean()) / X[:, 0].std()
+    assert_allclose(fit.patterns[0, 0], np.linalg.lstsq(fit.scores[0], z)[0])
+    assert not fit.patterns[1, 0].any()
+
+
 def test_sca_recovers_exact_data():
     whole, X = planted(200, noise=0)
     assert_allclose(np.vstack(lsfast.sca([X[:90], X[90:]], 2).reconstruct()), whole, atol=1e-5)
@@ -200,3 +211,29 @@ def test_pairwise_correlations_that_fail():
         lsfast.regression(X[5:], y[5:], missing="pairwise")
     with pytest.raises(ValueError, match="leaves none"):
         lsfast.regression(X, y, missing="drop")
+
+
+@pytest.mark.parametrize("n", [120, 9])
+def test_land_has_no_effect_beyond_pca(n):
+    sea, _ = planted(n)
+    field, time = np.column_stack([np.full(n, np.nan), sea]), np.arange(n)[:, None]
+    with pytest.warns(lsfast.FitWarning, match=r"missing throughout the columns \[0\]"):
+        choice = lsfast.parallel_analysis(field)
+    assert_allclose(choice.eigenvalues, lsfast.parallel_analysis(sea).eigenvalues, atol=1e-10)
+    assert choice.best == lsfast.parallel_analysis(sea).best
+    with pytest.warns(lsfast.FitWarning, match="missing throughout"):
+        axes = lsfast.redundancy(time, field, 1, missing="pairwise")
+    trends = lsfast.regression(time, field, missing="pairwise")
+    for fit in (axes, trends):
+        assert np.isnan(fit.predict(time)[:, 0]).all()
+        assert_allclose(fit.predict(time)[:, 1:], lsfast.regression(time, sea).predict(time))
+    with pytest.raises(ValueError, match="column 0 of X is all missing; leave it out"):
+        lsfast.regression(field, time, missing="pairwise")
+
+
+def test_the_rows_that_call_for_a_ridge_are_named():
+    X = pd.DataFrame(planted(30, 4, share=0)[0], index=range(100, 130))
+    X.iloc[:, 2:] = X.iloc[:, 2:].mask(np.eye(2, dtype=bool)[np.arange(30) % 2])
+    X.iloc[4, 0] = np.nan
+    with pytest.warns(lsfast.DegeneracyWarning, match=r"the emptiest rows: \[100, 101"):
+        lsfast.pca(X, 3)

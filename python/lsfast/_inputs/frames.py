@@ -60,6 +60,12 @@ class Frame:
             return [False] * self._frame.shape[1]
         return [dtype in kinds for dtype in self._frame.schema.values()]
 
+    def is_text(self) -> bool:
+        """Whether its first column holds plain text, which was not declared as categories."""
+        import narwhals.stable.v2 as nw
+
+        return next(self._series()).dtype not in (nw.Categorical, nw.Enum)
+
     def _series(self) -> Iterator[Any]:
         return (series for series in self._frame.iter_columns())
 
@@ -120,6 +126,11 @@ def _numbers(series: Any, name: str) -> NDArray[Any]:
     dtype = series.dtype
     if dtype in (nw.Object, nw.Unknown):
         return real_numbers(np.asarray(series.to_native()), name)
+    if dtype in (nw.Categorical, nw.Enum):
+        raise TypeError(
+            f"{name} must hold real numbers, not categories; convert them to numbers, or for "
+            "ordered answers pass correlation='polychoric' where the method takes it"
+        )
     if not (dtype.is_numeric() or dtype == nw.Boolean):
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
     is_whole_bool = dtype == nw.Boolean and not series.null_count()

@@ -100,7 +100,8 @@ def _number(level: Label, table: Table, j: int) -> float:
     if not isinstance(number, int | float):
         raise TypeError(
             f"{table.column(j)} of {table.name} has the answer {level!r}, whose place among the "
-            "answers is unknown; fit it as an ordered categorical, or give it as whole numbers"
+            "answers is unknown; fit it as an ordered categorical (in Polars, an Enum), or give "
+            "it as whole numbers"
         )
     return number
 

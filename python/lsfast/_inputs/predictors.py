@@ -1,5 +1,6 @@
 """Tables of predictors, in which indicators of the levels stand for a categorical column."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, groupby
@@ -19,6 +20,8 @@ from lsfast._types import Floats, Label
 
 # Up to this many rows, a column in which no value repeats may still be meant as categories.
 _FEW_ROWS = 3
+# With a decimal point or a comma.
+_NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+([eE][-+]?\d+)?\s*")
 
 
 def as_predictors(X: object, name: str, *, vector: bool, max_memory: object) -> Table:
@@ -113,6 +116,8 @@ def _indicators(
             f"{name} must hold real numbers or categories, but has another text in every row; "
             "convert it to numbers, or leave it out"
         )
+    if known is None and column.is_text():
+        _refuse_measurements(levels, name)
     wanted, n_references = known or (levels, 0)
     places = {level: place for place, level in enumerate(wanted)}
     if unseen := [level for level in levels if level not in places]:
@@ -123,6 +128,17 @@ def _indicators(
     check_workspace(2 * n_rows * len(wanted), f"{name}, with {len(wanted)} levels,")
     codes = np.equal.outer([places[level] for level in levels], range(n_references, len(wanted)))
     return _core.category_means(answers.table.data, coding, codes.astype(float), 1), levels
+
+
+def _refuse_measurements(levels: tuple[Label, ...], name: str) -> None:
+    """One cell such as "<2" makes text of a column of numbers. Whole codes alone are categories."""
+    numbers = [text for text in map(str, levels) if _NUMBER.fullmatch(text)]
+    if 2 * len(numbers) > len(levels) and not all(str(level).isdecimal() for level in levels):
+        stray = next((level for level in levels if level not in numbers), levels[0])
+        raise TypeError(
+            f"{name} holds numbers as text, with the cell {stray!r}; convert it to numbers, with "
+            "NaN for what is none, or to a categorical if its values are meant as categories"
+        )
 
 
 def _with_parts(table: Table, parts: list[NDArray[Any]], terms: Terms) -> Table:

@@ -32,6 +32,7 @@ lack an indicator because they are the reference."""
 _BLOCK_CELLS = 250_000
 # Below this many cells no pass is shared between threads, so they need not be counted.
 _FEW_CELLS = 10_000
+_MOST_NAMED = 10
 
 
 @dataclass(slots=True)
@@ -61,9 +62,10 @@ class Table:
         """The shape and the labels of ``data``, as yet without its values."""
         shape = data.values.shape
         if len(shape) != 2 and not (vector and len(shape) == 1):
+            remedy = ", so stack the other dimensions into one" if len(data.dims) > 2 else ""
             raise ValueError(
                 f"{name} must be a table of samples by variables, but its shape is {shape}; "
-                "one sample is one row, and one variable is one column"
+                f"one sample is one row, and one variable is one column{remedy}"
             )
         check_size(shape, name)
         index = data.indexes[0] if data.indexes else None
@@ -131,6 +133,18 @@ class Table:
     def column(self, j: int) -> str:
         """Column ``j`` as a message should name it."""
         return f"column {j if self.names is None else self.names[j]!r}"
+
+    def term_of_columns(self) -> NDArray[np.intp]:
+        """For each column, the position of the user's column that it stands for."""
+        if self.terms is None:
+            return np.arange(self.n_columns)
+        widths = [max(len(levels) - n_references, 1) for _, levels, n_references in self.terms]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @property
+    def term_names(self) -> tuple[Label, ...] | None:
+        """The labels of the user's columns."""
+        return self.names if self.terms is None else tuple(name for name, _, _ in self.terms)
 
     def single_precision(self) -> NDArray[np.bool_]:
         """Which columns are stored as float32."""
@@ -248,6 +262,14 @@ def rows_by_name(matrix: object, wanted: Sequence[Label] | None, name: str) -> A
     return data.taken(range(len(data.indexes)), {0: rows}, name)
 
 
+def some_of(chosen: NDArray[np.bool_], labels: Sequence[Label] | None) -> str:
+    """For a message: the labels, or else the positions, of the first few chosen rows or columns."""
+    places = np.flatnonzero(chosen).tolist()
+    names = [j if labels is None else labels[j] for j in places[:_MOST_NAMED]]
+    more = f" and {len(places) - len(names):,} more" if len(places) > len(names) else ""
+    return f"{names}{more}"
+
+
 def threads_for(n_cells: int, threads: int | None) -> int:
     return 1 if threads is None and n_cells < _FEW_CELLS else check_threads(threads)
 
@@ -315,7 +337,10 @@ def _refuse_cells(
     row = _core.table_rows(table.data, i, 1, 1)[0]
     j = int(is_bad(row).argmax())
     place = f"index ({i}, {j})"
-    if table.names is not None:
+    if table.terms is not None:
+        term = int(table.term_of_columns()[j])
+        place = f"index ({i}, {term}), in column {table.terms[term][0]!r}"
+    elif table.names is not None:
         place += f", in {table.column(j)}"
     if np.isinf(row[j]):
         raise ValueError(f"{table.name} is infinite at {place}")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lsfast._inputs.checks import check_workspace
-from lsfast._inputs.tables import Table
+from lsfast._inputs.tables import Table, some_of
 from lsfast._types import Floats
 from lsfast._warnings import warn
 
@@ -77,3 +77,14 @@ def warn_if_constant(
         f"{table.name} is constant, at least up to rounding, in the columns {names}; "
         "they are left out of the fit, and get zeros"
     )
+
+
+def warn_of_idle_columns(table: Table, moments: Moments, standardize: bool = True) -> None:
+    """Those that are never observed, and those that are constant."""
+    unseen = np.isnan(moments.mean)
+    warn_if_constant(table, moments.spread, standardize, unseen)
+    if unseen.any():
+        warn(
+            f"{table.name} is missing throughout the columns {some_of(unseen, table.names)}; they "
+            "have no effect on the fit, and get zeros and a mean of NaN"
+        )

@@ -1,6 +1,5 @@
 """Correlations of a table with missing cells, each from the rows that have both values."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -50,19 +49,17 @@ class Survey(NamedTuple):
         return cls(in_rows, in_columns, shift, np.where(high > low, half_range, 1), reach)
 
 
-def pairwise_moments(
-    table: Table, called: Callable[[int], str] | None = None
-) -> tuple[Moments, Floats]:
+def pairwise_moments(table: Table) -> tuple[Moments, Floats]:
     """The moments of the observed cells, and the number of rows that each pair shares.
 
     A correlation that the data do not determine is NaN. Weighted rows count so that together
-    they make ``table.n_samples``. ``called`` names a column for a message.
+    they make ``table.n_samples``. A column that is never observed has the mean NaN and
+    the spread 0.
     """
     _, _, shift, unit, _ = Survey.of(table)
     weights = table.row_weights * (table.n_samples / table.total_weight)
     (totals,) = table.reduce(partial(_pair_sums, shift, unit), [SUM], weights)
     counts, sums, squares, products = totals
-    _refuse_unobserved(table, counts.diagonal(), called)
     means = sums / np.where(counts > 0, counts, 1)
     centred = np.maximum(squares - sums * means, 0)
     varies = (counts >= _LEAST_PAIRS) & (centred > _CANCELLED * squares)
@@ -96,22 +93,19 @@ def observed_moments(
     ), observed * table.total_weight
 
 
-def standard_scores(table: Table) -> tuple[Floats, Floats]:
-    """The spreads, and the standardised columns that vary, with NaN where a cell is missing."""
-    moments, counts = observed_moments(table, Survey.of(table))
-    _refuse_unobserved(table, counts)
+def standard_scores(table: Table) -> tuple[Moments, Floats]:
+    """The moments, and the standardised columns that vary, with NaN where a cell is missing."""
+    moments, _ = observed_moments(table, Survey.of(table))
     varies = moments.spread > 0
     values = table.to_array()[:, varies] - moments.mean[varies] - moments.remainder[varies]
-    return moments.spread, values / moments.spread[varies]
+    return moments, values / moments.spread[varies]
 
 
-def _refuse_unobserved(
-    table: Table, counts: Floats, called: Callable[[int], str] | None = None
-) -> None:
-    if not counts.all():
-        j = int(counts.argmin())
-        column = called(j) if called else f"{table.column(j)} of {table.name}"
-        raise ValueError(f"{column} is all missing")
+def refuse_unobserved(table: Table, moments: Moments) -> None:
+    if (unseen := np.isnan(moments.mean)).any():
+        raise ValueError(
+            f"{table.column(int(unseen.argmax()))} of {table.name} is all missing; leave it out"
+        )
 
 
 def _column_moments(

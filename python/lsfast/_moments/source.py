@@ -12,7 +12,7 @@ from lsfast._inputs.tables import Table, as_table
 from lsfast._moments.complete import summed_moments
 from lsfast._moments.given import check_n_samples, check_raw_data, given_moments
 from lsfast._moments.moments import Moments
-from lsfast._moments.pairwise import pairwise_moments
+from lsfast._moments.pairwise import pairwise_moments, refuse_unobserved
 from lsfast._moments.polychoric import polychoric_moments
 from lsfast._types import Floats
 
@@ -82,10 +82,11 @@ class CorrelationSource:
     def weighted(self, sample_weight: object) -> "CorrelationSource":
         return replace(self, table=self.table.weighted(sample_weight, self.precomputed))
 
-    def moments(self) -> tuple[Moments, Floats | None]:
+    def moments(self, admits_unseen: bool = False) -> tuple[Moments, Floats | None]:
         """The moments, and the rows that each pair shares unless it has them all.
 
-        A correlation that is not given, or that the data do not determine, is NaN.
+        A correlation that is not given, or that the data do not determine, is NaN. A column of
+        numbers that is never observed counts as constant with ``admits_unseen``.
         """
         table = self.table
         if self.precomputed:
@@ -95,4 +96,9 @@ class CorrelationSource:
             return moments, None if np.allclose(counts, table.n_samples, 1e-12, 0) else counts
         check_raw_data(table)
         complete = summed_moments(table, True, True, self.threads)
-        return (complete, None) if np.isfinite(complete.spread).all() else pairwise_moments(table)
+        if np.isfinite(complete.spread).all():
+            return complete, None
+        observed, counts = pairwise_moments(table)
+        if not admits_unseen:
+            refuse_unobserved(table, observed)
+        return observed, counts

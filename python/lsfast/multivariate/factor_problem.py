@@ -12,7 +12,7 @@ from lsfast._inputs.checks import check_integer
 from lsfast._inputs.iteration import IterationOptions
 from lsfast._inputs.labels import in_order
 from lsfast._inputs.tables import Table, rows_by_name
-from lsfast._moments.moments import Moments, warn_if_constant
+from lsfast._moments.moments import Moments, warn_of_idle_columns
 from lsfast._moments.source import CorrelationSource
 from lsfast._results.base import IterativeFields
 from lsfast._results.variables import Variables
@@ -66,7 +66,7 @@ class FactorProblem:
     ) -> "FactorProblem":
         """This reads no data."""
         table = source.table
-        warn_if_constant(table, moments.spread)
+        warn_of_idle_columns(table, moments)
         R, varying = moments.correlations, np.flatnonzero(moments.spread)
         if len(varying) <= max(rank, 1):
             raise ValueError(

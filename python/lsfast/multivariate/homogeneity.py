@@ -12,7 +12,8 @@ from lsfast._inputs.arrays import finite_matrix
 from lsfast._inputs.categories import as_answers, look_up, weight_column
 from lsfast._inputs.checks import check_choice, check_integer, check_workspace
 from lsfast._inputs.iteration import check_starts, check_threads, iteration_options
-from lsfast._inputs.tables import Table, check_width
+from lsfast._inputs.readers import read
+from lsfast._inputs.tables import Table, check_width, with_columns
 from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult, final_report, iterative_fields
 from lsfast._results.leverage import leverage_of
@@ -135,10 +136,12 @@ class HomogeneityResult(IterativeResult):
         """Adjusted inertias, contributions and squared cosines, for the fitted answers ``X``.
 
         ``supplementary`` holds further categorical variables of the same samples, and
-        ``measurements`` numerical ones. They are placed in the space without changing it.
+        ``measurements`` numerical ones. They are placed in the space without changing it. Each
+        may also be a list of the names of further columns of ``X``.
         """
         threads = check_threads(threads)
         table, coding = self._coded(X, "X", "missing", threads, max_memory)
+        supplementary, measurements = (_picked(X, each) for each in (supplementary, measurements))
         return homogeneity_report(
             self, table, coding, self._active(), supplementary, measurements, threads, max_memory
         )
@@ -296,6 +299,19 @@ def homogeneity(
         sample_weight=None if table.weights is None else table.row_weights,
         **iterative_fields(report, tol),
     )
+
+
+def _picked(X: object, given: Any) -> Any:
+    """The columns of ``X`` that ``given`` names. Anything else is itself the data."""
+    names = [given] if isinstance(given, str) else given
+    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+        return given
+    data = read(X, "X")
+    if not isinstance(given, str) and len(names) == data.values.shape[0]:
+        return given
+    if Table.like(data, "X").names is None:
+        raise ValueError(f"X has no column names, so it lacks {list(names)}; pass those columns")
+    return with_columns(data, "X", names, None)
 
 
 def _screen_variables(table: Table, owners: NDArray[np.intp], counts: Floats) -> NDArray[np.bool_]:

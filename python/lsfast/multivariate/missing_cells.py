@@ -12,10 +12,10 @@ import numpy as np
 
 from lsfast import _core
 from lsfast._inputs.iteration import IterationOptions
-from lsfast._inputs.tables import Table, refuse_infinite, refuse_range
+from lsfast._inputs.tables import Table, refuse_infinite, refuse_range, some_of
 from lsfast._inputs.weights import SampleWeights
 from lsfast._moments.complete import summed_moments
-from lsfast._moments.moments import Moments, warn_if_constant
+from lsfast._moments.moments import Moments, warn_of_idle_columns
 from lsfast._moments.pairwise import Survey, observed_moments
 from lsfast._results.variables import Variables
 from lsfast._sources.multiway import with_masks
@@ -40,7 +40,6 @@ _FEW_STARTS = 3
 _WILD = 1.5
 # A component below this share of the first is what convergence left of none.
 _NO_COMPONENT = 1e-9
-_MOST_NAMED = 10
 _BLOCK_CELLS = 50_000
 
 
@@ -168,15 +167,7 @@ class Observed(NamedTuple):
 
     def warn_of_idle_columns(self, standardize: bool) -> None:
         """Those that are never observed, and those that are constant."""
-        table, unseen = self.table, np.isnan(self.moments.mean)
-        warn_if_constant(table, self.moments.spread, standardize, unseen)
-        if places := np.flatnonzero(unseen).tolist():
-            names = [table.names[j] if table.names else j for j in places[:_MOST_NAMED]]
-            more = f" and {len(places) - len(names):,} more" if len(places) > len(names) else ""
-            warn(
-                f"{table.name} is missing throughout the columns {names}{more}; they have no "
-                "effect on the fit, and get zero loadings and a mean of NaN"
-            )
+        warn_of_idle_columns(self.table, self.moments, standardize)
 
 
 class ObservedFit(NamedTuple):
@@ -360,11 +351,16 @@ def _warn_about(
     fit: "_core.ParafacFit", table: Table, rank: int, options: IterationOptions
 ) -> None:
     if fit["ridge"]:
+        sparse = (Survey.of(table, options["n_threads"]).in_rows <= rank) & (table.row_weights > 0)
+        emptiest = "the rows and columns with the fewest observed cells"
+        if sparse.any():
+            rows = some_of(sparse, table.row_names)
+            emptiest = f"the emptiest rows: {rows} have no more cells than there are components"
         warn(
             f"{table.name} has too few observed cells for {rank} components: least squares would "
             "put wild or arbitrary values in the missing ones. These were estimated under "
             f"ridge={fit['ridge']:g}, which bounds them. For a plain fit use fewer components, or "
-            "leave out the rows and columns with the fewest observed cells",
+            f"leave out {emptiest}",
             DegeneracyWarning,
         )
     if fit["diagnosis"]["groups"]:

@@ -17,7 +17,7 @@ from lsfast._inputs.items import Items
 from lsfast._inputs.iteration import check_seed, progress_steps
 from lsfast._inputs.tables import Table
 from lsfast._limits import limits_blas
-from lsfast._moments.moments import warn_if_constant
+from lsfast._moments.moments import warn_of_idle_columns
 from lsfast._moments.pairwise import standard_scores
 from lsfast._moments.polychoric import ItemMoments, polychoric_moments
 from lsfast._moments.source import Correlation, CorrelationSource
@@ -118,13 +118,13 @@ def parallel_analysis(
         check_workspace(
             6 * max(table.n_rows, table.n_samples) * table.n_columns, "parallel analysis of X"
         )
-        spread, scores = standard_scores(table)
-        warn_if_constant(table, spread)
+        moments, scores = standard_scores(table)
+        warn_of_idle_columns(table, moments)
         scores = np.repeat(scores, table.row_weights.astype(int), axis=0)
         n, p = scores.shape
         batches = _wide_draws(np.isnan(scores), n_draws, random)
     else:
-        problem = FactorProblem.of(source, 0)
+        problem = FactorProblem.from_moments(source, 0, *source.moments(admits_unseen=True))
         if problem.n_samples is None:
             raise ValueError("with precomputed=True, parallel_analysis needs n_samples")
         n, p = _effective_rows(problem.counts, problem.n_samples), len(problem.varying)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from lsfast._inputs.arrays import real_array
 from lsfast._inputs.checks import check_choice, check_flag, check_integer, check_workspace
 from lsfast._inputs.iteration import check_seed
-from lsfast._inputs.tables import Table, Terms
+from lsfast._inputs.tables import Table, some_of
 from lsfast._limits import limits_blas
 from lsfast._moments.moments import Moments, warn_if_constant
 from lsfast._results.base import Model
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
 from lsfast._types import Floats, Label, Memory, Seed
+from lsfast._warnings import warn
 from lsfast.linalg.support import EPSILON, Range, sum_of_squares
 from lsfast.multivariate.scaled_table import preprocessed_sizes
 from lsfast.multivariate.table_pair import TablePair, read_pair
@@ -57,7 +57,12 @@ class PermutationTest(Model):
 
     def _parts(self) -> Parts:
         each = {"margin": (Axis("predictor", self.names),), "axis": (COMPONENT,)}.get(self.by, ())
-        return parts_of(self, statistic=each, p_value=each, draws=(Axis("draw"), *each))
+        freedom = np.reshape(self.degrees_of_freedom[:-1], np.shape(self.statistic))
+        parts = parts_of(self, statistic=each, p_value=each) | {"freedom": (freedom, each)}
+        return parts | parts_of(self, draws=(Axis("draw"), *each))
+
+    def _is_consistent(self) -> bool:
+        return len(self.degrees_of_freedom) == np.size(self.statistic) + 1
 
     def _describe(self) -> dict[str, object]:
         def shown(values: Floats | float) -> str:
@@ -65,7 +70,8 @@ class PermutationTest(Model):
             return np.array2string(np.array(values), threshold=6, separator=", ", formatter=style)
 
         figures = {"statistic": shown(self.statistic), "p_value": shown(self.p_value)}
-        return {"by": repr(self.by), **figures, "n_draws": self.n_draws}
+        counts = {"residual_freedom": self.degrees_of_freedom[-1], "n_draws": self.n_draws}
+        return {"by": repr(self.by), **figures, **counts}
 
 
 @limits_blas
@@ -120,10 +126,10 @@ def permutation_test(
     generator = np.random.default_rng(check_seed(rng))
     pair = read_pair(X, Y, covariates, sample_weight, missing, threads, max_memory)
     whole, coordinates = _whole_model(pair, standardize)
-    terms, n = pair.tables[0].terms, pair.n_samples
+    x, n = pair.tables[0], pair.n_samples
     ratios = _by_axis(whole) if by == "axis" else [whole]
     if by == "margin":
-        ratios = [replace(whole, subspaces=_margins(coordinates, terms))]
+        ratios = [replace(whole, subspaces=_margins(coordinates, x.term_of_columns()))]
     n_rows, n_cells = len(whole.basis), whole.basis.size
     batch_size = max(_BATCH_CELLS // n_cells, _LEAST_BATCH_ROWS // n_rows, 1)
     if permutations is None:
@@ -141,18 +147,22 @@ def permutation_test(
     if by == "axis":
         # The test of a component presumes that those before it are real.
         p_value = np.maximum.accumulate(p_value)
-    names = pair.tables[0].names if terms is None else tuple(name for name, _, _ in terms)
+    freedom = [k for ratio in ratios for k in ratio.freedom]
+    if by == "margin" and (aliased := np.equal(freedom, 0)).any():
+        statistic[aliased] = p_value[aliased] = draws[:, aliased] = np.nan
+        warn(
+            f"the columns {some_of(aliased, x.term_names)} of X add nothing to the other "
+            "predictors and any covariates, so they cannot be tested, and get NaN; leave out the "
+            "columns that repeat others"
+        )
     single = by == "model"
     return PermutationTest(
         by=by,
         statistic=statistic.item() if single else statistic,
         p_value=p_value.item() if single else p_value,
-        degrees_of_freedom=(
-            *(k for ratio in ratios for k in ratio.freedom),
-            whole.residual_freedom,
-        ),
+        degrees_of_freedom=(*freedom, whole.residual_freedom),
         draws=draws[:, 0] if single else draws,
-        names=names if by == "margin" else None,
+        names=x.term_names if by == "margin" else None,
     )
 
 
@@ -208,7 +218,8 @@ def _whole_model(pair: TablePair, standardize: bool) -> tuple[_Ratio, Floats]:
     (x, y), z = pair.tables, pair.covariates
     if x.weights is not None and not x.weights.are_counts:
         raise ValueError(
-            "sample_weight must hold whole numbers here, since only copies of rows can be permuted"
+            "sample_weight must hold whole numbers here, since only copies of rows can be "
+            "permuted; survey weights are not copies, so leave them out rather than round them"
         )
     warn_if_constant(x, pair.x.spread)
     warn_if_constant(y, pair.y.spread)
@@ -241,14 +252,11 @@ def _whole_model(pair: TablePair, standardize: bool) -> tuple[_Ratio, Floats]:
     return whole, predictors.expand(space.root.T).T
 
 
-def _margins(coordinates: Floats, terms: Terms | None) -> list[Floats]:
+def _margins(coordinates: Floats, terms: NDArray[np.intp]) -> list[Floats]:
     """For each column of the user's X, the part of the predictors' space that the others lack."""
-    widths = [1] * coordinates.shape[1]
-    if terms is not None:
-        widths = [max(len(levels) - n_references, 1) for _, levels, n_references in terms]
     subspaces = []
-    for first, end in pairwise([0, *accumulate(widths)]):
-        others = np.delete(coordinates, slice(first, end), axis=1)
+    for term in range(terms[-1] + 1):
+        others = coordinates[:, terms != term]
         if not others.any():
             subspaces.append(np.eye(len(coordinates)))
             continue

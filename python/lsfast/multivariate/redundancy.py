@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lsfast._inputs.checks import check_flag, check_integer, check_workspace
 from lsfast._limits import limits_blas
-from lsfast._moments.moments import warn_if_constant
+from lsfast._moments.moments import warn_if_constant, warn_of_idle_columns
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, COMPONENT_PAIRS, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
@@ -156,7 +156,11 @@ class RedundancyResult(Result):
 
     def _describe(self) -> dict[str, object]:
         sizes = {"predictors": len(self.weights), "responses": len(self.loadings)}
-        return {**sizes, "rank": self.rank} | super()._describe()
+        shares = {"adjusted_explained": f"{self.adjusted_explained:.2%}"}
+        if self.covariates is not None:
+            shares["covariates_explained"] = f"{self.covariates_explained:.2%}"
+        counts = {"n_samples": self.n_samples, **sizes, "rank": self.rank}
+        return counts | super()._describe() | shares
 
 
 @limits_blas
@@ -215,10 +219,11 @@ def redundancy_of(pair: TablePair, rank: int, standardize: bool) -> RedundancyRe
     """The step from the moments to the result."""
     x, y = pair.tables
     warn_if_constant(x, pair.x.spread, standardize)
-    warn_if_constant(y, pair.y.spread, standardize)
+    warn_of_idle_columns(y, pair.y, standardize)
     x_sizes = pair.predictor_sizes(standardize)
     y_sizes, unit = preprocessed_sizes(pair.y.spread, standardize)
     predictors, responses = pair.reduced(x_sizes, y_sizes)
+    pair.warn_if_absorbed(0, predictors)
 
     # In an orthonormal basis for the predictors, the components maximise a bilinear form.
     space, target = predictors.range(), responses.matrix

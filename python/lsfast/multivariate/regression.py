@@ -102,13 +102,17 @@ class RegressionResult(Result):
             self,
             coef=both,
             standard_errors=both,
+            t_values=both,
+            p_values=both,
             intercept=y,
             intercept_standard_error=y,
             multiple_r=y,
         )
 
     def _describe(self) -> dict[str, object]:
-        return {"predictors": len(self.coef), "rank": self.rank} | super()._describe()
+        counts = {"n_samples": self.n_samples, "predictors": len(self.coef), "rank": self.rank}
+        adjusted = {"adjusted_explained": f"{self.adjusted_explained:.2%}"}
+        return counts | super()._describe() | adjusted
 
 
 @limits_blas

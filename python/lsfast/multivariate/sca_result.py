@@ -296,7 +296,8 @@ class ScaResult(IterativeResult):
             phi=COMPONENT_PAIRS,
         )
         for i, scores in enumerate(self._scores or ()):
-            parts[f"scores_{i}"] = scores, (Axis(f"sample_{i}", self.row_labels[i]), COMPONENT)
+            key = self.group_names[i] if self.group_names else i
+            parts[f"scores_{key}"] = scores, (Axis(f"sample_{key}", self.row_labels[i]), COMPONENT)
         return parts
 
     def _describe(self) -> dict[str, object]:

@@ -16,13 +16,14 @@ from lsfast._inputs.tables import (
     refuse_infinite,
     refuse_non_finite,
     side_by_side,
+    some_of,
     threads_for,
 )
 from lsfast._inputs.weights import SampleWeights
 from lsfast._limits import serial_blas
 from lsfast._moments.complete import summed_moments
 from lsfast._moments.moments import Moments, check_products_fit
-from lsfast._moments.pairwise import pairwise_moments
+from lsfast._moments.pairwise import pairwise_moments, refuse_unobserved
 from lsfast._moments.rounding import relative_noise
 from lsfast._sources.tables import PER_ROW
 from lsfast._types import Floats, Memory
@@ -71,6 +72,10 @@ class TablePair:
         ends = np.cumsum([x.n_columns, y.n_columns]).tolist()
         self._spans = [slice(ends[0]), slice(*ends), slice(ends[1], None)]
         self.x, self.y, self.z = map(self.joint.part, self._spans)
+        # A response that is never observed, such as land in an ocean field, counts as constant.
+        refuse_unobserved(x, self.x)
+        if covariates is not None:
+            refuse_unobserved(covariates, self.z)
 
     @property
     def covariate_rank(self) -> int:
@@ -94,6 +99,19 @@ class TablePair:
                     "use fewer covariates"
                 )
         return x, y
+
+    def warn_if_absorbed(self, place: int, rest: ReducedTable) -> None:
+        """Name the columns of a table of which the covariates have left nothing."""
+        table, spread = self.tables[place], (self.x, self.y)[place].spread
+        # A wide table is reduced to a basis, in which single columns do not show.
+        if self.covariates is None or table.n_columns >= table.n_rows:
+            return
+        if (absorbed := (spread > 0) > rest.matrix.any(axis=0)).any():
+            warn(
+                f"the covariates explain all of the columns {some_of(absorbed, table.names)} of "
+                f"{table.name}, so the fit says nothing about them; leave them out of "
+                f"{table.name} or of the covariates"
+            )
 
     def covariate_weights(self, coordinates: Floats) -> Floats:
         """The weights for the covariates' standard scores that give these ``removed`` parts."""
@@ -153,7 +171,7 @@ class TablePair:
             refuse_infinite(table)
         check_products_fit(self.both.n_columns, *self._all)
         called = [f"{t.column(j)} of {t.name}" for t in self._all for j in range(t.n_columns)]
-        moments, counts = pairwise_moments(self.both, called.__getitem__)
+        moments, counts = pairwise_moments(self.both)
         if (gaps := np.isnan(moments.correlations)).any():
             i, j = np.argwhere(gaps)[0].tolist()
             raise ValueError(

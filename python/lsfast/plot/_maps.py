@@ -116,16 +116,18 @@ def category_map(
     fit: HomogeneityResult,
     report: HomogeneityReport | None = None,
     *,
+    n_named: int = MOST_LABELS,
     components: Sequence[int] = (0, 1),
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each category at its quantification, with a colour and a marker for each variable.
 
-    Each point is named by its variable and its level. The supplementary categories of a ``report``
-    are added as grey crosses.
+    The supplementary categories of a ``report`` are added as grey crosses. The ``n_named`` points
+    furthest from the origin are named by their variable and their level.
     """
     check_result(fit, "fit", HomogeneityResult, "homogeneity")
     check_result(report, "report", HomogeneityReport | None, "HomogeneityResult.report")
+    n_named = check_integer(n_named, "n_named", least=0, most=10**6)
     pair = _pair(components, fit.rank)
     ax = _plane(panel(ax, (7.0, 5.6)), pair, "dimension", _shares(fit.eigenvalues, fit.explained))
     owners = owners_of(fit.levels)
@@ -140,8 +142,7 @@ def category_map(
         points = np.vstack([points, added])
         categories += report.supplementary_categories
         colors += [_SUPPLEMENTARY] * len(added)
-    # Of many categories, those furthest from the origin are named.
-    named = np.argsort(-np.hypot(*points.T))[:MOST_LABELS]
+    named = np.argsort(-np.hypot(*points.T))[:n_named]
     variables, levels = (names_of(part, named) for part in zip(*categories, strict=True))
     names = [f"{variable}: {level}" for variable, level in zip(variables, levels, strict=True)]
     name_points(ax, points[named], names, [colors[place] for place in named])

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from lsfast._results.variables import Variables
 from lsfast._types import Floats
 from lsfast.multivariate.redundancy import RedundancyResult
 from lsfast.plot._canvas import (
@@ -35,7 +36,8 @@ def triplot(
 
     The points are the ``scores``, the lines run along ``loadings`` and the arrows along
     ``x_loadings``. Lines share one stretch and arrows another, and of many only the longest are
-    drawn. ``groups`` has a label for each sample, to colour it by.
+    drawn. Each level of a categorical predictor is a cross at the mean score of its samples.
+    ``groups`` has a label for each sample, to colour it by.
     """
     check_result(fit, "fit", RedundancyResult, "redundancy")
     pair = _pair(components, fit.rank)
@@ -56,9 +58,12 @@ def triplot(
         ax.scatter(*scores.T, **dots, color="0.5")
 
     reach = float(np.nanquantile(np.hypot(*scores.T), 0.99))
-    tips, names, colors = [], [], []
+    names, centroids, is_numeric = _centroids(fit.x_variables, fit.x_loadings[:, pair])
+    if names:
+        ax.plot(*centroids.T, "x", color=_PREDICTOR_COLOR)
+    tips, colors = [centroids], [_PREDICTOR_COLOR] * len(names)
     for loadings, variables, style, color in (
-        (fit.x_loadings, fit.x_variables, "->", _PREDICTOR_COLOR),
+        (fit.x_loadings * is_numeric[:, None], fit.x_variables, "->", _PREDICTOR_COLOR),
         (fit.loadings, fit.y_variables, "-", _RESPONSE_COLOR),
     ):
         shown, own = _longest(loadings[:, pair], reach)
@@ -73,8 +78,32 @@ def triplot(
     return ax
 
 
+def _centroids(
+    variables: Variables, loadings: Floats
+) -> tuple[list[str], Floats, NDArray[np.bool_]]:
+    """The levels' names and mean scores, and which predictors stand for no level.
+
+    The indicator of a level with the share p has the covariance p times that mean with the scores.
+    """
+    shares = variables.require_raw_data("a triplot")
+    is_numeric = np.ones(len(shares), bool)
+    names, points, end = [], [np.empty((0, 2))], 0
+    for name, levels, n_references in variables._terms or ():
+        own = slice(end, end := end + max(len(levels) - n_references, 1))
+        is_numeric[own] = not levels
+        if len(levels) > 1:
+            p = shares[own, None]
+            sums = loadings[own] * np.sqrt(p * (1 - p))
+            # The scores have the mean 0, which gives that of the first level.
+            points += [-sums.sum(axis=0, keepdims=True) / (1 - p.sum()), sums / p]
+            names += [f"{name}[{level}]" for level in levels]
+    centroids = np.vstack(points)
+    shown, _ = _longest(centroids, 1)
+    return names_of(names, shown), centroids[shown], is_numeric
+
+
 def _longest(arrows: Floats, reach: float) -> tuple[list[int], Floats]:
     """Which arrows to draw, and their tips, of which the furthest is at ``reach``."""
     lengths = np.hypot(*arrows.T)
-    shown = np.sort(np.argsort(-lengths)[: MOST_LABELS // 3])
-    return shown.tolist(), arrows[shown] / (lengths.max() or 1) * reach
+    shown = np.sort(np.argsort(-lengths)[: min(MOST_LABELS // 3, np.count_nonzero(lengths))])
+    return shown.tolist(), arrows[shown] / (lengths.max(initial=0) or 1) * reach
