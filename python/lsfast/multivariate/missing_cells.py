@@ -34,7 +34,7 @@ _LEAST_RIDGE = 1e-6
 _TRIAL_ITERATIONS = 50
 # With at most this share of the cells missing, local minima are rare, and few starts find the best.
 # PARAFAC's own rule would go on, as it takes starts that differ by a rotation for rivals.
-_FEW_MISSING = 1 / 3
+_FEW_MISSING = 0.25
 _FEW_STARTS = 3
 # A model value is wild if it is this many times the largest observed one.
 _WILD = 1.5
