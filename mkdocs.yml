@@ -64,6 +64,7 @@ nav:
       - data.md
       - options.md
       - choosing.md
+      - intervals.md
       - plots.md
       - results.md
       - sklearn.md

@@ -140,6 +140,7 @@ CASES = {
     "permutation_test": Case(
         lambda: lsfast.permutation_test(TABLE, RESPONSES, by="margin", n_draws=19)
     ),
+    "bootstrap": Case(lambda: lsfast.bootstrap(TABLE, lsfast.pca(TABLE, 1), 20, 0.8)),
     "rotate": Case(lambda: lsfast.rotate(pd.DataFrame(POINTS, ITEMS), "varimax")),
     "procrustes": Case(lambda: lsfast.linalg.procrustes(POINTS)),
     "superimpose": Case(lambda: lsfast.linalg.superimpose(TABLE[[*"abc"]], RESPONSES), TABLE),
@@ -149,6 +150,7 @@ SCORING = [name for name, case in CASES.items() if case.new is not None]
 FIRST_VERSION = {
     "listed_parafac": 2,
     "permutation_test": 2,
+    "bootstrap": 2,
     "parafac2": 2,
     "parafac2_nonnegative": 2,
 }

@@ -155,6 +155,23 @@ def cca_transform_y(rng, way, n, p):
     return Contest(partial(fit.transform_y, Y), {"NumPy": baseline})
 
 
+@case("bootstrap", {"small": (150, 8), "large": (5000, 40)}, TABLES, (1, 2))
+def bootstrap(rng, way, n, p):
+    X, Y = two_sets(rng, way, n, p)
+    fit = lsfast.regression(X, Y)
+
+    def baseline():
+        x, y = np.column_stack([np.asarray(X), np.ones(n)]), np.asarray(Y)
+        draws = rng.integers(n, size=(200, n))
+        return np.std([np.linalg.lstsq(x[rows], y[rows])[0][:-1] for rows in draws], axis=0)
+
+    def agree(intervals, errors):
+        # The two draw different samples.
+        return abs(np.median(intervals.standard_errors["coef"] / errors) - 1) < 0.15
+
+    return Contest(partial(lsfast.bootstrap, (X, Y), fit), {"NumPy": baseline}, agree)
+
+
 @case("permutation_test", {"small": (150, 8), "large": (5000, 40)}, TABLES, (1, 2))
 def permutation_test(rng, way, n, p):
     X, Y = two_sets(rng, way, n, p)

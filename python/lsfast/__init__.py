@@ -38,10 +38,13 @@ from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.preprocessing import Preprocessing
 from lsfast.multiway.tucker import tucker
 from lsfast.multiway.tucker_result import TuckerResult
+from lsfast.resampling.bootstrap import bootstrap
+from lsfast.resampling.result import Bootstrap
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bootstrap",
     "CcaResult",
     "Config",
     "ConvergenceWarning",
@@ -71,6 +74,7 @@ __all__ = [
     "SplitHalf",
     "TuckerResult",
     "Variables",
+    "bootstrap",
     "cca",
     "core_consistency",
     "correlations",

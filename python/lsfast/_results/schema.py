@@ -276,6 +276,17 @@ RECORDS: dict[str, dict[str, str]] = {
         "draws": "[_]|[_ t]",
         "names": "?t*label",
     },
+    "Bootstrap": {
+        "fit": "ParafacResult[_]|Parafac2Result[_]|PcaResult[_]|FactorResult[_]"
+        "|RegressionResult[_]|CcaResult[_]|RedundancyResult[_]",
+        "level": "float",
+        "n_draws": "int",
+        "n_failed": "int",
+        "names": "f*str",
+        "lower": "f*array",
+        "upper": "f*array",
+        "errors": "f*array",
+    },
     "Rotation": {
         **_ROTATED,
         "method": "str",
