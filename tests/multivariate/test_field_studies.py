@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.datasets import load_iris, load_wine
 
 MITE = Path(__file__).resolve().parents[3] / "shared" / "reference" / "partial_rda"
 
@@ -333,6 +334,20 @@ def test_results_of_field_studies_are_saved_whole(tmp_path):
         assert_allclose(*(getattr(each, method)(new, **options) for each in (fit, loaded)), 0)
 
 
+def test_adjusted_explained_of_cca():
+    iris = load_iris().data
+    # The mean of RDA.adj.Rsq from vegan's CCorA, with both sets standardised.
+    fit = lsfast.cca(iris[:, :2], iris[:, 2:], 2)
+    assert_allclose(fit.adjusted_explained, (0.482739230391 + 0.802658121379) / 2)
+    assert 0 < lsfast.cca(iris[:, :2], iris[:, 2:], 1).adjusted_explained < fit.adjusted_explained
+
+    X, Y, Z = np.hsplit(load_wine().data, [4, 8])
+    both_ways = [lsfast.redundancy(*sets, 4, covariates=Z) for sets in [(X, Y), (Y, X)]]
+    for ridge in (0, 2):
+        fit = lsfast.cca(X, Y, 4, covariates=Z, ridge=ridge)
+        assert_allclose(fit.adjusted_explained, np.mean([f.adjusted_explained for f in both_ways]))
+
+
 def test_measurements_with_a_stray_text_are_refused():
     y = np.arange(8.0)
     for cells in (["2.8", "3.5", "<2", "4"], ["12", "7", "30", "n.d."], ["2,8", "3,5", "1,0", "4"]):
@@ -351,7 +366,7 @@ def test_a_blank_level_is_reported_in_its_own_column():
 
 def test_predictors_that_the_covariates_repeat_are_named():
     frame, _, Y = sites()
-    for method in (lsfast.redundancy,):
+    for method in (lsfast.redundancy, lsfast.cca):
         with pytest.warns(lsfast.FitWarning, match=r"explain all of the columns \['soil\["):
             method(frame, Y, 1, covariates=frame.soil)
     with pytest.warns(lsfast.FitWarning, match=r"\['soil'\] of X add nothing"):

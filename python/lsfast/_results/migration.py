@@ -64,6 +64,7 @@ def _cca_from_1(fields: Fields) -> Fields:
         transformation=np.eye(len(fields["correlations"])),
         unrotated_correlations=fields["correlations"],
         n_varying=widths,
+        adjusted_explained=math.nan,
         **dict.fromkeys(["covariates", "x_effects", "y_effects"]),
     )
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from lsfast._inputs.checks import check_integer, check_nonnegative
 from lsfast._limits import limits_blas
 from lsfast._moments.moments import warn_if_constant
+from lsfast._moments.pairwise import refuse_unobserved
 from lsfast._results.base import Result
 from lsfast._results.parts import COMPONENT, Axis, Parts, parts_of
 from lsfast._results.variables import Variables
@@ -16,7 +17,7 @@ from lsfast._results.variance import variance_held
 from lsfast._types import Floats, Memory
 from lsfast._warnings import warn
 from lsfast.linalg import max_bilinear_form
-from lsfast.linalg.support import Range, column_signs
+from lsfast.linalg.support import Range, column_signs, sum_of_squares
 from lsfast.multivariate.components import padded, warn_if_short
 from lsfast.multivariate.covariates import covariate_part
 from lsfast.multivariate.reduction import ReducedTable
@@ -49,6 +50,9 @@ class CcaResult(Result):
     """The same for Y, with the signs that make the correlations positive."""
     transformation: Floats
     """The rotation that the weights and loadings of both sets have had."""
+    adjusted_explained: float
+    """The share of both sets' variance that the other set's variates explain, less what so many
+    variables would explain of noise; NaN if that is all."""
     x_rank: int
     """The rank of the centred X. The weights are of least norm if it falls short."""
     y_rank: int
@@ -255,25 +259,31 @@ def cca(
 def cca_of(pair: TablePair, rank: int, x_ridge: float, y_ridge: float) -> CcaResult:
     """The step from the moments to the result."""
     x, y = pair.tables
+    refuse_unobserved(y, pair.y)
     warn_if_constant(x, pair.x.spread)
     warn_if_constant(y, pair.y.spread)
     first, second = pair.reduced(np.ones(x.n_columns), np.ones(y.n_columns))
+    pair.warn_if_absorbed(0, first)
+    pair.warn_if_absorbed(1, second)
 
     # Whitening turns both constraints into orthonormality, which leaves a bilinear form.
-    x_whitening, y_whitening = _whitening(first, x_ridge), _whitening(second, y_ridge)
-    x_rank, y_rank = x_whitening.shape[1], y_whitening.shape[1]
+    x_set, y_set = _Whitened(first, x_ridge), _Whitened(second, y_ridge)
+    x_rank, y_rank = x_set.space.rank, y_set.space.rank
     found = min(rank, x_rank, y_rank)
     warn_if_short(found, rank)
     _warn_if_artefact(x_rank, y_rank, x_ridge, y_ridge, x.n_counted - pair.covariate_rank)
-    cross = (first.matrix @ x_whitening).T @ (second.matrix @ y_whitening)
-    best = max_bilinear_form(cross, found)
+    cosines = x_set.space.basis.T @ y_set.space.basis
+    best = max_bilinear_form(x_set.whitened(y_set.whitened(cosines.T).T), found)
 
-    x_weights, x_loadings, x_spread = _standardized(first, x_whitening @ best.x)
-    y_weights, y_loadings, y_spread = _standardized(second, y_whitening @ best.y)
+    x_solution, y_solution = x_set.weights(best.x), y_set.weights(best.y)
+    x_weights, x_loadings, x_spread = _standardized(first, x_solution)
+    y_weights, y_loadings, y_spread = _standardized(second, y_solution)
     signs = column_signs(x_loadings)
     correlations = np.minimum(best.terms / (x_spread * y_spread), 1)
     held = variance_held(x_weights, x_loadings) + variance_held(y_weights, y_loadings)
     n_varying = int(np.count_nonzero(pair.x.spread)), int(np.count_nonzero(pair.y.spread))
+    redundant = _adjusted_redundancy(pair, first.matrix @ x_solution, y_set, cosines)
+    redundant += _adjusted_redundancy(pair, second.matrix @ y_solution, x_set, cosines.T)
 
     def effects(table: ReducedTable, weights: Floats) -> Floats | None:
         if pair.covariates is None:
@@ -288,13 +298,14 @@ def cca_of(pair: TablePair, rank: int, x_ridge: float, y_ridge: float) -> CcaRes
         x_loadings=padded(x_loadings * signs, rank),
         y_loadings=padded(y_loadings * signs, rank),
         transformation=np.eye(rank),
+        adjusted_explained=redundant / sum(n_varying),
         x_rank=x_rank,
         y_rank=y_rank,
         x_variables=Variables.of(x, pair.x),
         y_variables=Variables.of(y, pair.y),
         covariates=None if pair.covariates is None else Variables.of(pair.covariates, pair.z),
-        _x_effects=effects(first, x_whitening @ best.x / x_spread),
-        _y_effects=effects(second, y_whitening @ best.y / y_spread),
+        _x_effects=effects(first, x_solution / x_spread),
+        _y_effects=effects(second, y_solution / y_spread),
         _unrotated_correlations=padded(correlations, rank),
         _n_varying=n_varying,
         loss=2 * x.total_weight * (found - float(correlations.sum())),
@@ -306,17 +317,43 @@ def _are_correlated(covariances: Floats) -> bool:
     return bool(np.abs(np.triu(covariances, 1)).max() > _UNCORRELATED)
 
 
-def _whitening(table: ReducedTable, ridge: float) -> Floats:
-    """Weights B of least norm that span a table, with ``B'(R + ridge I)B = I``."""
-    space = table.range()
-    identity = np.eye(space.rank)
-    if not ridge:
-        return space.weights(identity)
-    # Within the span of the rows, the ridge is that many more samples.
-    axes, upper = np.linalg.qr(space.root.T)
-    penalized = Range(np.vstack([upper.T, ridge**0.5 * identity]) / max(ridge**0.5, 1))
-    weights = axes @ penalized.weights(identity) / max(ridge**0.5, 1)
-    return np.asarray(weights * table.matrix.any(axis=0, keepdims=True).T)
+class _Whitened:
+    """A table A with weights B of least norm that span it, and have ``B'(R + ridge I)B = I``.
+
+    Without a ridge, ``A B`` is the basis Q of ``space``, and B is never formed.
+    """
+
+    def __init__(self, table: ReducedTable, ridge: float) -> None:
+        self.matrix, self.space = table.matrix, table.range()
+        self._weights: Floats | None = None
+        if ridge and self.space.rank:
+            # Within the span of the rows, the ridge is that many more samples.
+            axes, upper = np.linalg.qr(self.space.root.T)
+            size = max(ridge**0.5, 1)
+            penalized = Range(np.vstack([upper.T, ridge**0.5 * np.eye(len(upper))]) / size)
+            shrinking = penalized.basis_weights() / size
+            self._weights = axes @ shrinking * table.matrix.any(axis=0, keepdims=True).T
+            self._coordinates = upper.T @ shrinking
+
+    def whitened(self, products: Floats) -> Floats:
+        """From ``Q'Y`` to ``(A B)'Y``."""
+        return products if self._weights is None else self._coordinates.T @ products
+
+    def weights(self, turn: Floats) -> Floats:
+        """``B @ turn``"""
+        return self.space.weights(turn) if self._weights is None else self._weights @ turn
+
+
+def _adjusted_redundancy(
+    pair: TablePair, variates: Floats, other: _Whitened, cosines: Floats
+) -> float:
+    """The variance of the other set that a set's variates explain beyond chance.
+
+    The ``cosines`` are between the bases of the two sets, with the other's in the columns.
+    """
+    explained = sum_of_squares(np.linalg.qr(variates).Q.T @ other.matrix)
+    predictable, free = sum_of_squares(cosines @ other.space.root), sum_of_squares(other.matrix)
+    return explained * pair.kept_after_adjustment(len(cosines), predictable, free)
 
 
 def _standardized(table: ReducedTable, weights: Floats) -> tuple[Floats, Floats, Floats]:

@@ -39,6 +39,8 @@ class FactorReport(Model):
     """The variance that each factor explains: its pattern times its structure."""
     shares: Floats
     """The same as shares of all variance."""
+    n_samples: int | None
+    """The samples that the indices of fit assume. Whole sample weights count as copies."""
     rmsr: float
     """The root mean square of the residual correlations between different variables."""
     chi_square: float
@@ -68,6 +70,7 @@ class FactorReport(Model):
 
     def _describe(self) -> dict[str, object]:
         return {
+            "n_samples": self.n_samples,
             "rmsr": f"{self.rmsr:.4f}",
             "chi_square": f"{self.chi_square:.2f}",
             "degrees_of_freedom": self.degrees_of_freedom,
@@ -119,6 +122,7 @@ def factor_report(fit: "FactorResult") -> FactorReport:
         phi=fit.phi,
         variances=variances,
         shares=variances / p,
+        n_samples=fit.n_samples,
         rmsr=math.sqrt(np.nanmean((R - fitted)[~np.eye(p, dtype=bool)] ** 2)),
         chi_square=chi_square,
         degrees_of_freedom=freedom,
