@@ -93,6 +93,25 @@ def test_an_omitted_component_still_moves_the_draws():
     assert_allclose(boot(data, fit).standard_errors["factors"][1], expected, rtol=0.08)
 
 
+@pytest.mark.parametrize("rank", [2, 3])
+def test_similar_and_needless_components_scatter_as_on_the_cells(rank):
+    rng = np.random.default_rng(0)
+    data = np.einsum("ir,jr,kr->ijk", *(1 + 0.4 * rng.normal(size=(3, 20, 2))))
+    data += 0.15 * rng.normal(size=data.shape)
+    fit = lsfast.parafac(data, rank)
+    on_cells = boot(data, fit, cell_weights=np.ones(data.shape)).standard_errors["factors"][1]
+    errors = boot(data, fit).standard_errors["factors"][1]
+    assert_allclose(errors.mean(axis=0), on_cells.mean(axis=0), rtol=0.05)
+
+
+def test_mrfa_intervals_reach_the_true_communalities():
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(150, 1)) + rng.normal(size=(150, 12))
+    fit = lsfast.mrfa(data, 1)
+    assert fit.communalities.mean() > 0.55
+    assert np.mean(lsfast.bootstrap(data, fit, 50).lower["communalities"] < 0.5) > 0.9
+
+
 def test_parafac_intervals_cover_planted_factors():
     held = []
     for seed in range(25):

@@ -2,14 +2,15 @@
 
 A Tucker core would not do: the noise that moves a factor lies mostly outside its basis. So each
 axis keeps its whole length in a projection of its own, where only the other axes are compressed.
-The samples are never compressed. What is lost is the product of the residuals with the part of a
-factor's change that leaves its basis, which is of second order.
+The samples are never compressed. The draws are least squares fits to the array that these
+projections make up. It lacks only the residuals outside the bases of two axes at once, whose effect
+is of second order. What lies outside a basis is no larger than the residuals, so float32 holds it.
 
 Factors are held as draws by components by slices.
 """
 
 import math
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,8 @@ CONSTRAINTS = (None, "nonnegative", FIXED)
 # A basis also gets the residuals' directions that have this many times the median variance.
 _STANDS_OUT = 4.0
 _MOST_ADDED = 4
+# With more of its squares outside the basis, a component feels the residuals that were dropped.
+_MOST_OUTSIDE = 0.05
 # The doubles in the largest array of a batch of draws, which should stay in the cache.
 _BATCH_CELLS = 2**17
 _LEAST_BATCH = 4
@@ -57,6 +60,11 @@ class Compressed:
             self._bases = widened
             self._project(data, values, threads)
         self._core = (self._bases[1].T @ self._pieces[1]).reshape(-1, fit.shape[0])
+        outside = {axis: self._outside_of(axis) for axis in self._axes}
+        self._outside_unit = max(float(np.abs(each).max()) for each in outside.values()) or 1.0
+        self._outside = {
+            axis: (each / self._outside_unit).astype(np.float32) for axis, each in outside.items()
+        }
         # For a scaled axis, each sample's sum of squares in each slice.
         self._squares = {
             axis: self._contracted(data, {**values, "squared": True}, axis, None, threads)
@@ -67,9 +75,9 @@ class Compressed:
         self.batch_size = max(_BATCH_CELLS // per_draw, _LEAST_BATCH)
 
     def refit(self, counts: Floats) -> tuple[list[Floats], NDArray[np.bool_]]:
-        """Each draw's factors, and whether it converged. The first holds the scores of all samples.
+        """Each draw's factors, and whether they can be trusted.
 
-        ``counts`` are draws by samples.
+        ``counts`` are draws by samples. The first factor holds the scores of all samples.
         """
         size = float(np.linalg.norm(self._start[0], axis=1).max())
         start = np.hstack([self._start[0] / size, *self._start[1:]])
@@ -82,8 +90,11 @@ class Compressed:
             self._sweep(np.split(swept, ends, axis=2), counts[draws, None], own_gains, size)
             return swept
 
-        points, converged = fixed_points(sweep, start, len(counts))
+        points, converged = fixed_points(sweep, start, len(counts), self._pace())
         scores, *others = np.split(points, ends, axis=2)
+        for factor, basis in zip(others, self._bases[1:], strict=True):
+            inside = np.sum(_times(factor, basis) ** 2, axis=2)
+            converged &= (inside >= 1 - _MOST_OUTSIDE).all(axis=1)
         # Back from the unit of the passes.
         return [scores * self._fit.weights.max(), *others], converged
 
@@ -95,41 +106,81 @@ class Compressed:
             squares -= np.sum(sums.reshape(*squares.shape, -1) ** 2, axis=2) / n_samples
         return _inverse_roots(squares * _inverse_roots(self._squares[axis].sum(axis=0)) ** 2)
 
+    def _pace(self) -> float:
+        """About the share of the remaining way that a sweep covers. Similar components slow it."""
+        cosines = [factor.T @ factor for factor in self._fit.factors]
+        least = min(
+            np.linalg.eigvalsh(np.prod(_without(cosines, axis), axis=0))[0]
+            for axis in range(len(cosines))
+        )
+        return float(least**2)
+
     def _sweep(
         self, factors: list[Floats], counts: Floats, gains: dict[int, Floats], size: float
     ) -> None:
         """Alternating least squares, in place. The scores are relative to ``size``."""
         centred = 0 in self._fit.preprocessing.center
-        n_samples = counts.shape[2]
+        n_samples, outside_unit = counts.shape[2], self._outside_unit / size
 
         def about_mean(values: Floats) -> Floats:
             return values - values @ _turned(counts) / n_samples if centred else values
 
-        def coordinates(axis: int) -> Floats:
-            scaled = factors[axis] * gains[axis] if axis in gains else factors[axis]
-            return _times(scaled, self._bases[axis])
+        def scaled(axis: int) -> Floats:
+            return factors[axis] * gains[axis] if axis in gains else factors[axis]
 
-        # The data's own mean in a draw drops out against centred scores.
-        small = [about_mean(factors[0]) * (counts / size), *map(coordinates, self._axes)]
-        grams = [factors[0] * counts @ _turned(factors[0])]
-        grams += [factor @ _turned(factor) for factor in factors[1:]]
-        for axis in self._axes:
+        def gram(axis: int) -> Floats:
+            return (factors[axis] if axis else factors[0] * counts) @ _turned(factors[axis])
+
+        def image(axis: int) -> Floats:
+            """An axis's factor times what lies outside its basis: other bases by samples."""
+            if axis not in images:
+                product = _times(scaled(axis).astype(np.float32), self._outside[axis])
+                images[axis] = product.reshape(*product.shape[:2], -1, n_samples)
+            return images[axis]
+
+        def other_coordinates(axis: int) -> list[Floats]:
+            return [own for n, own in coordinates.items() if n != axis]
+
+        def score_products() -> Floats:
+            products = _times(_khatri_rao(other_coordinates(0)), self._core) / size
+            for axis in self._axes:
+                row = _khatri_rao(other_coordinates(axis)).astype(np.float32)[:, :, None]
+                products += (row @ image(axis))[:, :, 0].astype(float) * outside_unit
+            return about_mean(products)
+
+        def axis_products(axis: int) -> Floats:
+            # The data's own mean in a draw drops out against centred scores.
+            scores = about_mean(factors[0]) * counts
+            single = scores.astype(np.float32)
+            inside = _reduced(_times(scores, self._core.T) / size, coordinates, axis)
+            for other in set(self._axes) - {axis}:
+                part = (image(other) @ single[..., None]).astype(float) * outside_unit
+                rest = {n: own for n, own in coordinates.items() if n != other}
+                inside += _reduced(part, rest, axis)
+            rows = _khatri_rao(
+                [own.astype(np.float32) for own in (*other_coordinates(axis), single)]
+            )
+            products = _times(rows, self._outside[axis].T).astype(float) * outside_unit
+            products += _times(inside, self._bases[axis].T)
+            return products * gains[axis] if axis in gains else products
+
+        images: dict[int, Floats] = {}
+        coordinates = {axis: _times(scaled(axis), self._bases[axis]) for axis in self._axes}
+        grams = list(map(gram, range(len(factors))))
+        # With the scores next to last, no image of the last axis's new factor is needed.
+        for axis in [*self._axes[:-1], 0, self._axes[-1]]:
             if self._fit.constraints[axis] == FIXED:
                 continue
-            scores, *others = _without(small, axis)
-            products = _times(_khatri_rao([*others, scores]), self._pieces[axis].T)
-            if axis in gains:
-                products *= gains[axis]
+            products = axis_products(axis) if axis else score_products()
             self._solve(axis, factors[axis], products, _without(grams, axis))
-            small[axis], grams[axis] = coordinates(axis), factors[axis] @ _turned(factors[axis])
+            grams[axis] = gram(axis)
+            if axis:
+                coordinates[axis] = _times(scaled(axis), self._bases[axis])
+                images.pop(axis, None)
         for axis in self._axes:
             scales = _inverse_roots(np.einsum("drr->dr", grams[axis]))[:, :, None]
             factors[axis] *= scales
             factors[0] /= scales
-            small[axis] *= scales
-            grams[axis] *= scales * _turned(scales)
-        products = about_mean(_times(_khatri_rao(small[1:]), self._core)) / size
-        self._solve(0, factors[0], products, grams[1:])
 
     def _solve(self, axis: int, factor: Floats, products: Floats, grams: list[Floats]) -> None:
         rank = self._fit.rank
@@ -173,9 +224,12 @@ class Compressed:
         result = _core.contract_factors(data, cells, factors, others, threads)
         return result[:, :, 0] if bases is None else result
 
-    def _widened(self, axis: int) -> Floats:
+    def _outside_of(self, axis: int) -> Floats:
         basis, piece = self._bases[axis], self._pieces[axis]
-        rest = piece - basis @ (basis.T @ piece)
+        return piece - basis @ (basis.T @ piece)
+
+    def _widened(self, axis: int) -> Floats:
+        basis, rest = self._bases[axis], self._outside_of(axis)
         n_free = min(len(basis) - basis.shape[1], rest.shape[1])
         if n_free <= 0:
             return basis
@@ -194,16 +248,27 @@ def _turned(stack: Floats) -> Floats:
     return stack.swapaxes(1, 2)
 
 
-def _times(stack: Floats, matrix: Floats) -> Floats:
+def _times(stack: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
     """One product for all draws."""
     return (stack.reshape(-1, stack.shape[2]) @ matrix).reshape(*stack.shape[:2], -1)
 
 
-def _khatri_rao(factors: list[Floats]) -> Floats:
+def _khatri_rao(factors: list[NDArray[Any]]) -> NDArray[Any]:
     product = factors[0]
     for factor in factors[1:]:
         product = (product[..., None] * factor[:, :, None]).reshape(*factor.shape[:2], -1)
     return product
+
+
+def _reduced(cores: Floats, coordinates: dict[int, Floats], kept: int) -> Floats:
+    """Contract each component's flat core with its coordinates on all axes but one."""
+    if len(coordinates) == 1:
+        return cores.reshape(*cores.shape[:2], -1)
+    widths = [own.shape[2] for own in coordinates.values()]
+    operands: list[Any] = [cores.reshape(*cores.shape[:2], *widths), [..., *coordinates]]
+    for axis, own in coordinates.items():
+        operands += [] if axis == kept else [own, [..., axis]]
+    return np.asarray(np.einsum(*operands, [..., kept]))
 
 
 def _inverse_roots(squares: Floats) -> Floats:

@@ -20,7 +20,7 @@ LEAST_SAMPLES = 3
 SPREAD = ".spread"
 # After a field's name, the key of a rival estimate, whose interval the field's must include.
 RIVAL = ".rival"
-NOT_CONVERGED = "the refit did not converge"
+_NOT_CONVERGED = "the refit did not converge"
 
 
 @dataclass(slots=True)
@@ -55,7 +55,7 @@ def one_by_one(
                 estimates = refit(counts)
             except ValueError as error:
                 return str(error)
-        return NOT_CONVERGED if any(isinstance(w, ConvergenceWarning) for w in held) else estimates
+        return _NOT_CONVERGED if any(isinstance(w, ConvergenceWarning) for w in held) else estimates
 
     return lambda draws: map(attempt, draws)
 

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from lsfast._types import Floats
 
-_MAX_SWEEPS = 500
+_MAX_SWEEPS = 150
 _MEMORY = 8
 # A draw is done once a sweep moves it by this share of its distance from the fit, and the
 # extrapolation, which estimates the way that remains, by the second.
 _SWEEP_TOL = 2e-3
 _LEAP_TOL = 1e-2
+# The same for the way that remains by the pace, since the extrapolation may miss a slow direction.
+_REMAINDER_TOL = 3e-2
 # A step this short is rounding, for points whose entries are at most 1.
 _ROUNDING = 1e-12
 # A leap is undone if the sweep after it is this many times as long as the one before.
@@ -21,9 +23,13 @@ _REGULARISATION = 1e-10
 
 
 def fixed_points(
-    sweep: Callable[[Floats, NDArray[np.intp]], Floats], start: Floats, count: int
+    sweep: Callable[[Floats, NDArray[np.intp]], Floats], start: Floats, count: int, pace: float
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """The points that ``sweep(points, their numbers)`` leaves in place, and which were reached."""
+    """The points that ``sweep(points, their numbers)`` leaves in place, and which were reached.
+
+    ``pace`` is about the share of the remaining way that a sweep covers.
+    """
+    sweep_tol = min(_SWEEP_TOL, _REMAINDER_TOL * pace)
     origin = start.ravel()
     found, converged = np.empty((count, origin.size)), np.zeros(count, bool)
     live: NDArray[np.intp] = np.arange(count)
@@ -52,7 +58,7 @@ def fixed_points(
 
         distance, length = _lengths(swept - origin), _lengths(step)
         is_near = _lengths(points - swept) <= _LEAP_TOL * distance
-        done = (has_leapt & is_near & (length <= _SWEEP_TOL * distance)) | (length <= _ROUNDING)
+        done = (has_leapt & is_near & (length <= sweep_tol * distance)) | (length <= _ROUNDING)
         converged[live[done]] = True
         if done.all():
             break

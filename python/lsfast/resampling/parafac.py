@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +25,6 @@ from lsfast.multiway.passes import residual_cells
 from lsfast.multiway.preprocessing import along
 from lsfast.resampling.compressed import CONSTRAINTS, Compressed
 from lsfast.resampling.draws import (
-    NOT_CONVERGED,
     SPREAD,
     Draw,
     Estimates,
@@ -74,7 +73,8 @@ def parafac_plan(
     aligned = partial(_aligned, fit, noise)
 
     scaled = fit.preprocessing.scale
-    refit: Callable[[Iterator[Floats]], Iterable[Draw]]
+    on_cells = partial(_on_cells, given, mask, fit, threads, max_memory)
+    refit = one_by_one(lambda counts: aligned(on_cells(counts), counts[None])[0])
     if (
         is_complete
         and not given.is_sparse
@@ -82,10 +82,7 @@ def parafac_plan(
         and tie != FIXED
         and len(scaled) <= 1
     ):
-        refit = partial(_in_batches, Compressed(data, fit, threads), aligned)
-    else:
-        on_cells = partial(_on_cells, given, mask, fit, threads, max_memory)
-        refit = one_by_one(lambda counts: aligned(on_cells(counts), counts[None])[0])
+        refit = partial(_in_batches, Compressed(data, fit, threads), aligned, refit)
     names = [f"factors.{axis}" for axis in range(len(shape))]
     bounds = {
         name: (0.0 if is_nonnegative(constraint) else -1.0, 1.0)
@@ -99,13 +96,15 @@ def parafac_plan(
 def _in_batches(
     compressed: Compressed,
     aligned: Callable[[list[Floats], Floats], list[Estimates]],
+    on_cells: Callable[[Iterator[Floats]], Iterable[Draw]],
     draws: Iterator[Floats],
 ) -> Iterable[Draw]:
+    """A draw that the compression cannot serve goes to the full solver."""
     while batch := list(islice(draws, compressed.batch_size)):
         factors, converged = compressed.refit(np.array(batch))
         estimates = aligned([each.swapaxes(1, 2) for each in factors], np.array(batch))
-        for own, is_done in zip(estimates, converged, strict=True):
-            yield own if is_done else NOT_CONVERGED
+        yield from compress(estimates, converged)
+        yield from on_cells(compress(batch, ~converged))
 
 
 def _on_cells(
