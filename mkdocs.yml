@@ -62,6 +62,7 @@ nav:
       - methods/procrustes.md
   - Working with them:
       - data.md
+      - sparse.md
       - options.md
       - choosing.md
       - intervals.md
