@@ -158,11 +158,11 @@ class Compressed:
                 rest = {n: own for n, own in coordinates.items() if n != other}
                 inside += _reduced(part, rest, axis)
             rows = _khatri_rao(
-                [own.astype(np.float32) for own in (*other_coordinates(axis), single)]
+                [own.astype(np.float32) for own in [*other_coordinates(axis), scores]]
             )
             products = _times(rows, self._outside[axis].T).astype(float) * outside_unit
             products += _times(inside, self._bases[axis].T)
-            return products * gains[axis] if axis in gains else products
+            return np.asarray(products * gains[axis] if axis in gains else products)
 
         images: dict[int, Floats] = {}
         coordinates = {axis: _times(scaled(axis), self._bases[axis]) for axis in self._axes}
@@ -226,7 +226,7 @@ class Compressed:
 
     def _outside_of(self, axis: int) -> Floats:
         basis, piece = self._bases[axis], self._pieces[axis]
-        return piece - basis @ (basis.T @ piece)
+        return np.asarray(piece - basis @ (basis.T @ piece))
 
     def _widened(self, axis: int) -> Floats:
         basis, rest = self._bases[axis], self._outside_of(axis)
@@ -250,7 +250,7 @@ def _turned(stack: Floats) -> Floats:
 
 def _times(stack: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
     """One product for all draws."""
-    return (stack.reshape(-1, stack.shape[2]) @ matrix).reshape(*stack.shape[:2], -1)
+    return np.asarray(stack.reshape(-1, stack.shape[2]) @ matrix).reshape(*stack.shape[:2], -1)
 
 
 def _khatri_rao(factors: list[NDArray[Any]]) -> NDArray[Any]:
