@@ -39,6 +39,17 @@ double climb_to_peaks(const Factors& scaled) {
   return highest;
 }
 
+// A bound on the size of a model's cells, which takes two axes at their own values and the others
+// at their peaks.
+double peak_bound(const Factors& scaled, int first, int second) {
+  Matrix sizes = scaled[first].cwiseAbs();
+  for (int axis = 0; axis < std::ssize(scaled); ++axis) {
+    if (axis == first || axis == second) continue;
+    scale_columns(sizes, scaled[axis].cwiseAbs().colwise().maxCoeff().transpose());
+  }
+  return product(sizes, Matrix(scaled[second].cwiseAbs().transpose())).maxCoeff();
+}
+
 }  // namespace
 
 Criterion Criterion::of_data(const Source& source, const Cells& cells, double total) {
@@ -153,6 +164,8 @@ bool Criterion::exceeds(const Model& model, double limit) const {
   }
   if (peaks.sum() <= limit) return false;
   if (source.is_sparse()) return climb_to_peaks(scaled) > limit;
+  const bool is_cheap = source.shape[0] * source.shape[1] <= source.workspace();
+  if (is_cheap && peak_bound(scaled, 0, 1) <= limit) return false;
   // Without gain, the filled array is the model alone.
   Cells fitted = cells.as(Reading::imputed, &scaled);
   fitted.gain = 0;

@@ -100,6 +100,10 @@ class GaussNewton final : public Fit {
   }
 
   bool is_exact() const { return !bounded_ && problem.criterion.uniform(); }
+  // Whether an approximate matrix has proved close enough to be trusted.
+  bool is_quick() const {
+    return !bounded_ && well_observed_ && std::ssize(history) < steps.quick_iterations;
+  }
 
   double step() override {
     if (sweeps_due_ > 0) return sweep();
@@ -238,8 +242,7 @@ class GaussNewton final : public Fit {
     const bool unhindered = !damping_.hinders(damped, slope);
     if (stopping.negligible(predicted, at_.criterion, at_.resolution) &&
         (unhindered || predicted <= at_.resolution)) {
-      const bool quick = well_observed_ && std::ssize(history) < steps.quick_iterations;
-      if (is_exact() || (!bounded_ && quick)) {
+      if (is_exact() || is_quick()) {
         ending = Ending::converged;
         return at_.criterion;
       }
@@ -288,7 +291,8 @@ class GaussNewton final : public Fit {
   // If gains shrink by a factor q, the quadratic model errs by about sqrt(q) of a gain, and leaves
   // less than that to gain. Once that is negligible, a pass would tell nothing new.
   bool is_last_step(double predicted) const {
-    if (!dear_passes_ || !is_exact() || !(last_gain_ > 0)) return false;
+    const bool trusted = is_exact() || (is_quick() && !problem.criterion.source.in_memory());
+    if (!dear_passes_ || !trusted || !(last_gain_ > 0)) return false;
     return predicted < 1e-10 * at_.criterion && predicted * std::sqrt(predicted / last_gain_) <
                                                     std::min(stopping.tol, 1e-12) * at_.criterion;
   }

@@ -25,8 +25,11 @@ class Solver {
       flag(*result.winner);
       return result;
     }
-    if (!options_.init.empty())
-      return {finish(start_from(problem_, options_.init), options_.warm_init)};
+    if (!options_.init.empty()) {
+      Model start = start_from(problem_, options_.init);
+      const bool warm = options_.warm_init || proves_warm(start);
+      return {finish(std::move(start), warm)};
+    }
     Explored found = explore(problem_, options_.n_starts, options_.stopping, race_, random_);
     // On a large array the core's verdict stands: to watch components diverge takes many passes.
     const bool dear = tuning.typical_iterations * iteration_work(problem_) > tuning.verdict_work;
@@ -46,6 +49,35 @@ class Solver {
     return options_.stopping.tol > 0 && !race_.stopped() && !problem_.is_linear();
   }
   bool chooses_ridge() const { return options_.auto_ridge && gives_verdict(); }
+
+  // Where the data are stored, one pass is well spent to learn that a start is feasible and all but
+  // stationary. That saves the six of the opening sweeps.
+  bool proves_warm(const Model& start) const {
+    // What single columns could still gain is below this share of the criterion.
+    constexpr double slight_gain = 1e-3;
+    using Region = Constraint::Region;
+    const Criterion& criterion = problem_.criterion;
+    if (criterion.source.in_memory() || problem_.own_fit || !gives_verdict()) return false;
+    const Factors point = start.balanced(problem_.constraints);
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      const Region region = problem_.constraints[axis]->region();
+      if (region == Region::other) return false;
+      if (region == Region::orthant && point[axis].minCoeff() < 0) return false;
+    }
+    Offsets offsets;
+    const Evaluation at = criterion.evaluate(point, offsets, criterion.total, problem_.team);
+    double gain = 0;
+    for (int axis = 0; axis < problem_.n_axes(); ++axis) {
+      const Region region = problem_.constraints[axis]->region();
+      if (region == Region::point) continue;
+      Matrix slope = at.gradient[axis];
+      if (region == Region::orthant)
+        slope = (point[axis].array() > 0).select(slope, slope.cwiseMin(0.0));
+      const Vector curvatures = hadamard(at.grams, axis).diagonal();
+      gain += column_dots(slope, slope).cwiseQuotient(curvatures).sum();
+    }
+    return gain <= slight_gain * at.criterion + exact_share * criterion.total;
+  }
 
   // Starts run side by side in groups that fit the workspace, and only the best model is kept.
   SearchResult run_textbook() {
