@@ -180,6 +180,28 @@ def test_annotations_reach_the_scheduler(client, around):
             assert lsfast.parafac(lazy[::-1], 3).loss == LOSS
 
 
+@pytest.mark.parametrize(("persisted", "most"), [(True, 2), (False, 8)])
+def test_many_chunks_make_few_tasks_and_the_same_bits(client, persisted, most, monkeypatch):
+    def read(block_id):
+        return array[2 * block_id[0] : 2 * block_id[0] + 2]
+
+    array, counts, get = X, [], type(client).get
+    lazy = da.map_blocks(read, chunks=((2,) * 30, (50,), (40,)), meta=X[:0, :0, :0])
+    with dask.config.set(scheduler="sync"):
+        expected = lsfast.parafac(lazy, 3)
+    if persisted:
+        pytest.importorskip("distributed").wait(lazy := lazy.persist())
+
+    def counted(own, graph, keys, **options):
+        counts.append(sum(not persisted or key[0] != lazy.name for key in graph))
+        return get(own, graph, keys, **options)
+
+    monkeypatch.setattr(type(client), "get", counted)
+    fit = lsfast.parafac(lazy, 3)
+    assert 0 < max(counts) <= most + 1
+    np.testing.assert_array_equal(fit.factors[0], expected.factors[0])
+
+
 def test_a_read_that_fails_on_a_worker_raises_its_own_exception(client):
     def read(chunk, block_id):
         if block_id == (1, 0, 1):

@@ -177,3 +177,13 @@ def test_tucker_converges_where_an_offset_dwarfs_the_loss(offset):
     settled = lsfast.tucker(array, 4, init=fit, tol=0, max_iter=30)
     assert fit.loss == pytest.approx(settled.loss, rel=1e-6)
     assert lsfast.tucker(array, 4).loss == pytest.approx(settled.loss, rel=1e-6)
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 12), ({"center": 0}, 16)])
+def test_missing_cells_take_few_passes(options, most):
+    holed = planted((130, 120, 125), 3, noise=0.2, missing=0.2)[0]
+    file = homes.Recorded(holed, (10, 120, 125))
+    fit = lsfast.parafac(file, 3, max_memory="20MB", **options)
+    assert file.n_passes <= most
+    assert fit.loss == pytest.approx(np.nansum((holed - fit.reconstruct()) ** 2), rel=1e-11)
+    assert fit.loss == pytest.approx(lsfast.parafac(holed, 3, **options).loss, rel=1e-11)

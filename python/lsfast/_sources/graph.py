@@ -1,9 +1,8 @@
-"""Sums over the chunks of a Dask array: a task for each chunk, and a tree over their results."""
+"""Sums over the chunks of a Dask array: tasks for runs of chunks, and a tree over their results."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise, product
 from threading import Lock
@@ -18,18 +17,10 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.local import get_async
 from dask.task_spec import DataNode, Task, TaskRef
 
-from lsfast._sources.blocks import check_part
+from lsfast._sources.planner import Planner
 from lsfast._sources.stored import InDask
-from lsfast._sources.sums import (
-    Block,
-    Operand,
-    Output,
-    Pieces,
-    assemble,
-    merge,
-    pieces_of,
-    substitute,
-)
+from lsfast._sources.sums import Operand, Output, assemble, substitute
+from lsfast._sources.tasks import Slot, Step, Work, join
 from lsfast._types import Floats
 
 # The results that one node of the tree combines. The client is its root.
@@ -39,13 +30,6 @@ _FAN_IN = 32
 _MOST_COPIED = 2**22
 # Dask's settings are global, so two fits must not change and restore one at the same time.
 _CONFIG = Lock()
-
-
-@dataclass(frozen=True, slots=True)
-class _Slot:
-    """The place of a task's input among the arguments."""
-
-    number: int
 
 
 class GraphRunner:
@@ -62,12 +46,12 @@ class GraphRunner:
         chunks = _chunks_of(main, shape, whole)
         elsewhere = [operand for operand in stored if not isinstance(operand.values, np.ndarray)]
         arrays = [_in_chunks(operand, chunks) for operand in elsewhere]
-        self._reads = _fused(arrays)
         self._arrays = dict(zip(elsewhere, arrays, strict=True))
         self._get = get_scheduler(collections=arrays)
         scheduler = dask.config.get("scheduler", None)
         self._executor = scheduler if isinstance(scheduler, Executor) else None
         self._shape, self.block_shape = shape, tuple(map(max, chunks))
+        self._n_chunks = list(map(len, chunks))
         cuts = [[slice(*ends) for ends in pairwise(accumulate(own, initial=0))] for own in chunks]
         self._blocks = {
             place: tuple(cut[i] for cut, i in zip(cuts, place, strict=True))
@@ -76,6 +60,12 @@ class GraphRunner:
         chunk_bytes = sum(math.prod(array.chunksize) * array.itemsize for array in arrays)
         affordable = max((max_memory or math.inf) / (2 * chunk_bytes), 1)
         self._most_tasks = min(affordable, dask.config.get("num_workers", None) or math.inf)
+        client = getattr(self._get, "__self__", None)
+        self._client: Any = client if hasattr(client, "gather") else None
+        chunk_keys = [
+            [self._chunk_key(operand, place) for operand in elsewhere] for place in self._blocks
+        ]
+        self._planner = Planner(self._client, arrays, _fused(arrays), chunk_keys)
 
     def total(
         self,
@@ -86,40 +76,53 @@ class GraphRunner:
     ) -> list[Floats]:
         operands: list[Operand] = []
 
-        def to_slot(operand: Operand) -> _Slot:
+        def to_slot(operand: Operand) -> Slot:
             operands.append(operand)
-            return _Slot(len(operands) - 1)
+            return Slot(len(operands) - 1)
 
+        runs = self._planner.runs()
         n_tasks = int(min(n_threads, len(self._blocks), self._most_tasks))
         template = substitute([*arguments, n_threads // n_tasks], Operand, to_slot)
         token = uuid4().hex
         graph: dict[Any, Any] = {}
         keys: list[Any] = []
-        columns = [
-            self._inputs(operand, f"lsfast_operand-{token}{i}", graph)
-            for i, operand in enumerate(operands)
-        ]
-        for (place, block), *inputs in zip(self._blocks.items(), *columns, strict=True):
-            key = (f"lsfast_pass-{token}", *place)
-            indexes = [operand.index(block) for operand in operands]
-            run = partial(_run_block, function, template, outputs, block, indexes)
-            graph[key] = Task(key, run, *inputs)
-            keys.append(key)
+        places, blocks = list(self._blocks), list(self._blocks.values())
+        copied = [self._is_copied(operand, len(runs)) for operand in operands]
+        for run in runs:
+            # Each distinct part of an operand goes to the task once, by its key.
+            inputs: dict[Any, Any] = {key: TaskRef(key) for key in run.needs}
+            steps = []
+            for number in run.chunks:
+                indexes = [operand.index(blocks[number]) for operand in operands]
+                own = []
+                for slot, (operand, index) in enumerate(zip(operands, indexes, strict=True)):
+                    if operand in self._arrays:
+                        own.append(self._chunk_key(operand, places[number]))
+                        continue
+                    key = (f"lsfast_operand-{token}{slot}", *(span.start for span in index))
+                    own.append(key)
+                    inputs[key] = operand.values[index] if copied[slot] else TaskRef(key)
+                    if not copied[slot]:
+                        graph[key] = DataNode(key, operand.values[index])
+                steps.append(Step(number, blocks[number], indexes, own))
+            keys.append(key := (f"lsfast_pass-{token}", *places[run.chunks[0]]))
+            work = Work(function, template, outputs, steps, run.reads, list(inputs))
+            graph[key] = Task(key, work, *inputs.values())
         while len(keys) > _FAN_IN:
             groups = [keys[i : i + _FAN_IN] for i in range(0, len(keys), _FAN_IN)]
             keys = [(f"lsfast_sum-{token}", len(groups), i) for i in range(len(groups))]
             for key, group in zip(keys, groups, strict=True):
-                graph[key] = Task(key, partial(merge, outputs), *map(TaskRef, group))
-        layers = {**self._reads.layers, token: graph}
-        dependencies = {**self._reads.dependencies, token: set(self._reads.layers)}
-        results = self._compute(HighLevelGraph(layers, dependencies), keys, n_tasks)
-        return assemble(results, outputs, self._shape)
+                graph[key] = Task(key, partial(join, outputs), *map(TaskRef, group))
+        reads = self._planner.graph
+        layers = {**reads.layers, token: graph}
+        dependencies = {**reads.dependencies, token: set(reads.layers)}
+        sums = join(outputs, *self._compute(HighLevelGraph(layers, dependencies), keys, n_tasks))
+        return assemble((sums[span] for span in sorted(sums)), outputs, self._shape)
 
     def _compute(self, graph: HighLevelGraph, keys: list[Any], n_tasks: int) -> Any:
         if self._executor is not None:
             return get_async(self._executor.submit, n_tasks, graph, keys)
-        client: Any = getattr(self._get, "__self__", None)
-        if not hasattr(client, "gather"):
+        if (client := self._client) is None:
             return self._get(graph, keys, num_workers=n_tasks)
         if _within_task():
             # This gives up the worker's thread while it waits, as the passes may need that thread.
@@ -132,22 +135,19 @@ class GraphRunner:
         self._futures = futures
         return client.gather(futures)
 
-    def _inputs(self, operand: Operand, name: str, graph: dict[Any, Any]) -> list[Any]:
-        """What each task gets for an operand: a chunk, a shared part, or a small part itself."""
+    def _chunk_key(self, operand: Operand, place: tuple[int, ...]) -> Any:
         shape = operand.values.shape
-        places = [
-            tuple(place[a] if n > 1 else 0 for a, n in zip(operand.axes, shape, strict=False))
-            for place in self._blocks
-        ]
-        if (array := self._arrays.get(operand)) is not None:
-            return [TaskRef((array.name, *own, *[0] * (len(shape) - len(own)))) for own in places]
-        blocks = dict(zip(places, self._blocks.values(), strict=True))
-        parts = {own: operand.values[operand.index(block)] for own, block in blocks.items()}
-        n_copies = len(places) // len(parts)
-        if n_copies == 1 or operand.values.nbytes * n_copies <= _MOST_COPIED:
-            return [parts[own] for own in places]
-        graph |= {(name, *own): DataNode((name, *own), part) for own, part in parts.items()}
-        return [TaskRef((name, *own)) for own in places]
+        own = [place[a] if n > 1 else 0 for a, n in zip(operand.axes, shape, strict=False)]
+        return (self._arrays[operand].name, *own, *[0] * (len(shape) - len(own)))
+
+    def _is_copied(self, operand: Operand, n_runs: int) -> bool:
+        """Whether its parts go with the tasks, and are not nodes of their own."""
+        if operand in self._arrays:
+            return False
+        lengths = zip(operand.axes, operand.values.shape, strict=False)
+        n_parts = math.prod(self._n_chunks[axis] for axis, length in lengths if length > 1)
+        n_copies = min(len(self._blocks) // n_parts, n_runs)
+        return bool(n_copies == 1 or operand.values.nbytes * n_copies <= _MOST_COPIED)
 
 
 def _fused(arrays: Sequence[Any]) -> HighLevelGraph:
@@ -192,17 +192,3 @@ def _in_chunks(operand: Operand, chunks: Sequence[tuple[int, ...]]) -> Any:
         return values.array.rechunk(tuple(own))
     meta = np.empty((0,) * values.ndim, values.dtype)
     return da.from_array(values, tuple(own), name=False, asarray=False, meta=meta)
-
-
-def _run_block(
-    function: Callable[..., Sequence[Any]],
-    template: Sequence[Any],
-    outputs: Sequence[Output],
-    block: Block,
-    indexes: Sequence[Sequence[slice]],
-    *inputs: Any,
-) -> Pieces:
-    for part, index in zip(inputs, indexes, strict=True):
-        check_part(part, index)
-    given = substitute(template, _Slot, lambda slot: inputs[slot.number])
-    return pieces_of(function(*given), outputs, block)

@@ -1,6 +1,7 @@
 """The passes of a multiway solver, as sums of the same passes over blocks."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from lsfast import _core
 from lsfast._limits import default_threads
 from lsfast._sources.blocks import runner_for
+from lsfast._sources.compressed import Compressed
+from lsfast._sources.holes import Holes
 from lsfast._sources.sparse import Indices, Sparse, SparseInDask
-from lsfast._sources.stored import FILE_MEMORY, OnDevice, loaded
-from lsfast._sources.sums import Operand, Output
+from lsfast._sources.stored import FILE_MEMORY, InDask, OnDevice, loaded
+from lsfast._sources.sums import Operand, Output, substitute
 from lsfast._types import Floats
 
 if TYPE_CHECKING:
@@ -24,6 +27,8 @@ _LISTED_BYTES = 32
 # An array beside the data, and the value at which it hides a cell; or weights, and None.
 Mask: TypeAlias = tuple[Any, bool | None]
 
+_SCANNED = [Output(), Output(combine=np.maximum), Output()]
+
 
 class StoredArray:
     """Implements ``_core.Passes``. Each mask has the array's axes, some perhaps of length 1."""
@@ -35,9 +40,9 @@ class StoredArray:
         self.result_limit = min(_RESULT_LIMIT, self._memory // 128)
         self._axes = tuple(range(array.ndim))
         if isinstance(array, OnDevice):
-            from lsfast._sources.device import Device
+            from lsfast._sources.tiles import TileRunner
 
-            masks = [(OnDevice(Device(array).put(m), m.dtype), hides) for m, hides in masks]
+            self._tiles = TileRunner(array, max_memory)
         else:
             masks = [(m.load() if isinstance(m, OnDevice) else m, hides) for m, hides in masks]
         self._array = Operand(array, self._axes)
@@ -45,7 +50,15 @@ class StoredArray:
         stored = [self._array, *(mask for mask, _ in self._masks)]
         self._runner = runner_for(stored, self.shape, max_memory)
         self.block_shape = self._runner.block_shape
+        if isinstance(array, OnDevice | Compressed):
+            self.block_shape = self.shape
         self.contents: Contents = ("none", 0, 0.0, any(hides is None for _, hides in masks))
+        is_in_files = not any(isinstance(each.values, InDask | OnDevice) for each in stored)
+        is_plain = not (self.contents[3] or isinstance(array, Compressed | SparseInDask))
+        self._notes_holes = is_in_files and is_plain and Holes.fit_in(self.shape, self._memory)
+        self._holes: Holes | None = None
+        # For each centred axis: the last sums of values along it, and what they were read with.
+        self._fibre_sums: dict[int, tuple[Cells, Floats, Floats]] = {}
         if isinstance(array, SparseInDask):
             n_listed, n_weightless, n_weighted = self._runner.total(
                 _count_listed, [self._array], [Output()] * 3, default_threads()
@@ -69,9 +82,19 @@ class StoredArray:
         return lists[: len(self.shape)], values, weights[0] if weights else None
 
     def scan(self, cells: "Cells", n_threads: int) -> tuple[float, float, int]:
-        outputs = [Output(), Output(combine=np.maximum), Output()]
-        squares, largest, n_missing = self._total("scan", cells, [], outputs, n_threads)
+        if self._notes_holes and cells["reading"] == "values" and not cells["complete"]:
+            squares, largest, n_missing = self._scan_for_holes(cells, n_threads)
+        else:
+            squares, largest, n_missing = self._total("scan", cells, [], _SCANNED, n_threads)
         return float(squares), float(largest), int(n_missing)
+
+    def sums_of_squares(self, readings: Sequence["Cells"], n_threads: int) -> list[float]:
+        """Those of several scans, in one read unless the array is on a device."""
+        if isinstance(self._array.values, OnDevice):
+            return [self.scan(cells, n_threads)[0] for cells in readings]
+        arguments = [self._array, self._masks, list(map(self._per_block, readings))]
+        outputs = [Output()] * len(readings)
+        return list(map(float, self._runner.total(_scan_block, arguments, outputs, n_threads)))
 
     def contract(self, cells: "Cells", weights: Floats, axes: list[int], n_threads: int) -> Floats:
         arguments = [Operand(weights, tuple(axes)), axes]
@@ -83,6 +106,9 @@ class StoredArray:
         # Of the other factors, only the number of columns counts.
         used = [each if axis in axes else each[:1] for axis, each in enumerate(factors)]
         arguments = [_per_axis(used), axes]
+        is_for_offsets = len(axes) == factors[0].shape[1] == 1 and not cells["squared"]
+        if self._holes and is_for_offsets and cells["reading"] in ("values", "residuals"):
+            return self._along_fibres(cells, arguments, n_threads)
         return self._total("contract_factors", cells, arguments, [self._rest(axes)], n_threads)[0]
 
     def axis_products(
@@ -103,13 +129,84 @@ class StoredArray:
     def _rest(self, summed: list[int]) -> Output:
         return Output(tuple(axis for axis in self._axes if axis not in summed))
 
-    def _total(
-        self, name: str, cells: "Cells", arguments: list[Any], outputs: list[Output], n_threads: int
-    ) -> list[Floats]:
+    def _per_block(self, cells: "Cells") -> dict[str, Any]:
         offsets = [None if each is None else Operand(each, self._axes) for each in cells["offsets"]]
-        per_block = {key: _per_axis(cells[key]) for key in ("scales", "model")}
-        given = [name, self._array, self._masks, {**cells, **per_block, "offsets": offsets}]
-        return self._runner.total(_run_pass, [*given, *arguments], outputs, n_threads)
+        per_axis = {key: _per_axis(cells[key]) for key in ("scales", "model")}
+        return {**cells, **per_axis, "offsets": offsets}
+
+    def _total(
+        self,
+        name: str,
+        cells: "Cells",
+        arguments: list[Any],
+        outputs: list[Output],
+        n_threads: int,
+        of_holes: bool = False,
+    ) -> list[Floats]:
+        """``of_holes`` takes zeros in the place of the observed values."""
+        array, masks = self._array, self._masks
+        if isinstance(array.values, Compressed):
+            whole = substitute(arguments, Operand, lambda operand: operand.values)
+            return _flat(name, array.values.run(name, cells, whole, n_threads))
+        is_model = cells["reading"] == "imputed" and cells["gain"] == 0
+        if self._holes is not None and (of_holes or is_model or cells["reading"] == "observed"):
+            array, masks = Operand(self._holes, self._axes), []
+        given = [name, array, masks, self._per_block(cells), *arguments]
+        if isinstance(array.values, OnDevice):
+            return self._tiles.total(given, outputs)
+        return self._runner.total(_run_pass, given, outputs, n_threads)
+
+    def _along_fibres(self, cells: "Cells", arguments: list[Any], n_threads: int) -> Floats:
+        """The sums from which offsets are fitted.
+
+        They are linear in the data. So those of the residuals follow from earlier ones of the
+        values, and from a pass over the holes.
+        """
+        factors, (axis,) = arguments
+        weights = factors[axis].values
+        given = (arguments, [self._rest([axis])], n_threads)
+        known, known_weights, sums = self._fibre_sums.get(axis, (None, weights, weights))
+        is_known = known and _hides_alike(known, cells) and np.array_equal(known_weights, weights)
+        if not (known and is_known and cells["reading"] == "residuals"):
+            known = substitute(cells | {"reading": "values", "model": []}, np.ndarray, np.copy)
+            (sums,) = self._total("contract_factors", known, *given)
+            self._fibre_sums[axis] = (known, weights.copy(), sums)
+        if cells["reading"] == "values":
+            return sums.copy()
+        rest = cells.copy()
+        rest["offsets"] = [
+            now if old is None or now is None else now - old
+            for old, now in zip(known["offsets"], cells["offsets"], strict=True)
+        ]
+        return sums + self._total("contract_factors", rest, *given, of_holes=True)[0]
+
+    def _scan_for_holes(self, cells: "Cells", n_threads: int) -> list[Floats]:
+        """The first scan also notes where the missing cells are."""
+        holes = Holes(self.shape)
+
+        def scan(block: Any, masks: list[Mask], own: "Cells", places: list[Any], n: int) -> Any:
+            data = with_masks(block, masks)
+            squares, largest, n_missing = _core.scan(data, own, n)
+            if n_missing:
+                holes.note(tuple(int(along[0]) for along in places), data)
+            return squares, largest, n_missing
+
+        places = _per_axis([np.arange(length) for length in self.shape])
+        arguments = [self._array, self._masks, self._per_block(cells), places]
+        scanned = self._runner.total(scan, arguments, _SCANNED, n_threads)
+        self._notes_holes, self._holes = False, holes if scanned[2] else None
+        return scanned
+
+
+def _hides_alike(first: "Cells", second: "Cells") -> bool:
+    """Whether two readings take the same cells on the same scale, whatever their offsets."""
+
+    def parts(cells: "Cells") -> list[Any]:
+        unknown: list[Any] = [[] if each is None else np.isnan(each) for each in cells["offsets"]]
+        return [cells["unit"], len(unknown), *unknown, *cells["scales"]]
+
+    pairs: Any = zip_longest(parts(first), parts(second), fillvalue=[])
+    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 def with_masks(array: Any, masks: Sequence[Mask]) -> "InMemory":
@@ -139,12 +236,16 @@ def _per_axis(arrays: Sequence[Any]) -> list[Operand]:
     return [Operand(array, (axis,)) for axis, array in enumerate(arrays)]
 
 
+def _scan_block(
+    block: Any, masks: list[Mask], readings: list["Cells"], n_threads: int
+) -> list[float]:
+    return [_run_pass("scan", block, masks, cells, n_threads)[0] for cells in readings]
+
+
 def _run_pass(name: str, block: Any, masks: list[Mask], cells: "Cells", *arguments: Any) -> Any:
     """One pass over one block, where that lives, with its results in a flat list."""
     if isinstance(block, OnDevice):
-        from lsfast._sources.device import DeviceArray
-
-        result = DeviceArray(block, masks).run(name, cells, *arguments[:-1])
+        result = getattr(StoredArray(block, masks, None), name)(cells, *arguments)
     else:
         data = (
             block.listing(arguments[-1]) if isinstance(block, Sparse) else with_masks(block, masks)
@@ -152,6 +253,10 @@ def _run_pass(name: str, block: Any, masks: list[Mask], cells: "Cells", *argumen
         result = getattr(_core, name)(data, cells, *arguments)
     if name == "project" and cells["single_precision"]:
         return [each.astype(np.float32) for each in result]  # The largest results that travel.
+    return _flat(name, result)
+
+
+def _flat(name: str, result: Any) -> list[Any]:
     if name == "axis_products":
         return [*result[0], result[1]]
-    return [result] if isinstance(result, np.ndarray) else result
+    return [result] if isinstance(result, np.ndarray) else list(result)

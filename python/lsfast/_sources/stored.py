@@ -19,6 +19,8 @@ FILE_MEMORY = 2**29
 DEVICE_MEMORY = 2**32
 # The cells of a mapped block that are tried, to learn whether it is cached.
 _PROBES = 8
+# A half of the samples skips at most two in a row.
+_WIDEST_GAP = 3
 
 
 class Stored:
@@ -54,6 +56,8 @@ class Stored:
 
     def rearranged(self, order: Sequence[int], places: Places) -> Any:
         """The slices at ``places``, with the axes in ``order``. It is loaded only if need be."""
+        if list(places) == [0] and list(order) == sorted(order) and _is_spread(places[0]):
+            return Samples(self, places[0])
         return rearranged(self.load(), order, places)
 
 
@@ -104,6 +108,24 @@ class Rearranged(Stored):
         return self.array[tuple(spans[axis] for axis in range(self.ndim))].transpose(self._order)
 
 
+class Samples(Stored):
+    """Some slices along the first axis, in ascending order, of an array that takes only spans."""
+
+    def __init__(self, source: Stored, places: NDArray[np.intp]) -> None:
+        super().__init__(source, source.dtype)
+        self.shape = (len(places), *source.shape[1:])
+        # The slices between those that are wanted are read too.
+        spread = math.ceil(source.shape[0] / max(len(places), 1))
+        self.chunks = (min(math.ceil(source.chunks[0] / spread), len(places)), *source.chunks[1:])
+        self.work_bytes = spread * (source.cell_bytes + source.work_bytes)
+        self._places = places
+
+    def __getitem__(self, index: Any) -> Any:
+        places = self._places[index[0]]
+        span = slice(int(places[0]), int(places[-1]) + 1)
+        return self.array[(span, *index[1:])][places - span.start]
+
+
 class Layer(Stored):
     """One slice along the first axis of a stored array."""
 
@@ -123,7 +145,9 @@ class InDask(Stored):
     """A Dask array. As a rule the passes go to its chunks, by a task graph."""
 
     def __getitem__(self, index: Any) -> Any:
-        return self.array[index].compute()
+        part = self.array[index]
+        meta = np.empty((0,) * part.ndim, part.dtype)
+        return part.map_blocks(_on_host, meta=meta).compute()
 
     def fits(self, max_memory: int | None) -> bool:
         return False
@@ -151,6 +175,23 @@ class OnDevice(Stored):
         for axis, chosen in places.items():
             array = device.xp.take(array, device.put(chosen), axis=axis)
         return OnDevice(device.xp.permute_dims(array, tuple(order)), self.dtype)
+
+
+def _is_spread(places: NDArray[np.intp]) -> bool:
+    """Whether the places ascend, with gaps so short that little is read in vain."""
+    gaps = np.diff(places)
+    return len(places) > 1 and bool(np.all((gaps > 0) & (gaps <= _WIDEST_GAP)))
+
+
+def where_it_lives(chunk: Any) -> Any:
+    """A chunk of a Dask array, which may be on a GPU."""
+    if isinstance(chunk, np.ndarray) or not hasattr(chunk, "__dlpack__"):
+        return chunk
+    return OnDevice(chunk, to_host(chunk[(slice(0, 1),) * chunk.ndim]).dtype)
+
+
+def _on_host(chunk: Any) -> Any:
+    return loaded(where_it_lives(chunk))
 
 
 def to_host(array: Any) -> NDArray[Any]:
