@@ -1,12 +1,15 @@
 """A well-separated rank-8 array in files, on a Dask cluster, and on a GPU.
 
 Goals: from a file of 8 GB, at most 10 passes, each at half the speed of a plain read or better, in
-under 1 GB of memory; on two workers, 1.5 times the time in memory; on a GPU, 10 times sooner than
-TensorLy. The part on files needs Linux, and room for the array.
+under 1 GB of memory; select_rank over ranks 1 to 8 on it in 15 passes; 12 passes with 20% missing,
+and 16 with center; on two workers, 1.4 times the time in memory. On a GPU: a pass in twice the time
+of a sum, and a fit 30 times sooner than TensorLy and 5 times sooner than on the CPUs. The part on
+files needs Linux, and room for the array.
 """
 
 import argparse
 import mmap
+import multiprocessing
 import os
 import tempfile
 import threading
@@ -22,11 +25,15 @@ import numpy as np
 import problems
 import psutil
 from lsfast._sources.blocks import BlockRunner
+from lsfast._sources.multiway import StoredArray
+from lsfast._sources.stored import OnDevice
+from lsfast.multiway.passes import plain_cells
 from timing import best_time
 
 RANK = 8
 FILE_SHAPE, FILE_CHUNKS = (1024, 1000, 1000), (8, 250, 500)
-CLUSTER_SHAPE = (640, 630, 625)
+CLUSTER_SHAPES = [(640, 630, 625), (2400, 350, 300)]
+MISSING_SHAPE = (170, 180, 160)
 
 
 def fill(array: Any, rng: np.random.Generator) -> None:
@@ -135,22 +142,64 @@ def files(kinds: list[str], caches: list[str], folder: Path) -> None:
             )
 
 
+class Counted:
+    """A file that counts how many times over its cells are read."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+        self.chunks, self.n_passes = getattr(array, "chunks", None), 0.0
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        block = self.array[index]
+        self.n_passes += block.size / np.prod(self.shape)
+        return block
+
+
+def ranks(kind: str, folder: Path) -> None:
+    X, began = Counted(open_file(kind, folder)), time.perf_counter()
+    with private_memory() as samples:
+        selection = lsfast.select_rank(X, range(1, RANK + 1))
+    seconds = time.perf_counter() - began
+    print(f"{selection}\n{X.n_passes:.0f} passes in {seconds:.0f} s, {max(samples) / 1e6:.0f} MB")
+
+
+def missing() -> None:
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = problems.planted(rng, MISSING_SHAPE, RANK, 0.3, 0.2)
+        X[rng.random(X.shape) < 0.2] = np.nan
+        for center in (None, 0):
+            file = Counted(X)
+            loss = lsfast.parafac(file, RANK, center=center, max_memory="30MB").loss
+            error = abs(loss / lsfast.parafac(X, RANK, center=center).loss - 1)
+            print(f"{center=}: {file.n_passes:.0f} passes, loss differs by {error:.0e}")
+
+
 def cluster(samples_per_chunk: list[int]) -> None:
+    # Each shape gets a process, since a LocalCluster sets OMP_NUM_THREADS=1 in its parent too.
+    for shape in CLUSTER_SHAPES:
+        process = multiprocessing.get_context("spawn").Process(
+            target=on_cluster, args=(shape, samples_per_chunk)
+        )
+        process.start()
+        process.join()
+
+
+def on_cluster(shape: tuple[int, ...], samples_per_chunk: list[int]) -> None:
     import dask.array as da
     from distributed import Client, LocalCluster, wait
 
-    X = np.empty(CLUSTER_SHAPE)
+    X = np.empty(shape)
     fill(X, np.random.default_rng(0))
     own, expected = best_time(lambda: lsfast.parafac(X, RANK))
-    print(f"{X.nbytes / 1e9:.1f} GB in memory: {own:.3f} s")
+    print(f"{shape}, {X.nbytes / 1e9:.1f} GB in memory: {own:.3f} s")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := f"{folder}/X.npy", X)
 
         def read(block_info: dict) -> np.ndarray:
-            return np.load(path, mmap_mode="r")[
-                slice(*block_info[None]["array-location"][0])
-            ].copy()
+            index = tuple(slice(*ends) for ends in block_info[None]["array-location"])
+            return np.load(path, mmap_mode="r")[index].copy()
 
         def report(name: str, lazy: da.Array) -> None:
             seconds, fit = best_time(lambda: lsfast.parafac(lazy, RANK), repeats=5)
@@ -159,17 +208,28 @@ def cluster(samples_per_chunk: list[int]) -> None:
                 f"as long, loss differs by {abs(fit.loss / expected.loss - 1):.0e}"
             )
 
-        def persisted(count: int) -> da.Array:
-            chunks = da.core.normalize_chunks((count, -1, -1), X.shape)
-            return da.map_blocks(read, chunks=chunks, meta=X[:0, :0, :0]).persist()
+        with LocalCluster(n_workers=2, **local) as workers, Client(workers):
+            for wanted in ["auto", *((count, -1, -1) for count in samples_per_chunk)]:
+                chunks = da.core.normalize_chunks(wanted, X.shape, dtype=X.dtype)
+                lazy = da.map_blocks(read, chunks=chunks, meta=X[:0, :0, :0]).persist()
+                wait(lazy)
+                report(f"two workers, chunks={wanted}", lazy)
 
-        # Threads come first, since a LocalCluster sets OMP_NUM_THREADS=1 in this process too.
-        for count in samples_per_chunk:
-            report("threads", persisted(count))
-        for count in samples_per_chunk:
-            with LocalCluster(n_workers=2, **local) as workers, Client(workers):
-                wait(lazy := persisted(count))
-                report("two workers", lazy)
+
+def gpu_pass(device: str, length: int) -> None:
+    """The passes of the compression multiply in float32, and the others in float64."""
+    import torch
+
+    X = torch.randn((length,) * 3, device=device)
+    source = StoredArray(OnDevice(X, np.dtype("f4")), [], None)
+    factors = list(np.random.default_rng(0).normal(size=(3, length, 16)))
+    plain, _ = best_time(lambda: float(X.sum()), repeats=5)
+    for single in (True, False):
+        cells = plain_cells(3) | {"offsets": [], "scales": [], "complete": True}
+        cells["single_precision"] = single
+        own, _ = best_time(lambda cells=cells: source.axis_products(cells, factors, 1), repeats=5)
+        kind = "float32" if single else "float64"
+        print(f"a pass in {kind}: {1e3 * own:.1f} ms, {own / plain:.1f} times as long as a sum")
 
 
 def gpu(device: str, length: int) -> None:
@@ -178,11 +238,13 @@ def gpu(device: str, length: int) -> None:
     from tensorly.decomposition import parafac
 
     X = problems.planted(np.random.default_rng(0), (length,) * 3, 16, 0.9, 0.05)
+    on_cpus, _ = best_time(lambda: lsfast.parafac(X, 16))
     X = torch.asarray(X, device=device)
     own, fit = best_time(lambda: lsfast.parafac(X, 16))
+    print(f"{own:.2f} s, on the CPUs {on_cpus:.2f} s, {on_cpus / own:.1f} times")
     target = np.sqrt(fit.loss * (1 + 1e-6) / float(torch.sum(X**2)))
     tl.set_backend("pytorch")
-    began, limit = time.perf_counter(), 30 * own
+    began, limit = time.perf_counter(), 60 * own
 
     def done(model: object, error: float) -> bool:
         return bool(error <= target) or time.perf_counter() - began > limit
@@ -200,12 +262,20 @@ def main() -> None:
     part.add_argument("--kinds", nargs="+", default=["npy", "h5", "zarr"])
     part.add_argument("--caches", nargs="+", default=["cold", "warm"])
     part = parts.add_parser("cluster")
-    part.add_argument("--samples-per-chunk", type=int, nargs="+", default=[160, 80, 40, 10])
+    part.add_argument("--samples-per-chunk", type=int, nargs="+", default=[40, 10])
+    part = parts.add_parser("ranks")
+    part.add_argument("folder", type=Path, help="where the file is made, and kept")
+    part.add_argument("--kind", default="zarr")
+    parts.add_parser("missing")
+    part = parts.add_parser("gpu_pass")
+    part.add_argument("--device", default="cuda")
+    part.add_argument("--length", type=int, default=1000)
     part = parts.add_parser("gpu")
     part.add_argument("--device", default="cuda")
     part.add_argument("--length", type=int, default=800)
     options = vars(parser.parse_args())
-    {"files": files, "cluster": cluster, "gpu": gpu}[options.pop("part")](**options)
+    runs = {run.__name__: run for run in (files, ranks, missing, cluster, gpu_pass, gpu)}
+    runs[options.pop("part")](**options)
 
 
 if __name__ == "__main__":

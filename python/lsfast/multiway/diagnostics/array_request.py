@@ -1,25 +1,17 @@
-"""A request whose array is dense, and the making of either kind."""
+"""A request whose array is dense, and in memory."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lsfast._inputs.alignment import align_rows
-from lsfast._inputs.arrays import check_shape, multiway_data
-from lsfast._inputs.cell_weights import masked, weighted
-from lsfast._inputs.iteration import check_seed, check_threads
+from lsfast._inputs.arrays import multiway_data
 from lsfast._inputs.labelled import Labelled
-from lsfast._inputs.sparse import read_cells
-from lsfast._results.labels import Labels
-from lsfast._sources.sparse import Indices, Sparse, SparseInDask
+from lsfast._sources.flags import Windows
+from lsfast._sources.sparse import Indices
 from lsfast._sources.stored import Viewed
-from lsfast.multiway.diagnostics.listed_request import ListedRequest
-from lsfast.multiway.diagnostics.options import Flags, ParafacOptions, Request, check_option_names
-from lsfast.multiway.preprocessing import check_axes
+from lsfast.multiway.diagnostics.options import Flags, Request
 
 if TYPE_CHECKING:
     from numpy.ma import MaskedArray
@@ -34,36 +26,7 @@ _BLOCK = 2**23
 _MOST_FLAGS = 2**21
 
 
-def request_for(X: object, options: ParafacOptions, function: str) -> Request:
-    check_option_names(options, list(ParafacOptions.__annotations__), function, "parafac")
-    given = read_cells(X, "X", options.get("absent"))
-    check_shape(given, "X")
-    given = weighted(given, options.get("cell_weights"), "X")
-    n_axes, labels = len(given.values.shape), Labels(**given.axes())
-    seed, threads = check_seed(options.get("rng", 0)), check_threads(options.get("threads"))
-    options = options | {
-        "absent": None,
-        "constraints": align_rows(options.get("constraints"), given, "constraints"),
-        "center": check_axes(options.get("center"), "center", n_axes, given.dims),
-        "scale": check_axes(options.get("scale"), "scale", n_axes, given.dims),
-        "rng": seed,
-    }
-    if given.is_sparse:
-        cells = masked(given, options.get("observed"), "X").values
-        cells = cells.gathered() if isinstance(cells, SparseInDask) else cells
-        assert isinstance(cells, Sparse)
-        options |= {"observed": None, "cell_weights": None}
-        return ListedRequest(cells, options, labels, seed, threads)
-    array, flags = multiway_data(given, "X", options.get("observed"))
-    masks = {hides: mask for mask, hides in flags}
-    options |= {"observed": masks.get(False), "cell_weights": masks.get(None)}
-    values = np.ma.MaskedArray(array, masks.get(True, np.ma.nomask))
-    return ArrayRequest(values, options, labels, seed, threads)
-
-
-def held_out_cells(
-    shape: Sequence[int], share: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
+def held_out_cells(shape: tuple[int, ...], share: float, random: np.random.Generator) -> Windows:
     """A random mask. For a large shape its slices are overlapping windows on one row of flags."""
     strides = [
         min(math.prod(shape[axis + 1 :]), _MOST_FLAGS // length | 1)
@@ -71,7 +34,7 @@ def held_out_cells(
     ]
     count = 1 + sum(stride * (length - 1) for stride, length in zip(strides, shape, strict=True))
     flags = random.integers(2**16, size=count, dtype=np.uint16) < share * 2**16
-    return np.lib.stride_tricks.as_strided(flags, shape, strides, writeable=False)
+    return Windows(flags, shape, strides)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +53,7 @@ class ArrayRequest(Request):
         return self.values.nbytes <= LARGEST_COPY
 
     def draw_cells(self, share: float, random: np.random.Generator) -> Flags:
-        return held_out_cells(self.values.shape, share, random)
+        return np.asarray(held_out_cells(self.values.shape, share, random).load())
 
     def mask_of(self, cell: tuple[int, ...]) -> Flags:
         mask = np.zeros(self.values.shape, bool)

@@ -15,6 +15,7 @@ from lsfast.multiway.diagnostics.options import LABEL_WIDTH, AnyFit, ParafacOpti
 from lsfast.multiway.diagnostics.slice_request import SliceRequest
 from lsfast.multiway.factors import check_constraints
 from lsfast.multiway.parafac import parafac
+from lsfast.multiway.parafac_result import ParafacResult
 
 Rows: TypeAlias = NDArray[np.intp]
 
@@ -56,10 +57,16 @@ def fit_halves(
     rank: int,
     options: ParafacOptions,
     start: list[Floats] | None = None,
+    known: tuple[AnyFit, AnyFit] | None = None,
 ) -> Split:
-    """Fit and match two halves. ``options`` and ``start`` are those for the whole array."""
+    """Fit and match two halves. ``options`` and ``start`` are those for the whole array.
+
+    Or each half starts from its own ``known`` PARAFAC model.
+    """
     fits, warnings = [], []
     for number, rows in enumerate(samples):
+        if known:
+            start, options = _start_from(known[number], rows), options | {"n_starts": None}
         try:
             with held_warnings() as held:
                 fits.append(_fit_rows(request, rows, rank, options, start))
@@ -71,6 +78,14 @@ def fit_halves(
     first, second = fits
     pairs = match(first, second, axes=tuple(range(1, len(request.labels.dims))))
     return Split(samples, (first, second), pairs, tuple(warnings))
+
+
+def _start_from(fit: AnyFit, rows: Rows) -> list[Floats]:
+    """A half's model, with its samples in their places in the whole array."""
+    assert isinstance(fit, ParafacResult)
+    samples = np.zeros((rows[-1] + 1, fit.rank))
+    samples[rows] = fit.factors[0] * fit.weights
+    return [samples, *fit.factors[1:]]
 
 
 def _fit_rows(

@@ -12,7 +12,7 @@ from lsfast import _core
 from lsfast._inputs.labelled import Labelled
 from lsfast._results.labels import Labels
 from lsfast._sources.sparse import Absent, Indices
-from lsfast._types import Callback, Floats, Seed
+from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast._warnings import FitWarning, held_warnings
 from lsfast.multiway.factors import ConstraintLike
 from lsfast.multiway.parafac import parafac
@@ -45,6 +45,7 @@ class ParafacOptions(TypedDict, total=False):
     tol: float | None
     rng: Seed
     threads: int | None
+    max_memory: Memory
     callback: Callback | None
 
 
@@ -102,6 +103,10 @@ class Request(ABC):
         with held_warnings() as held:
             model = parafac(self.labelled(), rank, init=init, **options)  # type: ignore[arg-type]
         return Fitted(model, tuple(held))
+
+    def compressed(self, rank: int) -> "Request":
+        """A request that is quicker to fit at ranks up to this, if there is one."""
+        return self
 
     @abstractmethod
     def draw_cells(self, share: float, random: np.random.Generator) -> Flags:

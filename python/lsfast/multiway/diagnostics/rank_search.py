@@ -47,6 +47,8 @@ _SLIGHT_GAIN = 0.01
 # With more spikes than this, the noise has heavy tails, and the search for them ends.
 _MOST_SPIKES = 10
 
+TOO_FEW_CELLS = "X has too few observed cells to hold any out; raise holdout"
+
 
 class RankSearch(Search[ParafacResult]):
     """The models of one array, and their diagnostics, by rank."""
@@ -58,11 +60,7 @@ class RankSearch(Search[ParafacResult]):
         self.is_large = request.size >= LARGE
         self._share = holdout
         self._held = request.draw_cells(holdout, np.random.default_rng([request.seed, 1]))
-        self._held_data = request.within(self._held)
-        self._training = request.training(self._held, holdout)
-        present: Cells = plain_cells(len(request.values.shape)) | {"reading": "observed"}
-        if _core.scan(self._held_data, present, request.threads)[0] == 0:
-            raise ValueError("X has too few observed cells to hold any out; raise holdout")
+        self._hold_out()
         self._held_total: float | None = None
         self._training_fits: dict[int, ParafacResult] = {}
         self._sketched: set[int] = set()
@@ -144,11 +142,18 @@ class RankSearch(Search[ParafacResult]):
         """Not for the ranks of a large array that add nothing."""
         return self.request.n_samples >= 2 and not self._is_exhausted(rank)
 
+    def _hold_out(self) -> None:
+        request = self.request
+        self._held_data = request.within(self._held)
+        self._training = request.training(self._held, self._share)
+        present: Cells = plain_cells(len(request.values.shape)) | {"reading": "observed"}
+        if _core.scan(self._held_data, present, request.threads)[0] == 0:
+            raise ValueError(TOO_FEW_CELLS)
+
     def _leave_out(self, spike: Cell) -> None:
         self.spikes.append(spike)
         self.request = self.request.without(self.request.mask_of(spike))
-        self._held_data = self.request.within(self._held)
-        self._training = self.request.training(self._held, self._share)
+        self._hold_out()
         self._held_total = None
         self._fits.clear()
         self._training_fits.clear()

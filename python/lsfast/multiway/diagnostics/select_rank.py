@@ -14,14 +14,16 @@ from lsfast._limits import limits_blas
 from lsfast._results.choice import RankChoice
 from lsfast._types import Floats
 from lsfast._warnings import warn
-from lsfast.multiway.diagnostics.array_request import request_for
+from lsfast.multiway.diagnostics.core_search import CoreSearch
 from lsfast.multiway.diagnostics.options import AnyFit, ParafacOptions
 from lsfast.multiway.diagnostics.rank_rule import choose, is_plausible
 from lsfast.multiway.diagnostics.rank_search import RankSearch
+from lsfast.multiway.diagnostics.requests import request_for
 from lsfast.multiway.diagnostics.search import EXACT, MOST_SPLITS, Search
 from lsfast.multiway.diagnostics.slice_request import ModelName, SliceRequest, asks_for_parafac2
 from lsfast.multiway.diagnostics.slice_search import SliceSearch
 from lsfast.multiway.diagnostics.spikes import spike_warning
+from lsfast.multiway.diagnostics.stored_request import CoreRequest
 from lsfast.multiway.factors import check_constraints
 from lsfast.multiway.parafac import MAX_RANK
 from lsfast.multiway.parafac2_result import SlicesLike
@@ -183,7 +185,10 @@ def _search_array(
     check_workspace(3 * tried[-1] ** len(shape), f"the core of rank {tried[-1]} in ranks")
     for rank in (tried[-1], tried[0]):
         check_constraints(request.options["constraints"], shape, rank)
-    return RankSearch(request, holdout), tried
+    # The rule also looks at the rank above the last.
+    request = request.compressed(tried[-1] + 1)
+    kind = CoreSearch if isinstance(request, CoreRequest) else RankSearch
+    return kind(request, holdout), tried
 
 
 def _search_slices(

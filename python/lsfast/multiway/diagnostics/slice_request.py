@@ -25,7 +25,7 @@ ModelName: TypeAlias = Literal["parafac", "parafac2"] | None
 LEAST_SLICES = 2
 # From this many on, the components are unique (ten Berge and Kiers, 1996).
 AMPLE_SLICES = 4
-_ONLY_FOR_ARRAYS = ("observed", "absent", "cell_weights")
+_ONLY_FOR_ARRAYS = ("max_memory", "observed", "absent", "cell_weights")
 
 
 def asks_for_parafac2(X: Any, model: ModelName) -> bool:

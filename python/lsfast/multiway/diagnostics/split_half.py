@@ -13,10 +13,10 @@ from lsfast._inputs.iteration import progress_steps
 from lsfast._limits import limits_blas
 from lsfast._types import Floats
 from lsfast._warnings import warn
-from lsfast.multiway.diagnostics.array_request import request_for
 from lsfast.multiway.diagnostics.halves import dealt_samples, fit_halves
 from lsfast.multiway.diagnostics.match import Match
 from lsfast.multiway.diagnostics.options import AnyFit, ParafacOptions, Request
+from lsfast.multiway.diagnostics.requests import request_for
 from lsfast.multiway.diagnostics.slice_request import (
     AMPLE_SLICES,
     LEAST_SLICES,
@@ -110,6 +110,9 @@ def split_half(
     if request.n_samples < 2:
         raise ValueError("X has 1 sample along axis 0, and two halves need at least 2")
 
+    whole = request
+    if isinstance(request, Request) and n_splits > 1:
+        request = request.compressed(rank)
     deals = list(islice(dealt_samples(request), n_splits))
     splits = []
     with progress_steps(len(deals), progress) as step:
@@ -120,6 +123,9 @@ def split_half(
     similarities = np.array([split.match.similarity for split in splits])
     distances = np.abs(similarities - similarities.mean())
     typical = splits[np.argmax(distances <= distances.min() + _AS_TYPICAL)]
+    if request is not whole:
+        # The models that the user gets are those of the data, not of the core.
+        typical = fit_halves(whole, typical.samples, rank, whole.options, known=typical.fits)
     for each in typical.warnings:
         warn(str(each), type(each))
     return SplitHalf(

@@ -1,0 +1,102 @@
+"""Choosing and checking a model of an array that is too large to load."""
+
+import sys
+import tracemalloc
+from pathlib import Path
+
+import lsfast
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import planted
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "sources"))
+import homes
+
+SHAPE = (90, 80, 75)
+MEMORY = 5_000_000
+
+
+def in_file(X):
+    return homes.Recorded(X, (6, *X.shape[1:]))
+
+
+def largest_read(file):
+    return max(file.X[index].size for index in file.reads) / file.X.size
+
+
+@pytest.mark.parametrize(
+    ("options", "size", "most_passes"),
+    [
+        ({}, 1, 15),
+        ({}, 1e-150, 17),
+        ({"constraints": "nonnegative"}, 1, 20),
+        ({"center": 0, "scale": 1}, 1, 40),
+    ],
+)
+def test_select_rank_works_on_a_core(options, size, most_passes):
+    X = size * planted(SHAPE, 3, positive="constraints" in options)[0]
+    file, expected = in_file(X), lsfast.select_rank(X, 5, **options)
+    found = lsfast.select_rank(file, 5, max_memory=MEMORY, **options)
+    assert found.best == expected.best == 3
+    assert file.n_passes <= most_passes
+    assert largest_read(file) < 0.2
+    assert found.fit.loss == pytest.approx(expected.fit.loss, rel=1e-9, abs=0)
+    assert_allclose(found.explained, expected.explained, atol=1e-4)
+    # The core's offsets are means over all cells, which lowers all errors by about 2 / n_samples.
+    slack = 2 / SHAPE[0] if "center" in options else 0
+    assert_allclose(found.held_out_error, expected.held_out_error, rtol=0.01 + slack)
+    assert_allclose(found.core_consistency[:3], expected.core_consistency[:3], atol=0.1)
+    assert found.split_half[2] == pytest.approx(expected.split_half[2], abs=1e-3)
+    assert found.best_predicting == 3
+    if not options:
+        for fit in found.fits:
+            assert fit.loss == pytest.approx(np.sum((X - fit.reconstruct()) ** 2), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("home", [in_file, homes.dask, homes.device])
+def test_split_half_returns_models_of_the_data(home):
+    X = planted(SHAPE, 3)[0]
+    stored = home(X)
+    found = lsfast.split_half(stored, 3, n_splits=4, max_memory=MEMORY)
+    assert_allclose(found.similarities, lsfast.split_half(X, 3, n_splits=4).similarities, atol=1e-4)
+    for fit, rows in zip(found.fits, found.samples, strict=True):
+        assert fit.loss == pytest.approx(lsfast.parafac(X[rows], 3).loss, rel=1e-9)
+    if home is in_file:
+        assert stored.n_passes <= 16
+
+
+def test_a_shared_core_does_not_make_noise_agree():
+    file = in_file(planted(SHAPE, 2)[0])
+    assert lsfast.split_half(file, 3, n_splits=4, max_memory=MEMORY).similarity < 0.3
+
+
+@pytest.mark.parametrize("home", [in_file, homes.dask, homes.device])
+def test_missing_cells_and_weights_are_read_where_they_are(home):
+    X = planted((24, 20, 18), 2, missing=0.05)[0]
+    options = {"observed": X[0] < 9, "cell_weights": np.linspace(1, 2, 18), "n_starts": 1}
+    options |= {"tol": 1e-4}
+    found = lsfast.select_rank(home(X), [2], max_memory=130_000, **options)
+    expected = lsfast.select_rank(X, [2], **options)
+    assert_allclose(found.explained, expected.explained, rtol=1e-4)
+    assert_allclose(found.held_out_error, expected.held_out_error, rtol=1e-2)
+    assert_allclose(found.split_half, expected.split_half, atol=1e-3)
+
+
+def test_a_spike_is_found_on_the_core():
+    X = planted((40, 36, 34), 2)[0]
+    X[7, 8, 9] = 500
+    with pytest.warns(lsfast.FitWarning, match="spike"):
+        found = lsfast.select_rank(in_file(X), 3, max_memory=700_000, n_starts=2)
+    assert (found.best, found.spikes) == (2, ((7, 8, 9),))
+
+
+@pytest.mark.memory
+def test_the_array_is_never_held():
+    file = in_file(planted((200, 120, 110), 2)[0])
+    tracemalloc.start()
+    try:
+        assert lsfast.select_rank(file, 3, max_memory=MEMORY).best == 2
+        assert tracemalloc.get_traced_memory()[1] < file.X.nbytes / 2
+    finally:
+        tracemalloc.stop()
