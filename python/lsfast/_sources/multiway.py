@@ -206,7 +206,7 @@ def _hides_alike(first: "Cells", second: "Cells") -> bool:
         return [cells["unit"], len(unknown), *unknown, *cells["scales"]]
 
     pairs: Any = zip_longest(parts(first), parts(second), fillvalue=[])
-    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+    return all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs)
 
 
 def with_masks(array: Any, masks: Sequence[Mask]) -> "InMemory":
