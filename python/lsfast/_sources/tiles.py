@@ -49,7 +49,8 @@ class TileRunner(Device):
         name, array, masks, cells, *arguments = given
         is_plain = cells["reading"] == "values" and cells["complete"] and not masks
         is_plain = is_plain and cells["unit"] == 1 and not cells["squared"]
-        is_plain = is_plain and not (cells["offsets"] or cells["scales"])
+        is_plain = is_plain and not any(cells["offsets"])
+        is_plain = is_plain and not any(each.values.size for each in cells["scales"])
         recipe = Recipe(
             name=name,
             axes=tuple(arguments[1]) if len(arguments) > 1 else (),
