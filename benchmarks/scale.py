@@ -122,24 +122,36 @@ def timed_passes(X: Any, before_each: Callable[[], None]) -> tuple[list[float], 
         return times, lsfast.parafac(X, RANK).loss
 
 
+def in_new_process(function: Callable[..., object], *arguments: Any) -> None:
+    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
+    process.start()
+    process.join()
+
+
 def files(kinds: list[str], caches: list[str], folder: Path) -> None:
+    # Memory that earlier work has freed may stay with a process, and would count for the next fit.
     for kind in kinds:
-        X, size = open_file(kind, folder), 8e-9 * np.prod(FILE_SHAPE)
+        in_new_process(open_file, kind, folder)
         for cache in caches:
+            in_new_process(on_file, kind, cache, folder)
 
-            def prepare(cold: bool = cache == "cold", X: Any = X, kind: str = kind) -> None:
-                if cold:
-                    evict(X, folder / f"X.{kind}")
 
-            read = min((prepare(), plain_read(X))[1] for _ in range(2))
-            time.sleep(0.2)
-            with private_memory() as samples:
-                times, loss = timed_passes(X, prepare)
-            print(
-                f"{kind}, {cache}: read {size / read:.1f} GB/s, {len(times)} passes in "
-                f"{sum(times):.1f} s, slowest {size / max(times):.1f} GB/s "
-                f"({read / max(times):.2f} of a read), {max(samples) / 1e6:.0f} MB, {loss=:.12g}"
-            )
+def on_file(kind: str, cache: str, folder: Path) -> None:
+    X, size = open_file(kind, folder), 8e-9 * np.prod(FILE_SHAPE)
+
+    def prepare() -> None:
+        if cache == "cold":
+            evict(X, folder / f"X.{kind}")
+
+    read = min((prepare(), plain_read(X))[1] for _ in range(2))
+    time.sleep(0.2)
+    with private_memory() as samples:
+        times, loss = timed_passes(X, prepare)
+    print(
+        f"{kind}, {cache}: read {size / read:.1f} GB/s, {len(times)} passes in "
+        f"{sum(times):.1f} s, slowest {size / max(times):.1f} GB/s "
+        f"({read / max(times):.2f} of a read), {max(samples) / 1e6:.0f} MB, {loss=:.12g}"
+    )
 
 
 class Counted:
@@ -178,11 +190,7 @@ def missing() -> None:
 def cluster(samples_per_chunk: list[int]) -> None:
     # Each shape gets a process, since a LocalCluster sets OMP_NUM_THREADS=1 in its parent too.
     for shape in CLUSTER_SHAPES:
-        process = multiprocessing.get_context("spawn").Process(
-            target=on_cluster, args=(shape, samples_per_chunk)
-        )
-        process.start()
-        process.join()
+        in_new_process(on_cluster, shape, samples_per_chunk)
 
 
 def on_cluster(shape: tuple[int, ...], samples_per_chunk: list[int]) -> None:
