@@ -24,6 +24,17 @@ class Scoring {
   }
 
   Scores run(bool with_residuals) {
+    Scores result = find_scores(with_residuals);
+    if (contains(scorer_.scale, 0)) result.scales = (scales_[0] * scorer_.unit).cwiseInverse();
+    result.means = std::move(offsets_);
+    for (Offsets* list : {&result.means, &result.fitted_offsets}) {
+      for (Stack& offset : *list) offset.values /= scorer_.unit;
+    }
+    return result;
+  }
+
+ private:
+  Scores find_scores(bool with_residuals) {
     // Most samples are complete, so assume that they are: any NaN or infinity will show.
     cells_.complete = !scorer_.hides_cells && !source_.is_uneven() && !source_.is_sparse();
     NormalEquations equations;
@@ -47,16 +58,20 @@ class Scoring {
     if (own_center_.empty() && with_residuals)
       joint.residual_ss = residual_ss(joint.scores, cells_);
     const double whole = source_.n_cells() / source_.shape[0];
+    Vector is_joint = Vector::Zero(scores.rows());
     for (Index i = 0; i < scores.rows(); ++i) {
       if (counts(i) == whole && !all_joint) continue;
+      is_joint(i) = 1;
       const double known = counts(i) > 0 ? 1 : std::numeric_limits<double>::quiet_NaN();
       scores.row(i) = known * joint.scores.row(i);
       if (with_residuals) residuals(i) = known * joint.residual_ss(i);
     }
-    return {std::move(scores), std::move(residuals)};
+    return {.scores = std::move(scores),
+            .residual_ss = std::move(residuals),
+            .fitted_offsets = std::move(joint.fitted_offsets),
+            .joint = std::move(is_joint)};
   }
 
- private:
   // Repeats for these samples what the fit did for its own: means first, then scales.
   void preprocess_samples() {
     const auto centre = [&](Offsets offsets) {
@@ -173,10 +188,9 @@ class Scoring {
       probe.col(s).setZero();
     }
     Scores joint{solve(std::move(equations)), {}};
-    if (with_residuals) {
-      products_at(joint.scores);
-      joint.residual_ss = residual_ss(joint.scores, cells);
-    }
+    products_at(joint.scores);
+    if (with_residuals) joint.residual_ss = residual_ss(joint.scores, cells);
+    joint.fitted_offsets = std::move(offsets);
     return joint;
   }
 

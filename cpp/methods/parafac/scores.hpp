@@ -27,6 +27,11 @@ struct Scorer {
 struct Scores {
   Matrix scores;       // NaN for a sample without observed cells
   Vector residual_ss;  // if asked for
+  // The samples' own preprocessing, in the data's units. Each is empty if the fit has none.
+  Vector scales = {};
+  Offsets means = {};           // of the samples that are not `joint`
+  Offsets fitted_offsets = {};  // of those that are
+  Vector joint = {};            // 1 where the offsets were fitted together with the scores
 };
 
 Scores score(const Source& source, Scorer scorer, bool with_residuals, Team& team);

@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 import numpy as np
 
 from lsfast._inputs.checks import check_integer
-from lsfast._results import archive, display, parts, schema
+from lsfast._results import archive, display, parts, schema, trimming
+from lsfast._results.labelling import WithLabels
 from lsfast._types import Floats
 from lsfast._warnings import ConvergenceWarning, warn
 
@@ -92,6 +93,18 @@ class Result(Model):
     """The least squares criterion at this model, on the preprocessed data."""
     explained: float
     """The share of the preprocessed data's sum of squares that the model fits."""
+
+    @property
+    def labelled(self) -> WithLabels:
+        """``transform``, ``reconstruct``, ``residuals`` and ``residual_ss``, with labels."""
+        return WithLabels(self)
+
+    def without_samples(self) -> Self:
+        """A model that scores and saves as this one, but holds nothing about single samples."""
+        if not hasattr(self, "transform") and not hasattr(self, "predict"):
+            raise TypeError(f"a {type(self).__name__} scores no new samples, so it needs its own")
+        trimmed: Self = trimming.without_samples(self)
+        return trimmed
 
     def _describe(self) -> dict[str, object]:
         return {"loss": f"{self.loss:.6g}", "explained": f"{self.explained:.2%}"}

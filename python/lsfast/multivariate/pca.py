@@ -126,6 +126,14 @@ class PcaResult(Result):
         squares[np.isnan(scores[:, 0])] = np.nan
         return squares
 
+    @limits_blas
+    def residuals(self, new: ArrayLike, *, threads: int | None = None) -> Floats:
+        """New samples less their model, in the fit's columns, with NaN at missing cells.
+
+        They are preprocessed, so that their squares add up to :meth:`residual_ss`.
+        """
+        return self._explain(self.variables.align(new), threads)[1]
+
     def rotate(self, method: Method | None = None, **options: Unpack[RotationOptions]) -> Self:
         """The same model with its components rotated, as by :func:`lsfast.rotate`."""
         names = self.variables.names
@@ -142,6 +150,14 @@ class PcaResult(Result):
 
     def _score(self, table: Table, threads: int | None) -> Floats:
         return self._filler.scores(self.variables, table, self.weights, threads)
+
+    def _explain(self, table: Table, threads: int | None) -> tuple[Floats, Floats]:
+        """The scores and the residuals."""
+        check_workspace(2 * table.n_rows * table.n_columns, f"the residuals of {table.name}")
+        scores = self._score(table, threads)
+        residuals = self.variables.apply(table.to_array())
+        residuals -= scores.dot(self.loadings.T)
+        return scores, residuals
 
     @cached_property
     def _filler(self) -> Filler:

@@ -9,21 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lsfast import _core
-from lsfast._inputs.groups import read_groups
-from lsfast._inputs.iteration import iteration_options
+from lsfast._inputs.groups import Groups, read_groups
+from lsfast._inputs.iteration import IterationOptions, iteration_options
 from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult
 from lsfast._results.label_text import labels_at
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Axis, Parts, parts_of
+from lsfast._sources.stored import nan_where_masked
 from lsfast._types import Floats, Memory
 from lsfast._warnings import ConvergenceWarning, warn
 from lsfast.linalg import sqrt
 from lsfast.multiway.slices import Slices
 
 if TYPE_CHECKING:
-    from lsfast._core import Parafac2Fit
+    from lsfast._core import InMemory, Parafac2Fit, SliceLayout
 
 SlicesLike: TypeAlias = Iterable[ArrayLike] | Mapping[Any, ArrayLike] | ArrayLike
 
@@ -31,6 +32,8 @@ DEFAULT_TOL = 1e-9
 # Scores are wanted to more digits than a loss needs.
 _SCORING_TOL = 1e-12
 _SCORING_ITERATIONS = 2000
+# What another minimum may gain by chance, in variances of the noise.
+_CHANCE_GAIN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -103,25 +106,50 @@ class Parafac2Result(IterativeResult):
             Slices in any form that :func:`parafac2` takes, also if there is only one. Labelled
             columns are aligned by name.
         """
-        return self._score(new, threads=threads, max_memory=max_memory)[0]
+        return self._score(self._groups(new), threads=threads, max_memory=max_memory)[0]
 
     def profiles(
         self, new: SlicesLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> list[Floats]:
         """The B of each new slice that goes with :meth:`transform`."""
-        return self._score(new, threads=threads, max_memory=max_memory)[1]
+        return self._score(self._groups(new), threads=threads, max_memory=max_memory)[1]
 
     def residual_ss(
         self, new: SlicesLike, *, threads: int | None = None, max_memory: Memory = None
     ) -> Floats:
         """Each new slice's sum of squared residuals at its amounts, on the scale of ``loss``."""
-        return self._score(new, threads=threads, max_memory=max_memory)[2]
+        return self._score(self._groups(new), threads=threads, max_memory=max_memory)[2]
+
+    @limits_blas
+    def residuals(self, new: SlicesLike, *, threads: int | None = None) -> list[Floats]:
+        """New slices less their model, with NaN at missing cells.
+
+        They are preprocessed, so that their squares add up to :meth:`residual_ss`.
+        """
+        return self._explain(self._groups(new), threads)[2]
+
+    def _explain(
+        self, groups: Groups, threads: int | None
+    ) -> tuple[Floats, list[Floats], list[Floats]]:
+        """The amounts, the profiles and the residuals."""
+        amounts, profiles, _ = self._score(groups, threads=threads, max_memory=None)
+        residuals = []
+        for k, member in enumerate(groups.members):
+            values = nan_where_masked(member.in_memory(groups.called(k)))
+            if self.mean is not None:
+                values = values - self.mean
+            if self.scale is not None:
+                values = values / self.scale
+            residuals.append(values - (profiles[k] * amounts[k]) @ self._c.T)
+        return amounts, profiles, residuals
+
+    def _groups(self, new: SlicesLike) -> Groups:
+        return read_groups(new, "new", self.labels.dims, self.labels.coords)
 
     @limits_blas
     def _score(
-        self, new: SlicesLike, *, threads: int | None, max_memory: Memory
+        self, groups: Groups, *, threads: int | None, max_memory: Memory
     ) -> tuple[Floats, list[Floats], Floats]:
-        groups = read_groups(new, "new", self.labels.dims, self.labels.coords)
         unknown = np.isnan(self._c[:, 0])
         with iteration_options(
             1, _SCORING_ITERATIONS, _SCORING_TOL, 0, threads, False, None
@@ -134,22 +162,8 @@ class Parafac2Result(IterativeResult):
             data.look(self.mean, self.scale, hidden=unknown)
             check_long_enough(data, self.rank, "leave that slice out")
             # One at a time: under a joint stopping rule, each would depend on the others.
-            fixed = [self.constraints[0], sqrt(self.phi), np.nan_to_num(self._c)]
-            fits: list[Parafac2Fit] = [
-                _core.fit_parafac2(
-                    [values],
-                    layout,
-                    self.rank,
-                    constraints=fixed,
-                    nonnegative_varying=self.constraints[1] is not None,
-                    ridge=self.ridge * self._observed_share,
-                    textbook=False,
-                    init=[],
-                    init_varying=[],
-                    **run,
-                )
-                for values, layout in data.singly(int(np.sum(~unknown)))
-            ]
+            slices = data.singly(int(np.sum(~unknown)))
+            fits = [self._fit_slice(values, layout, run) for values, layout in slices]
         if unfinished := [groups.called(k) for k, fit in enumerate(fits) if _is_unfinished(fit)]:
             warn(
                 f"the amounts of {', '.join(unfinished)} had not converged, so they are "
@@ -166,6 +180,35 @@ class Parafac2Result(IterativeResult):
             b *= sign
             b[empty] = np.nan
         return amounts * signs[:, None], profiles, losses
+
+    def _fit_slice(
+        self, values: "InMemory", layout: "SliceLayout", run: IterationOptions
+    ) -> "Parafac2Fit":
+        def fit_under(constraint: str | None) -> "Parafac2Fit":
+            return _core.fit_parafac2(
+                [values],
+                layout,
+                self.rank,
+                constraints=[constraint, sqrt(self.phi), np.nan_to_num(self._c)],
+                nonnegative_varying=self.constraints[1] is not None,
+                ridge=self.ridge * self._observed_share,
+                textbook=False,
+                init=[],
+                init_varying=[],
+                **run,
+            )
+
+        fit = fit_under(self.constraints[0])
+        amounts = fit["factors"][0] * fit["weights"]
+        if not (layout["has_holes"] and amounts.min() < 0 < amounts.max()):
+            return fit
+        # Holes make further minima, in which an amount and its profile have changed sign. One with
+        # positive amounts is preferred, unless it is worse by more than noise can account for.
+        positive, loss = fit_under("nonnegative"), fit["losses"][0]
+        freedom = np.count_nonzero(~np.isnan(values[0])) - layout["rows"][0] * self.rank
+        is_interior = (positive["factors"][0] * positive["weights"] > 0).all()
+        allowance = is_interior * _CHANCE_GAIN * loss / max(freedom, _CHANCE_GAIN)
+        return positive if positive["losses"][0] < loss + allowance else fit
 
     def _is_consistent(self) -> bool:
         slices, rows, columns = self.labels.coords if len(self.labels.coords) == 3 else [()] * 3

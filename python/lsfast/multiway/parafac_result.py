@@ -3,15 +3,16 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._inputs.checks import check_workspace
+from lsfast._inputs.checks import check_flag, check_workspace
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.sparse import read_cells
+from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
@@ -21,7 +22,11 @@ from lsfast._types import Floats, Memory
 from lsfast.multiway.factors import is_nonnegative
 from lsfast.multiway.prediction import cell_indices, model_at
 from lsfast.multiway.preprocessing import Preprocessing, check_centring
+from lsfast.multiway.residuals import residuals_of, unscaled_scores
 from lsfast.multiway.samples import new_samples
+
+if TYPE_CHECKING:
+    from lsfast._core import Data
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -116,6 +121,7 @@ class ParafacResult(IterativeResult):
         observed: ArrayLike | None = None,
         absent: Absent | None = None,
         cell_weights: ArrayLike | None = None,
+        unscaled: bool = False,
         threads: int | None = None,
         max_memory: Memory = None,
     ) -> Floats:
@@ -135,8 +141,30 @@ class ParafacResult(IterativeResult):
             For sparse samples. By default it is as in the fit.
         cell_weights
             In the unit of the fit's own.
+        unscaled
+            After a fit with ``scale=0``, whether to multiply each sample's scores by its own
+            divisor, so that they follow the amounts in the data.
         """
-        return self._score(new, observed, absent, cell_weights, threads, max_memory, False)[0]
+        data = self._samples(new, observed, absent, cell_weights, threads, max_memory)
+        if check_flag(unscaled, "unscaled"):
+            return unscaled_scores(self, data, check_threads(threads))
+        return _core.score(data, False, check_threads(threads), **self._scorer)[0]
+
+    @limits_blas
+    def residuals(
+        self,
+        new: ArrayLike,
+        *,
+        observed: ArrayLike | None = None,
+        cell_weights: ArrayLike | None = None,
+        threads: int | None = None,
+    ) -> Floats:
+        """New samples less their model, in the layout of the fit, with NaN at missing cells.
+
+        They are preprocessed, and multiplied by the roots of any weights, so that their squares
+        add up to :meth:`residual_ss`. Sparse samples are refused, as the result would be dense.
+        """
+        return residuals_of(self, new, observed, cell_weights, check_threads(threads))
 
     def residual_ss(
         self,
@@ -149,7 +177,8 @@ class ParafacResult(IterativeResult):
         max_memory: Memory = None,
     ) -> Floats:
         """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
-        return self._score(new, observed, absent, cell_weights, threads, max_memory, True)[1]
+        data = self._samples(new, observed, absent, cell_weights, threads, max_memory)
+        return _core.score(data, True, check_threads(threads), **self._scorer)[1]
 
     def to_tensorly(self) -> Any:
         """A copy as TensorLy's ``CPTensor``, which models the preprocessed data."""
@@ -157,7 +186,7 @@ class ParafacResult(IterativeResult):
 
         return tl.cp_tensor.CPTensor((tl.tensor(self.weights), list(map(tl.tensor, self.factors))))
 
-    def _score(
+    def _samples(
         self,
         new: ArrayLike,
         observed: ArrayLike | None,
@@ -165,14 +194,22 @@ class ParafacResult(IterativeResult):
         cell_weights: ArrayLike | None,
         threads: int | None,
         max_memory: Memory,
-        with_residuals: bool,
-    ) -> tuple[Floats, Floats]:
+    ) -> "Data":
         given = read_cells(new, "new", absent, self.absent)
         check_centring(self.preprocessing.center, given.is_sparse, "new")
         data, _ = new_samples(
             given, observed, self.labels, self.shape, max_memory, cell_weights, threads
         )
-        return _core.score(data, with_residuals, check_threads(threads), **self._scorer)
+        return data
+
+    def _public_scores(self, scores: Floats) -> Floats:
+        return scores
+
+    @cached_property
+    def _design(self) -> Floats:
+        """A row for each component: the flat sample that its score multiplies."""
+        check_workspace(2 * self.rank * math.prod(self.shape[1:]), "the model of one sample")
+        return np.ascontiguousarray(_khatri_rao(self.factors[1:]).T)
 
     @cached_property
     def _scorer(self) -> dict[str, Any]:

@@ -23,7 +23,11 @@ def new_samples(
     coords = (None, *labels.coords[1:])
     samples, mask = align_samples(new, "new", observed, labels.dims, coords, cell_weights)
     data, shape = multiway_source(samples, "new", mask, max_memory, threads)
+    check_sample_shape(shape, fitted, "new")
+    return data, shape
+
+
+def check_sample_shape(shape: tuple[int, ...], fitted: tuple[int, ...], name: str) -> None:
     if shape[1:] != fitted[1:]:
         expected = ", ".join(map(str, fitted[1:]))
-        raise ValueError(f"new must have shape (n_samples, {expected}), not {shape}")
-    return data, shape
+        raise ValueError(f"{name} must have shape (n_samples, {expected}), not {shape}")

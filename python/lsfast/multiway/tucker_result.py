@@ -3,15 +3,16 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsfast import _core
-from lsfast._inputs.checks import check_workspace
+from lsfast._inputs.checks import check_flag, check_workspace
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.sparse import is_long_series, read_cells
+from lsfast._limits import limits_blas
 from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
@@ -19,7 +20,11 @@ from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Floats, Memory
 from lsfast.multiway.passes import multiply
 from lsfast.multiway.preprocessing import Preprocessing, check_centring
+from lsfast.multiway.residuals import residuals_of, unscaled_scores
 from lsfast.multiway.samples import new_samples
+
+if TYPE_CHECKING:
+    from lsfast._core import Data
 
 # A slice of the core below this share of the largest is rounding error.
 _LEAST_SLICE = 1e-13
@@ -80,6 +85,7 @@ class TuckerResult(IterativeResult):
         new: ArrayLike,
         *,
         observed: ArrayLike | None = None,
+        unscaled: bool = False,
         threads: int | None = None,
         max_memory: Memory = None,
     ) -> Floats:
@@ -87,8 +93,29 @@ class TuckerResult(IterativeResult):
 
         Each sample is treated alone, and preprocessing that is per sample is found anew. Missing
         cells are marked as for the fit; a sample without observed cells gets NaN.
+
+        Parameters
+        ----------
+        unscaled
+            After a fit with ``scale=0``, whether to multiply each sample's scores by its own
+            divisor, so that they follow the amounts in the data.
         """
-        return self._score(new, observed, threads, max_memory, False)[0]
+        data = self._samples(new, observed, threads, max_memory)
+        if check_flag(unscaled, "unscaled"):
+            return unscaled_scores(self, data, check_threads(threads))
+        scores, _ = _core.score(data, False, check_threads(threads), **self._scorer)
+        return self._public_scores(scores)
+
+    @limits_blas
+    def residuals(
+        self, new: ArrayLike, *, observed: ArrayLike | None = None, threads: int | None = None
+    ) -> Floats:
+        """New samples less their model, in the layout of the fit, with NaN at missing cells.
+
+        They are preprocessed, so that their squares add up to :meth:`residual_ss`. Sparse samples
+        are refused, as the result would be dense.
+        """
+        return residuals_of(self, new, observed, None, check_threads(threads))
 
     def residual_ss(
         self,
@@ -99,7 +126,8 @@ class TuckerResult(IterativeResult):
         max_memory: Memory = None,
     ) -> Floats:
         """Each new sample's sum of squared residuals at its scores, on the scale of ``loss``."""
-        return self._score(new, observed, threads, max_memory, True)[1]
+        data = self._samples(new, observed, threads, max_memory)
+        return _core.score(data, True, check_threads(threads), **self._scorer)[1]
 
     def to_tensorly(self) -> Any:
         """A copy as TensorLy's ``TuckerTensor``, which models the preprocessed data."""
@@ -108,19 +136,28 @@ class TuckerResult(IterativeResult):
         factors = list(map(tl.tensor, self.factors))
         return tl.tucker_tensor.TuckerTensor((tl.tensor(self.core), factors))
 
-    def _score(
+    def _samples(
         self,
         new: ArrayLike,
         observed: ArrayLike | None,
         threads: int | None,
         max_memory: Memory,
-        with_residuals: bool,
-    ) -> tuple[Floats, Floats]:
+    ) -> "Data":
         given = read_cells(new, "new", usual="zero" if is_long_series(new) else None)
         check_centring(self.preprocessing.center, given.is_sparse, "new")
         data, _ = new_samples(given, observed, self.labels, self.shape, max_memory, threads=threads)
-        scores, squares = _core.score(data, with_residuals, check_threads(threads), **self._scorer)
-        return scores / self._slice_sizes, squares
+        return data
+
+    def _public_scores(self, scores: Floats) -> Floats:
+        return scores / self._slice_sizes
+
+    @cached_property
+    def _design(self) -> Floats:
+        """A row for each component of axis 0: the flat sample that its score multiplies."""
+        rank = len(self.core)
+        check_workspace(2 * rank * math.prod(self.shape[1:]), "the model of one sample")
+        bases = [np.diag(np.isfinite(self._slice_sizes) * 1.0), *(f.T for f in self.factors[1:])]
+        return multiply(self.core, bases).reshape(rank, -1)
 
     @cached_property
     def _slice_sizes(self) -> Floats:

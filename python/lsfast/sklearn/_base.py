@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from lsfast._inputs.readers import read
 from lsfast._inputs.weights import read_weights
 from lsfast._types import Callback, Floats, Memory, Seed
-from lsfast.sklearn._trimming import without_samples
 
 
 def goes_as_it_is(X: Any) -> bool:
@@ -75,7 +74,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if "result_" in state:
-            state["result_"] = without_samples(state["result_"])
+            state["result_"] = state["result_"].without_samples()
         return state
 
     def _options(self) -> dict[str, Any]:

@@ -1,0 +1,37 @@
+#include "bindings/run.hpp"
+#include "methods/monitor/judge.hpp"
+
+namespace lsfast {
+namespace {
+
+Judge make_judge(const py::kwargs& norms) {
+  return Judge({.design = norms["design"].cast<Matrix>(),
+                .drifts = norms["drifts"].cast<Matrix>(),
+                .variances = norms["variances"].cast<Vector>(),
+                .shape = norms["shape"].cast<std::vector<Index>>(),
+                .unit = norms["unit"].cast<double>(),
+                .projection = norms["projection"].cast<Matrix>(),
+                .mean = norms["mean"].cast<Vector>(),
+                .covariance = norms["covariance"].cast<Matrix>(),
+                .gain = norms["gain"].cast<double>(),
+                .excess = norms["excess"].cast<double>(),
+                .usual_count = norms["usual_count"].cast<double>(),
+                .q_deviate = norms["q_deviate"].cast<double>()});
+}
+
+auto judge_samples(const Judge& judge, MatrixView residuals, MatrixView scores,
+                   const Vector& n_spent, bool with_errors) {
+  Verdicts found = without_gil([&] { return judge(residuals, scores, n_spent, with_errors); });
+  return std::tuple(std::move(found.figures), std::move(found.contributions),
+                    std::move(found.errors));
+}
+
+}  // namespace
+
+void bind_monitor(py::module_& module) {
+  py::class_<Judge>(module, "Judge", py::module_local())
+      .def(py::init(&make_judge))
+      .def("__call__", &judge_samples);
+}
+
+}  // namespace lsfast

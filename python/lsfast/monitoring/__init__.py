@@ -1,0 +1,1 @@
+"""Judging new samples against a reference of normal ones."""

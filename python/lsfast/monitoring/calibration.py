@@ -1,0 +1,267 @@
+"""Setting a monitor's limits from a reference of normal samples."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lsfast._inputs.checks import check_share, check_workspace
+from lsfast._limits import limits_blas
+from lsfast._results.label_text import label_texts
+from lsfast._types import Floats
+from lsfast._warnings import warn
+from lsfast.linalg import max_quadratic_form, sqrt
+from lsfast.linalg.support import size_of
+from lsfast.monitoring.batches import Batch, Monitored, read_samples, shared_design, shared_shape
+from lsfast.monitoring.limits import (
+    deviates,
+    excess_variance,
+    left_out_distances,
+    limit_deviate,
+    ratio_at,
+)
+from lsfast.monitoring.monitor import Figures, Monitor, n_scores, weighted_design
+from lsfast.monitoring.noise import cell_variances, noise_model
+from lsfast.monitoring.optimism import optimism
+from lsfast.multiway.parafac2_result import Parafac2Result
+
+# The reference needs so many samples beyond the number of components, and should have so many.
+_SPARE_SAMPLES = 4
+_ADVISED_SAMPLES = 20
+# A direction of the design below this share of the largest is rounding error.
+_LEAST_DIRECTION = 1e-10
+# A sample whose scores have more than so many times the usual error would swamp their covariance.
+_MOST_ERROR = 10
+# A reference sample is suspect if its Q is so many times the upper quartile's, and as many robust
+# standard deviations above the median as would not occur by chance.
+_SUSPECT_RATIO = 5
+_SUSPECT_DEVIATE = 8
+_QUARTILE_DEVIATE = 0.6745
+_MOST_NAMED = 5
+_LABEL_WIDTH = 40
+
+
+@limits_blas
+def monitor(
+    fit: Monitored,
+    reference: Any,
+    level: float = 0.99,
+    *,
+    observed: ArrayLike | None = None,
+    cell_weights: ArrayLike | None = None,
+    threads: int | None = None,
+) -> Monitor:
+    """Set control limits for a model, from samples that are known to be normal.
+
+    The monitor's ``check(new)`` compares each sample's scores with the reference's by Hotelling's
+    T², and its residual sum of squares Q with a limit for the cells that it has.
+
+    Parameters
+    ----------
+    fit
+        A result of :func:`parafac`, :func:`parafac2`, :func:`tucker` or :func:`pca`.
+    reference
+        Normal samples, as for the fit's ``transform`` but not sparse. They may be the fitted ones.
+    level
+        The share of new normal samples that pass both limits.
+    observed
+        A mask, for a fit of :func:`parafac` or :func:`tucker`.
+    cell_weights
+        For a fit of :func:`parafac`.
+    threads
+        The number of threads for the scoring.
+
+    Examples
+    --------
+    >>> from lsfast import pca
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 1)) + 0.1 * rng.normal(size=(200, 6))
+    >>> chart = monitor(pca(X, 1), X)
+    >>> chart.check([[1, 1, 1, 1, 1, 1], [1, 1, 1, 1, 1, 2]]).flagged
+    array([False,  True])
+    """
+    if not isinstance(fit, Monitored):
+        raise TypeError(
+            f"fit must be a result of parafac, parafac2, tucker or pca, not {type(fit).__name__}"
+        )
+    level = check_share(level, "level")
+    labels, found = read_samples(fit, reference, "reference", observed, cell_weights, threads)
+    batches, n_cells = [], 0
+    for batch in found:
+        n_cells += batch.residuals.size
+        check_workspace(4 * n_cells, "a reference of so many samples")
+        batches.append(batch)
+
+    # Each stage needs the one before: the noise, the scores' covariance, and then the limits.
+    draft = _with_noise(fit, batches, level)
+    draft = _with_scores(draft, batches)
+    verdicts = [(batch.scores, *draft._judge(batch)[:2]) for batch in batches]
+    scores, all_figures, contributions = draft._joined(verdicts)
+    usable = np.isfinite(Figures(*all_figures).t2)
+    _check_enough(usable, fit)
+    _warn_of_unusable(usable, labels)
+    figures = Figures(*all_figures[:, usable])
+    ratios = figures.q / figures.expected_q
+    ratios *= optimism(fit, scores[usable], figures.q, figures.n_observed)
+    _warn_of_suspects(ratios, np.flatnonzero(usable), labels)
+    return replace(
+        _with_limits(draft, figures, ratios),
+        n_samples=len(ratios),
+        score_means=scores[usable].mean(axis=0),
+        score_spreads=_spreads(scores[usable]),
+        _usual_contributions=contributions[usable, -sum(shared_shape(fit)) :].mean(axis=0),
+    )
+
+
+def _with_noise(fit: Monitored, batches: list[Batch], level: float) -> Monitor:
+    """A monitor that knows the cells' noise, and as yet nothing else."""
+    shape, rank = shared_shape(fit), n_scores(fit)
+    weights, weights_vary = _mean_weights(batches, shape)
+    residuals = np.vstack([batch.residuals.reshape(-1, math.prod(shape)) for batch in batches])
+    known = residuals[~np.isnan(residuals)]
+    if not known.any():
+        raise ValueError(
+            "reference has no residuals, from which Q could get a limit; it needs observed cells "
+            "with noise, and a fit of lower rank than a sample has cells"
+        )
+    unit = float(size_of(known))
+    unit *= math.sqrt(np.mean((known / unit) ** 2))
+    residuals /= unit
+    if isinstance(fit, Parafac2Result):
+        columns = np.nan_to_num(fit.factors[2])
+        projection, to_orthonormal = _orthonormalizer(sqrt(fit.phi * (columns.T @ columns)))
+        variances, drifts = cell_variances(residuals), np.empty((len(columns), 0))
+    else:
+        design = weighted_design(shared_design(fit), weights)
+        projection, to_orthonormal = _orthonormalizer(design)
+        variances, drifts = noise_model(residuals, design @ to_orthonormal)
+    n_free = len(projection)
+    return Monitor(
+        fit=fit.without_samples(),
+        level=level,
+        n_samples=0,
+        t2_limit=math.inf,
+        score_means=np.zeros(rank),
+        score_spreads=np.zeros(rank),
+        _usual_contributions=np.zeros(sum(shape)),
+        _cell_weights=weights,
+        _weights_vary=weights_vary,
+        _to_orthonormal=to_orthonormal,
+        _drifts=drifts,
+        _variances=variances,
+        _unit=unit,
+        _projection=projection,
+        _mean=np.zeros(n_free),
+        _covariance=np.zeros((n_free, n_free)),
+        _gain=1.0,
+        _excess=0.0,
+        _usual_count=1.0,
+        _q_deviate=0.0,
+    )
+
+
+def _with_scores(draft: Monitor, batches: list[Batch]) -> Monitor:
+    """The mean of the scores, and their covariance less the part that is their error."""
+    errors = np.hstack([draft._judge(batch, with_errors=True)[2] for batch in batches]).T
+    scores = np.vstack([draft._comparable_scores(batch)[0] for batch in batches])
+    n_free = len(draft._projection)
+    errors = errors.reshape(-1, n_free, n_free)
+    sizes = np.trace(errors, axis1=1, axis2=2)
+    _check_enough(np.isfinite(sizes), draft.fit)
+    precise = sizes <= _MOST_ERROR * np.nanmedian(sizes)
+    coordinates = scores[precise] @ draft._projection.T / draft._unit
+    covariance = np.atleast_2d(np.cov(coordinates.T)) - errors[precise].mean(axis=0)
+    spectrum = max_quadratic_form(covariance, n_free)
+    covariance = spectrum.x * np.maximum(spectrum.terms, 0) @ spectrum.x.T
+    return replace(draft, _mean=coordinates.mean(axis=0), _covariance=covariance)
+
+
+def _with_limits(draft: Monitor, figures: Figures, ratios: Floats) -> Monitor:
+    """``ratios`` are those of Q to its predicted mean, as they would be in new samples."""
+    # T² and Q are independent for normal data, and get equal shares of the alarms.
+    rate = 1 - math.sqrt(draft.level)
+    n_free = len(draft._projection)
+    distances = left_out_distances(figures.t2) / n_free
+    t2_deviate = limit_deviate(deviates(distances, 2 / n_free), rate)
+
+    gain = float(np.average(ratios, weights=1 / figures.relative_variance))
+    usual_count = float(figures.n_observed.mean())
+    excess = excess_variance(ratios / gain, figures.relative_variance)
+    variances = figures.relative_variance + excess * np.sqrt(usual_count / figures.n_observed)
+    return replace(
+        draft,
+        t2_limit=n_free * ratio_at(t2_deviate, 2 / n_free),
+        _gain=gain,
+        _excess=excess,
+        _usual_count=usual_count,
+        _q_deviate=limit_deviate(deviates(ratios / gain, variances), rate),
+    )
+
+
+def _orthonormalizer(design: Floats) -> tuple[Floats, Floats]:
+    """P and T, where ``design @ T`` is orthonormal and ``design = design @ T @ P``."""
+    sizes = np.abs(design).max(axis=0)
+    divisors = np.where(sizes > 0, sizes, 1)
+    _, values, directions = np.linalg.svd(design / divisors, full_matrices=False)
+    kept = values > _LEAST_DIRECTION * values[0]
+    if not kept.any():
+        raise ValueError("all components of fit are zero, so it has nothing to monitor")
+    values, directions = values[kept, None], directions[kept]
+    return values * directions * sizes, (directions / values / divisors).T
+
+
+def _mean_weights(batches: list[Batch], shape: tuple[int, ...]) -> tuple[Floats | None, bool]:
+    """Each cell's mean weight, and whether the samples' weights differ."""
+    given = [batch.weights for batch in batches if batch.weights is not None]
+    if not given:
+        return None, False
+    weights = np.concatenate(given).astype(float)
+    vary = bool((weights != weights[0]).any())
+    mean = np.nan_to_num(weights).mean(axis=0, keepdims=True) if vary else weights[:1]
+    return np.broadcast_to(np.nan_to_num(mean), (1, *shape)).copy(), vary
+
+
+def _spreads(scores: Floats) -> Floats:
+    unit = size_of(scores)
+    return np.asarray(np.std(scores / unit, axis=0, ddof=1) * unit)
+
+
+def _check_enough(usable: NDArray[np.bool_], fit: Monitored) -> None:
+    if usable.sum() < (least := n_scores(fit) + _SPARE_SAMPLES):
+        raise ValueError(
+            f"limits for {n_scores(fit)} components need at least {least} samples whose cells "
+            f"determine their scores and leave a residual, but reference has {usable.sum()}; add "
+            "samples, or lower the rank"
+        )
+
+
+def _warn_of_unusable(usable: NDArray[np.bool_], labels: Any) -> None:
+    if not usable.all():
+        warn(
+            f"the cells of {_named(np.flatnonzero(~usable), labels)} of reference do not determine "
+            "the scores, so the limits rest on the others"
+        )
+    if usable.sum() < _ADVISED_SAMPLES:
+        warn(
+            f"the limits rest on {usable.sum()} samples, and so are rough; give reference at "
+            f"least {_ADVISED_SAMPLES}"
+        )
+
+
+def _warn_of_suspects(ratios: Floats, places: NDArray[np.intp], labels: Any) -> None:
+    roots = np.cbrt(ratios)
+    median, upper = np.quantile(roots, [0.5, 0.75])
+    is_far = roots - median > _SUSPECT_DEVIATE * (upper - median) / _QUARTILE_DEVIATE
+    if (suspects := places[is_far & (ratios > _SUSPECT_RATIO * upper**3)]).size:
+        warn(
+            f"the residuals of {_named(suspects, labels)} of reference are far above the others', "
+            "which widens the limit of Q; leave out any sample that is not normal"
+        )
+
+
+def _named(places: NDArray[np.intp], labels: Any) -> str:
+    names = ", ".join(label_texts(labels, places[:_MOST_NAMED].tolist(), _LABEL_WIDTH))
+    more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
+    return f"sample{'s' * (len(places) > 1)} {names}{more}"
