@@ -53,7 +53,8 @@ py::tuple to_python(const CellList& cells) {
 
 std::unique_ptr<Listing> make_listing(const py::tuple& cells, Shape shape,
                                       const std::string& absent, const py::object& zero_weights,
-                                      const std::string& name, int n_threads) {
+                                      const std::string& name, const py::function& place,
+                                      int n_threads) {
   const Axes layout = c_layout(static_cast<int>(shape.size()));
   Stack weights;
   if (!zero_weights.is_none()) {
@@ -63,9 +64,13 @@ std::unique_ptr<Listing> make_listing(const py::tuple& cells, Shape shape,
     }
   }
   CellList list = to_cell_list(cells, shape);
+  const CellNamer namer = [&](const Shape& index) {
+    const py::gil_scoped_acquire gil;
+    return place(index).cast<std::string>();
+  };
   return on_team(n_threads, [&](Team& team) {
     return std::make_unique<Listing>(std::move(list), std::move(shape), unlisted_named(absent),
-                                     std::move(weights), name, team);
+                                     std::move(weights), name, team, namer);
   });
 }
 

@@ -38,7 +38,7 @@ def make(kind, shape, share, rng):
         None if weights is None else weights[order],
     )
     absent = "zero" if kind.startswith("zero") else "missing"
-    return _core.Listing(cells, shape, absent, zero_weights, "X", 2), X, W
+    return _core.Listing(cells, shape, absent, zero_weights, "X", str, 2), X, W
 
 
 @pytest.mark.parametrize("kind", KINDS)

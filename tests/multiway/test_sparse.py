@@ -222,11 +222,36 @@ def test_a_series_keeps_its_labels_and_is_matched_by_them(ratings):
     new[:, :5] = np.nan
     listed = series(new, ~np.isnan(new)).reorder_levels(["day", "user", "item"])
     listed.loc[listed.index[0][0], "user 01", 999] = 1e6
-    np.testing.assert_allclose(fit.transform(listed), fit.transform(new))
-    with pytest.raises(ValueError, match="label 999 on 'item'"):
-        fit.predict(listed.index)
+    with pytest.warns(lsfast.FitWarning, match="'item' of new .* such as 999. Their cells, 1 of"):
+        np.testing.assert_allclose(fit.transform(listed), fit.transform(new))
     with pytest.raises(ValueError, match="none of the labels"):
         fit.transform(listed.rename(str, level="item"))
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_bad_cell_is_named_as_the_user_knows_it(labelled):
+    """Also where the empty slices before it have been set aside."""
+    cells = np.array([[90, 5, 1], [95, 3, 0], [90, 5, 1]])
+    X = scipy.sparse.coo_array((np.ones(3), cells.T), shape=(100, 8, 2))
+    place = r"index \(90, 5, 1\)"
+    if labelled:
+        X = pd.Series(1.0, pd.MultiIndex.from_tuples([(f"u{i}", j, k) for i, j, k in cells]))
+        place = r"at \('u90', 5, 1\)"
+    with pytest.raises(ValueError, match=f"{place} more than once"):
+        lsfast.parafac(X, 1, absent="missing")
+    with pytest.raises(ValueError, match=place):
+        lsfast.parafac(X * np.inf, 1, absent="zero")
+
+
+def test_periods_are_times(counts):
+    long = series(counts, counts != 0)
+    weeks = pd.period_range("2024-01-01", periods=SHAPE[2], freq="W")
+    long.index = long.index.set_levels(weeks, level="day")
+    fit = lsfast.parafac(long, 3, absent="zero")
+    assert list(fit.to_pandas()["day_factor"].index) == list(weeks.start_time)
+    np.testing.assert_allclose(fit.transform(long), fit.transform(counts))
+    with pytest.raises(ValueError, match="new is empty"):
+        fit.transform(long[:0])
 
 
 def test_predict_undoes_the_preprocessing(ratings):

@@ -83,8 +83,8 @@ bool is_in_order(const CellList& cells) {
 // Merges the repeated cells of a list that is sorted along axis 0, and settles the missing ones.
 class Tidying {
  public:
-  Tidying(SortedCells& cells, Unlisted unlisted, const std::string& name)
-      : cells_(cells), unlisted_(unlisted), name_(name) {}
+  Tidying(SortedCells& cells, Unlisted unlisted, const std::string& name, const CellNamer& place)
+      : cells_(cells), unlisted_(unlisted), name_(name), place_(place) {}
 
   void run() {
     const std::vector<CellIndex> slices = std::exchange(cells_.slices, {});
@@ -118,7 +118,10 @@ class Tidying {
     const bool missing = std::isnan(value) || weight == 0;
     if (missing && unlisted_ == Unlisted::missing) return;
     if (!missing && std::isinf(value)) refuse(name_ + " is infinite at " + place(first));
-    if (!missing && !(weight > 0 && std::isfinite(weight))) refuse(invalid_weights);
+    if (!missing && !(weight > 0 && std::isfinite(weight))) {
+      refuse(std::string(invalid_weights) + ". The cell at " + place(first) + " has " +
+             (std::isnan(weight) ? "no weight, or NaN" : std::to_string(weight)));
+    }
     if (missing && !cells_.weighted()) cells_.weights.setOnes(cells_.size);
     if (n_kept_ < first) cells_.copy_cell(first, n_kept_);
     cells_.values[n_kept_] = missing ? 0 : value;
@@ -127,11 +130,11 @@ class Tidying {
   }
 
   std::string place(Index cell) const {
-    std::string text = "index (" + std::to_string(slice_);
+    Shape index{slice_};
     for (std::size_t axis = 1; axis < cells_.indices.size(); ++axis) {
-      text += ", " + std::to_string(cells_.indices[axis][cell]);
+      index.push_back(cells_.indices[axis][cell]);
     }
-    return text + ")";
+    return place_(index);
   }
 
   [[noreturn]] static void refuse(const std::string& why) { throw std::invalid_argument(why); }
@@ -139,11 +142,18 @@ class Tidying {
   SortedCells& cells_;
   const Unlisted unlisted_;
   const std::string& name_;
+  const CellNamer& place_;
   CellIndex slice_ = 0;
   Index n_kept_ = 0;
 };
 
 }  // namespace
+
+std::string index_text(const Shape& index) {
+  std::string text;
+  for (Index along : index) text += (text.empty() ? "" : ", ") + std::to_string(along);
+  return "index (" + text + ")";
+}
 
 CellList::CellList(int n_axes, Index size, bool weighted, int skipped)
     : size(size), indices(n_axes), values(size), weights(weighted ? size : 0) {
@@ -169,7 +179,7 @@ Index SortedCells::segment_of(Index cell) const {
 // Sorting along the last axis, then the one before and so on, puts the cells in order whatever
 // theirs was. Going round once more gives the other lists.
 Listing::Listing(CellList cells, Shape shape_, Unlisted unlisted, Stack zero_weights_,
-                 const std::string& name, Team& team)
+                 const std::string& name, Team& team, const CellNamer& place)
     : shape(std::move(shape_)),
       unlisted(unlisted),
       zero_weights(std::move(zero_weights_)),
@@ -181,7 +191,7 @@ Listing::Listing(CellList cells, Shape shape_, Unlisted unlisted, Stack zero_wei
   for (int axis = is_in_order(first) ? 0 : last; axis >= 0; --axis) {
     first = sorted_along(first, axis, shape, team);
   }
-  Tidying(first, unlisted, name).run();
+  Tidying(first, unlisted, name, place).run();
   for (int axis = last; axis > 0; --axis) {
     by_axis[axis] = sorted_along(by_axis[axis == last ? 0 : axis + 1], axis, shape, team);
   }

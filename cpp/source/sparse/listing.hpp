@@ -1,6 +1,7 @@
 // The listed cells of a sparse array, sorted once along each axis.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "source/array/source.hpp"
@@ -21,11 +22,15 @@ struct SortedCells : CellList {
   std::vector<Index> starts;
 };
 
+// Says where a cell is in the user's own array, from its index in the list's.
+using CellNamer = std::function<std::string(const Shape& index)>;
+std::string index_text(const Shape& index);
+
 struct Listing {
   // Repeated cells add up if unlisted ones are zero. Otherwise they are an error, like an infinite
-  // value or an invalid weight; the message calls the array `name`.
+  // value or an invalid weight; the message calls the array `name`, and the cell by `place`.
   Listing(CellList cells, Shape shape, Unlisted unlisted, Stack zero_weights,
-          const std::string& name, Team& team);
+          const std::string& name, Team& team, const CellNamer& place = index_text);
 
   Index size() const { return by_axis[0].size; }
   Contents contents() const;

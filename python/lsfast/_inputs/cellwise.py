@@ -1,5 +1,6 @@
 """Lining up masks, weights and lists of cells with labelled data, by name."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.labels import Coords, places_of, plain_label, positions
 from lsfast._inputs.readers import read
+from lsfast._inputs.sparse import level_labels
 from lsfast._sources.sparse import Sparse
 from lsfast._sources.stored import loaded
+from lsfast._warnings import warn
 
 
 def align_mask(observed: object, data: Labelled, name: str) -> Any:
@@ -19,12 +22,22 @@ def align_mask(observed: object, data: Labelled, name: str) -> Any:
     return mask
 
 
+def read_beside(value: object, own: str, data: Labelled) -> Labelled:
+    """As ``read``, but pandas indexes that are named after axes of the data are those axes."""
+    given = read(value, own)
+    names = tuple(getattr(index, "name", None) for index in given.indexes)
+    if given.dims or not names or not set(names) <= set(data.dims):
+        return given
+    indexes = tuple(map(level_labels, given.indexes)) if data.is_sparse else given.indexes
+    return replace(given, dims=tuple(map(str, names)), indexes=indexes)
+
+
 def broadcastable(value: object, own: str, data: Labelled, name: str) -> Any:
     """The argument ``own`` with the data's axes, of length 1 where it is to be broadcast.
 
     One that has all the axes stays where it lives.
     """
-    given, shape = read(value, own), data.values.shape
+    given, shape = read_beside(value, own, data), data.values.shape
     n_axes, n_own = len(shape), len(given.values.shape)
     if n_own > n_axes:
         raise ValueError(f"{own} has {n_own} axes, but {name} has {n_axes}")
@@ -44,11 +57,18 @@ def broadcastable(value: object, own: str, data: Labelled, name: str) -> Any:
 
 
 def align_cells(
-    data: Labelled, name: str, dims: tuple[str, ...], coords: Coords, owner: str, n_free: int = 0
+    data: Labelled,
+    name: str,
+    dims: tuple[str, ...],
+    coords: Coords,
+    owner: str,
+    n_free: int = 0,
+    quiet: bool = False,
 ) -> Labelled:
     """Listed cells on the axes and labels of their ``owner``, but for the first ``n_free`` axes.
 
-    Cells with other labels are dropped, and the slices of labels that are lacking are unlisted.
+    Cells with other labels are dropped, with a warning unless ``quiet``. The slices of labels that
+    are lacking are unlisted.
     """
     cells = data.values
     if not data.indexes or len(cells.shape) != len(coords):
@@ -66,6 +86,8 @@ def align_cells(
                 f"{where} has none of the labels that {owner} has, such as "
                 f"{plain_label(wanted[0])!r}; its first is {plain_label(have[0])!r}"
             )
+        if isinstance(cells, Sparse) and not quiet:
+            _warn_of_dropped(moves[axis][0] < 0, cells.indices[axis], have, where, owner)
     if isinstance(cells, Sparse):
         cells = (cells.moved(moves) if moves else cells).transposed(order)
     elif moves or order != sorted(order):
@@ -73,3 +95,13 @@ def align_cells(
     indexes = [data.indexes[axis] for axis in order[:n_free]]
     own_dims = tuple(data.dims[axis] for axis in order if data.dims)
     return Labelled(cells, own_dims, (*indexes, *coords[n_free:]))
+
+
+def _warn_of_dropped(unknown: Any, along: Any, labels: Any, where: str, owner: str) -> None:
+    dropped = along[unknown[along]]
+    if len(dropped):
+        warn(
+            f"{where} has labels that {owner} has not seen, such as "
+            f"{plain_label(labels[dropped[0]])!r}. Their cells, {len(dropped):,} of "
+            f"{len(along):,}, count in neither the scores nor the residuals"
+        )

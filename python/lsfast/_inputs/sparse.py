@@ -116,11 +116,14 @@ def read_series(series: Any, name: str, absent: Absent | None) -> Labelled:
             f"{name} lists only some cells, so say what the others are: absent='zero' for counts "
             "of events, or absent='missing' for ratings and other measurements"
         )
+    if len(series) == 0:
+        raise ValueError(f"{name} is empty: it has no rows")
     index = series.index
     axes = [_level(index, level, name) for level in range(index.nlevels)]
     indices, labels = zip(*axes, strict=True)
     values = nan_where_masked(read(series.reset_index(drop=True), name).in_memory(name))
-    cells = Sparse(indices, values, tuple(map(len, labels)), absent, name)
+    shape = tuple(map(len, labels))
+    cells = Sparse(indices, values, shape, absent, name, labels=dict(enumerate(labels)))
     return Labelled(cells, level_names(index), labels)
 
 
@@ -132,8 +135,13 @@ def level_names(index: Any) -> tuple[str, ...]:
     return tuple(default if each is None else str(each) for each, default in names)
 
 
+def level_labels(labels: Any) -> Any:
+    """Periods stand for their beginnings, so that they are times and not names."""
+    return labels.to_timestamp() if is_instance(labels, "pandas", "PeriodIndex") else labels
+
+
 def _level(index: Any, level: int, name: str) -> tuple[Indices, Any]:
-    codes, labels = index.codes[level], index.levels[level]
+    codes, labels = index.codes[level], level_labels(index.levels[level])
     # The last entry is for the code -1, which stands for NaN.
     occurs = np.zeros(len(labels) + 1, bool)
     occurs[codes] = True

@@ -32,6 +32,8 @@ class Sparse:
     """One for each cell."""
     zero_weights: Floats | None = None
     """Those of unlisted zeros, as an array that broadcasts. No cell is listed where they are 0."""
+    labels: Mapping[int, Any] = field(default_factory=dict)
+    """For some axes, what messages call the slices: their labels, or their first places."""
     _sorted: list[_core.Listing] = field(default_factory=list, init=False, repr=False)
 
     @property
@@ -47,12 +49,16 @@ class Sparse:
         """The cells as the passes read them. They are sorted once."""
         if not self._sorted:
             cells = (self.indices, self.values, self.weights)
-            self._sorted.append(
-                _core.Listing(
-                    cells, self.shape, self.absent, self.zero_weights, self.name, n_threads
-                )
-            )
+            unlisted = (self.shape, self.absent, self.zero_weights)
+            self._sorted.append(_core.Listing(cells, *unlisted, self.name, self.place, n_threads))
         return self._sorted[0]
+
+    def place(self, index: Sequence[int]) -> str:
+        """Where a cell is in the array as the user passed it."""
+        own = [self.labels[a][i] if a in self.labels else i for a, i in enumerate(index)]
+        text = ", ".join(repr(str(each)) if isinstance(each, str) else str(each) for each in own)
+        are_labels = any(not isinstance(each, np.ndarray) for each in self.labels.values())
+        return f"({text})" if are_labels else f"index ({text})"
 
     def only(self, kept: NDArray[np.bool_]) -> "Sparse":
         """With the other cells unlisted."""
@@ -68,14 +74,17 @@ class Sparse:
     def moved(self, places: Mapping[int, tuple[Indices, int]]) -> "Sparse":
         """For some axes, each slice's new place, or -1 to drop it, and the axis's new length."""
         indices, shape, zero_weights = list(self.indices), list(self.shape), self.zero_weights
-        kept = np.ones(self.size, bool)
+        kept, labels = np.ones(self.size, bool), dict(self.labels)
         for axis, (to, length) in places.items():
             indices[axis], shape[axis] = to.astype(np.int32)[indices[axis]], length
             kept &= indices[axis] >= 0
+            origins = np.zeros(length, np.intp)
+            origins[to[to >= 0]] = np.flatnonzero(to >= 0)
+            labels[axis] = labels[axis][origins] if axis in labels else origins
             if zero_weights is not None and zero_weights.shape[axis] > 1:
                 zero_weights = _moved_weights(zero_weights, axis, to, length, self.name)
         moved = replace(self, indices=tuple(indices), shape=tuple(shape), zero_weights=zero_weights)
-        return moved.only(kept)
+        return replace(moved, labels=labels).only(kept)
 
     def slices(self, chosen: Mapping[int, Indices]) -> "Sparse":
         """The slices at these distinct places along some axes."""
@@ -94,6 +103,7 @@ class Sparse:
             indices=tuple(self.indices[axis] for axis in order),
             shape=tuple(self.shape[axis] for axis in order),
             zero_weights=None if self.zero_weights is None else self.zero_weights.transpose(order),
+            labels={order.index(axis): own for axis, own in self.labels.items()},
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -136,14 +146,17 @@ class SparseInDask(InDask):
             ]
             for chunk, corner in zip(chunks, corners, strict=True)
         ]
-        weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+        weights = None
+        if any(chunk.weights is not None for chunk in chunks):
+            parts = [np.ones(c.size) if c.weights is None else c.weights for c in chunks]
+            weights = np.concatenate(parts)
         return Sparse(
             tuple(map(np.concatenate, zip(*moved, strict=True))),
             np.concatenate([chunk.values for chunk in chunks]),
             self.shape,
             self.absent,
             "X",
-            np.concatenate(weights) if weights else None,
+            weights,
         )
 
 
