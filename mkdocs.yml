@@ -66,6 +66,7 @@ nav:
       - options.md
       - choosing.md
       - intervals.md
+      - monitoring.md
       - plots.md
       - results.md
       - sklearn.md

@@ -141,6 +141,8 @@ CASES = {
         lambda: lsfast.permutation_test(TABLE, RESPONSES, by="margin", n_draws=19)
     ),
     "bootstrap": Case(lambda: lsfast.bootstrap(TABLE, lsfast.pca(TABLE, 1), 20, 0.8)),
+    "monitor": Case(lambda: lsfast.monitor(lsfast.pca(TABLE, 2), TABLE)),
+    "check": Case(lambda: quietly(lsfast.monitor, lsfast.parafac(CUBE, 2), CUBE).check(SPARSE)),
     "rotate": Case(lambda: lsfast.rotate(pd.DataFrame(POINTS, ITEMS), "varimax")),
     "procrustes": Case(lambda: lsfast.linalg.procrustes(POINTS)),
     "superimpose": Case(lambda: lsfast.linalg.superimpose(TABLE[[*"abc"]], RESPONSES), TABLE),
@@ -156,6 +158,7 @@ FIRST_VERSION = {
 }
 FIRST_VERSION |= dict.fromkeys(["homogeneity_weighted", "homogeneity_report", "factor_report"], 2)
 FIRST_VERSION |= dict.fromkeys(["correlations", "minres_polychoric", "superimpose_all"], 2)
+FIRST_VERSION |= dict.fromkeys(["monitor", "check"], 2)
 
 
 @cache

@@ -51,6 +51,7 @@ Race::Callback to_callback(const py::handle& callback);
 Race::Trace debug_trace();
 py::dict to_python(const Report& report);
 
+void bind_monitor(py::module_& module);
 void bind_parafac(py::module_& module);
 void bind_parafac2(py::module_& module);
 void bind_tucker(py::module_& module);

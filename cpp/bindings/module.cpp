@@ -63,6 +63,7 @@ PYBIND11_MODULE(_core, module) {
              [](const py::capsule& table) { kernels = table.get_pointer<Kernels>(); });
   bind_array_passes(module);
   bind_listing(module);
+  bind_monitor(module);
   bind_parafac(module);
   bind_parafac2(module);
   bind_tucker(module);

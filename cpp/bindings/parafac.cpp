@@ -55,7 +55,7 @@ py::dict fit(py::handle data, Index rank, const py::sequence& constraints, Axes 
       "diagnosis"_a = to_python(fit.diagnosis), "all_zero"_a = fit.all_zero);
 }
 
-auto score_samples(py::handle data, bool with_residuals, int n_threads, const py::kwargs& model) {
+Scores scores_of(py::handle data, bool with_residuals, int n_threads, const py::kwargs& model) {
   Scorer scorer{.factors = model["factors"].cast<Factors>(),
                 .nonnegative = model["nonnegative"].cast<bool>(),
                 .ridge = model["ridge"].cast<double>(),
@@ -71,10 +71,21 @@ auto score_samples(py::handle data, bool with_residuals, int n_threads, const py
     scorer.anchor = model["anchor"].cast<Factors>();
     scorer.core = to_stack(model["core"], c_layout(static_cast<int>(scorer.factors.size())), 1);
   }
-  Scores result = on_array(data, n_threads, [&](const Source& source, Team& team) {
+  return on_array(data, n_threads, [&](const Source& source, Team& team) {
     return score(source, std::move(scorer), with_residuals, team);
   });
+}
+
+auto score_samples(py::handle data, bool with_residuals, int n_threads, const py::kwargs& model) {
+  Scores result = scores_of(data, with_residuals, n_threads, model);
   return std::pair(std::move(result.scores), std::move(result.residual_ss));
+}
+
+py::tuple score_and_preprocess(py::handle data, int n_threads, const py::kwargs& model) {
+  Scores result = scores_of(data, false, n_threads, model);
+  return py::make_tuple(std::move(result.scores), std::move(result.scales),
+                        lsfast::to_python(result.means), lsfast::to_python(result.fitted_offsets),
+                        std::move(result.joint));
 }
 
 }  // namespace
@@ -96,6 +107,7 @@ void bind_parafac(py::module_& module) {
              "scale"_a, "ridge"_a, "textbook"_a, "init"_a, "spares_noise"_a,
              "multipliers"_a = Scales());
   module.def("score", &score_samples);
+  module.def("score_and_preprocess", &score_and_preprocess);
 }
 
 }  // namespace lsfast

@@ -9,6 +9,9 @@ from lsfast._results.archive import load
 from lsfast._results.labels import Labels
 from lsfast._results.variables import Variables
 from lsfast._warnings import ConvergenceWarning, DegeneracyWarning, FitWarning
+from lsfast.monitoring.calibration import monitor
+from lsfast.monitoring.check import Check
+from lsfast.monitoring.monitor import Monitor
 from lsfast.multivariate.cca import CcaResult, cca
 from lsfast.multivariate.correlations import Correlations, correlations
 from lsfast.multivariate.factor_report import FactorReport
@@ -46,6 +49,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Bootstrap",
     "CcaResult",
+    "Check",
     "Config",
     "ConvergenceWarning",
     "Correlations",
@@ -59,6 +63,7 @@ __all__ = [
     "IndscalResult",
     "Labels",
     "Match",
+    "Monitor",
     "Parafac2Result",
     "ParafacResult",
     "ParallelAnalysis",
@@ -84,6 +89,7 @@ __all__ = [
     "load",
     "match",
     "minres",
+    "monitor",
     "mrfa",
     "parafac",
     "parafac2",

@@ -277,6 +277,15 @@ def fit_parafac2(
 def score(
     data: Data, with_residuals: bool, n_threads: int, /, **scorer: Any
 ) -> tuple[Floats, Floats]: ...
+def score_and_preprocess(
+    data: Data, n_threads: int, /, **scorer: Any
+) -> tuple[Floats, Floats, list[Floats | None], list[Floats | None], Floats]: ...
+
+class Judge:
+    def __init__(self, **norms: Any) -> None: ...
+    def __call__(
+        self, residuals: Floats, scores: Floats, n_spent: Floats, with_errors: bool, /
+    ) -> tuple[Floats, Floats, Floats]: ...
 
 class TuckerFit(TypedDict):
     factors: list[Floats]

@@ -31,8 +31,10 @@ def test_fluorescence(run, tmp_path):
     found = run("fluorescence")
     assert found["fit"].explained > 0.99
     assert found["halves"].similarity > 0.9
-    assert (found["scores"] >= 0).all()
-    assert len(list(tmp_path.glob("*.png"))) == 3
+    assert (found["check"].scores >= 0).all()
+    assert not found["check"].flagged[0]
+    assert found["check"].causes(-1)["emission (nm)"][0] == 517
+    assert len(list(tmp_path.glob("*.png"))) == 4
 
 
 def test_groups(run, tmp_path):

@@ -79,6 +79,11 @@ def core_consistency(d, threads):
     return lsfast.core_consistency(d.gappy, fit, threads=threads)
 
 
+def monitor(d, threads):
+    fit = lsfast.parafac(d.gappy, 1, center=2, n_starts=1, max_iter=1, threads=threads)
+    return lsfast.monitor(fit, d.gappy, threads=threads).check(d.cube, threads=threads)
+
+
 def minimize_trace(d, options):
     identity = np.eye(d.rank)
     return lsfast.linalg.minimize_trace(d.table[: d.rank], d.square, identity, **options)
@@ -132,6 +137,7 @@ DIRECT = {
         sample_weight=1 + np.arange(len(d.table)) % 2,
         threads=n,
     ),
+    "monitor": monitor,
     "pca_wide": lambda d, n: lsfast.pca(d.table.T, d.rank, threads=n),
     "regression": lambda d, n: lsfast.regression(d.table[:, 2:], d.table[:, :2], threads=n),
     "cca": lambda d, n: lsfast.cca(d.table[:, 2:], d.table[:, :2], 2, threads=n),
