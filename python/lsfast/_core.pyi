@@ -33,6 +33,7 @@ class Listing:
         absent: Literal["zero", "missing"],
         zero_weights: Floats | None,
         name: str,
+        place: Callable[[list[int]], str],
         n_threads: int,
         /,
     ) -> None: ...

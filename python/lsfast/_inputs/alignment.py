@@ -25,9 +25,12 @@ def align_samples(
     """Samples and their mask, laid out as the fit's data were. Axis 0 may have any name."""
     data = read(samples, name)
     if len(data.values.shape) != len(dims):
+        remedy = (
+            "select it by a list, as in .loc[[label]]" if data.is_sparse else f"pass {name}[None]"
+        )
         raise ValueError(
             f"{name} has {len(data.values.shape)} axes, but the fit has {len(dims)}; "
-            f"{name} needs a sample axis, also for one sample: pass {name}[None]"
+            f"{name} needs a sample axis, also for one sample: {remedy}"
         )
     if not data.indexes and observed is None and cell_weights is None:
         return data, None

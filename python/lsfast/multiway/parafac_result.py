@@ -98,7 +98,8 @@ class ParafacResult(IterativeResult):
         ----------
         cells
             A row of indices for each cell; or labels, as a pandas ``MultiIndex`` or as a frame
-            with a column for each axis. A cell in a slice that was never observed gets NaN.
+            with a column for each axis. A sparse array or Series stands for its listed cells. A
+            cell gets NaN if its slice was never observed, or if the fit has not seen its label.
 
         Examples
         --------

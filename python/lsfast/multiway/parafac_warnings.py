@@ -73,6 +73,8 @@ def _warn_of_degeneracy(result: ParafacResult, diagnosis: "Diagnosis") -> None:
     if diagnosis["flaw"] == "hiding":
         cause = f"component {culprits[0]} grows in the missing cells, where no data hold it back"
         remedies = "Lower the rank, or fill in cells whose value you know, such as zeros"
+        if result.absent == "missing":
+            remedies = "Leave out the slices with few cells, and test predictions on held-out cells"
     else:
         cause = divergence("components", culprits)
         remedies = "Lower the rank, or use constraints such as 'nonnegative' or 'orthogonal'"

@@ -113,7 +113,7 @@ def check_centring(centred: tuple[int, ...], is_sparse: bool, name: str) -> None
     if centred and is_sparse:
         raise ValueError(
             f"{name} is sparse, and center would make it dense, as it removes an offset from every "
-            "cell; subtract a mean from the listed values yourself, or add a component to hold it"
+            "cell; leave it out, and a component will hold the mean"
         )
 
 

@@ -10,6 +10,7 @@ from lsfast._inputs.checks import check_integer
 from lsfast._inputs.groups import read_groups
 from lsfast._inputs.labels import places
 from lsfast._inputs.readers import read
+from lsfast._inputs.sparse import lists_cells, read_cells
 from lsfast._results.base import IterativeResult, Result
 from lsfast._types import Floats
 from lsfast.linalg import TraceMinimum
@@ -137,7 +138,8 @@ def _sample_measures(fit: Any, X: object, options: dict[str, Any]) -> tuple[Floa
         squares = fit.residual_ss(slices.members, **options)  # type: ignore[arg-type]
         rows = places(slices.labels, labels, "the slices of X", "the fit")
         return fit.leverage, squares if rows is None else squares[rows], labels
-    data = read(X, "X")
+    absent = options.get("absent") or getattr(fit, "absent", None)
+    data = read_cells(X, "X", absent) if lists_cells(X) else read(X, "X")
     leverage, squares = fit.leverage, fit.residual_ss(data, **options)
     if hasattr(fit, "labels"):
         labels = fit.labels.coords[0]

@@ -8,7 +8,6 @@ import numpy as np
 from lsfast import _core
 from lsfast._inputs.labelled import Labelled
 from lsfast._sources.sparse import Indices, Sparse
-from lsfast._types import Floats
 from lsfast.multiway.diagnostics.options import Flags, Request
 
 if TYPE_CHECKING:
@@ -54,37 +53,33 @@ class ListedRequest(Request):
         return np.asarray(np.logical_and.reduce([along == place for along, place in places]))
 
     def without(self, cells: Flags) -> "ListedRequest":
-        return self._with_values(np.where(cells, np.nan, self.values.values))
+        values = np.where(cells, np.nan, self.values.values)
+        return replace(self, values=replace(self.values, values=values))
 
     def training(self, held: Flags, share: float) -> "ListedRequest":
-        """Too many zeros would have to be held out, so the array is thinned instead.
-
-        The held cells become zeros, and the rest grow so that each cell keeps its expectation.
-        """
-        if self.values.absent == "missing":
-            return self.without(held)
-        return self._with_values(self.values.values * (~held / (1 - share)))
+        """Unlisted zeros are too many to hold any out, so the listed cells weigh more instead."""
+        cells = self.without(held).values
+        if cells.absent == "zero":
+            weights = np.ones(cells.size) if cells.weights is None else cells.weights
+            cells = replace(cells, weights=weights / (1 - share))
+        return replace(self, values=cells)
 
     def data(self) -> "Data":
         return self.values.listing(self.threads)
 
     def within(self, cells: Flags) -> "Data":
-        """Among zeros the others are zeros too, so that repeated cells still add up."""
+        """With the unlisted zeros, if there are any."""
+        if self.values.absent == "zero":
+            return self.without(~cells).data()
         return self.values.only(cells).listing(self.threads)
 
     def held_out_ss(self, held: "Data", share: float, cells: "Cells") -> float:
-        """Among zeros, the model's squares over the held cells count at their expectation.
-
-        The sum over them of (x - m)^2 is that of x^2 - 2 x m, and ``share`` of all m^2.
-        """
+        """Of the squares over the unlisted zeros, ``share`` counts as held out."""
         squares = _core.scan(held, cells, self.threads)[0]
         if self.values.absent == "missing" or cells["reading"] == "values":
             return squares
-        model: Cells = cells | {"unit": 0.0}
-        return squares - (1 - share) * _core.scan(held, model, self.threads)[0]
+        zeros = self.within(np.zeros(self.values.size, bool))
+        return squares - (1 - share) * _core.scan(zeros, cells, self.threads)[0]
 
     def part(self, rows: Indices) -> tuple[Labelled, dict[str, Any]]:
         return Labelled(self.values.slices({0: rows})), {}
-
-    def _with_values(self, values: Floats) -> "ListedRequest":
-        return replace(self, values=replace(self.values, values=values))
