@@ -48,6 +48,7 @@ nav:
       - methods/parafac2.md
       - methods/tucker.md
       - methods/indscal.md
+      - methods/nmf.md
       - methods/regression.md
       - methods/pca.md
       - methods/singular-weight-pca.md

@@ -6,6 +6,7 @@ The flights are read from ../shared/reference/sparse, and are left out where tha
 """
 
 import argparse
+import logging
 import os
 import time
 import warnings
@@ -154,6 +155,8 @@ def weights() -> None:
     import pyttb
     from pyttb.gcp.handles import Objectives
     from pyttb.gcp.optimizers import LBFGSB
+
+    logging.disable(logging.WARNING)  # pyttb reports each copy that it makes.
 
     rng = np.random.default_rng(0)
     for shape, rank, spread in [((100, 100, 100), 5, 0.5), ((300, 70, 40), 8, 1.0)]:

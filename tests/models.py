@@ -96,6 +96,10 @@ CASES = {
         lambda: lsfast.parafac(LONG, 2, absent="missing", cell_weights=1 + LONG**2, ridge=0.01),
         SPARSE,
     ),
+    "nmf": Case(lambda: lsfast.nmf(TABLE.abs(), 2), TABLE),
+    "known_parafac": Case(
+        lambda: lsfast.parafac(CUBE, 2, constraints={"sensor": lsfast.Fixed(CUBE[0, 0])}), CUBE
+    ),
     "parafac_noise": Case(lambda: quietly(lsfast.parafac, CUBE, 3), CUBE),
     "parafac2": Case(lambda: lsfast.parafac2(RUNS, 2, center=True, scale=True), GAPPY_PADDED),
     "parafac2_nonnegative": Case(
@@ -150,6 +154,8 @@ CASES = {
 SCORING = [name for name, case in CASES.items() if case.new is not None]
 # The first format version that has a case's record, where that is not 1.
 FIRST_VERSION = {
+    "nmf": 2,
+    "known_parafac": 2,
     "listed_parafac": 2,
     "permutation_test": 2,
     "bootstrap": 2,

@@ -4,10 +4,13 @@ from functools import partial
 
 import lsfast
 import numpy as np
+import pyttb
 import tensorly as tl
 from factors import judgements
 from problems import planted, planted_positive, true_loss, with_holes
 from scipy.optimize import nnls
+from sklearn.decomposition import NMF
+from sparse_arrays import topics
 from tensorly import decomposition
 from tensorly.metrics import congruence_coefficient
 from tensorly.tenalg import khatri_rao, multi_mode_dot
@@ -65,6 +68,33 @@ def incomplete_parafac(rng, way, *shape):
     X = with_holes(rng, cube(rng, way, shape), 0.2)
     peers = {"TensorLy": lambda: tensorly_parafac(np.nan_to_num(X), mask=1.0 - np.isnan(X))}
     return Contest(partial(lsfast.parafac, X, RANK), peers, parafac_loss(X))
+
+
+@case("parafac, sparse", {"small": (30, 20, 10), "large": (3000, 2000, 100)})
+def sparse_parafac(rng, way, *shape):
+    X = topics(rng.integers(2**32), shape, RANK, 10 * shape[0])[0]
+    X.sum_duplicates()
+    tensor = pyttb.sptensor(np.column_stack(X.coords), X.data[:, None], shape)
+    peers = {"pyttb": lambda: pyttb.cp_als(tensor, RANK, printitn=0)[2]["normresidual"] ** 2}
+    return Contest(partial(lsfast.parafac, X, RANK), peers, lower())
+
+
+@case("parafac, predict", CUBES)
+def predict_cells(rng, way, *shape):
+    fit = lsfast.parafac(cube(rng, way, shape), RANK)
+    cells = rng.integers(shape, size=(100 * shape[0], len(shape)))
+
+    def baseline():
+        return np.prod([A[i] for A, i in zip(fit.factors, cells.T, strict=True)], 0) @ fit.weights
+
+    return Contest(partial(fit.predict, cells), {"NumPy": baseline})
+
+
+@case("nmf", {"small": (30, 8), "large": (2000, 500)}, WAYS)
+def nmf(rng, way, *shape):
+    X = held(np.abs(planted_positive(rng, shape, RANK)), way)
+    peers = {"scikit-learn": lambda: NMF(RANK).fit(floating(X)).reconstruction_err_ ** 2}
+    return Contest(fitting(lsfast.nmf, way, X, rank=RANK), peers, lower())
 
 
 @case("tucker", CUBES, WAYS)

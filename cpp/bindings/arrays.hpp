@@ -40,7 +40,8 @@ Stack to_stack(const py::handle& array, const Axes& axes, Index width);
 py::list to_python(const Offsets& offsets);
 Offsets to_offsets(const py::handle& list);
 
-// From None, a name or a fixed matrix for each axis.
+// For each axis None, a name, a fixed matrix, or a pair of a partly fixed one and one of the first
+// two.
 Constraints to_constraints(const py::sequence& list);
 
 // A team that answers Ctrl-C.

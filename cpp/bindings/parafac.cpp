@@ -88,16 +88,19 @@ py::tuple score_and_preprocess(py::handle data, int n_threads, const py::kwargs&
                         std::move(result.joint));
 }
 
+std::shared_ptr<const Constraint> to_constraint(const py::handle& entry) {
+  if (entry.is_none()) return unconstrained();
+  if (py::isinstance<py::str>(entry)) return constraint_named(entry.cast<std::string>());
+  if (!py::isinstance<py::tuple>(entry)) return fixed(entry.cast<Matrix>());
+  const auto pair = entry.cast<py::tuple>();
+  return partly_fixed(pair[0].cast<Matrix>(), to_constraint(pair[1]));
+}
+
 }  // namespace
 
 Constraints to_constraints(const py::sequence& list) {
   Constraints constraints;
-  for (const py::handle entry : list) {
-    constraints.push_back(entry.is_none() ? unconstrained()
-                          : py::isinstance<py::str>(entry)
-                              ? constraint_named(entry.cast<std::string>())
-                              : fixed(entry.cast<Matrix>()));
-  }
+  for (const py::handle entry : list) constraints.push_back(to_constraint(entry));
   return constraints;
 }
 

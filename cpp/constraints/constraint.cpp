@@ -43,14 +43,15 @@ void NormalEquations::gram_of_row(Index i, Matrix& out) const {
 
 void NormalEquations::solve_regular_rows(Index first, Index count, Matrix& rows) const {
   const Index rank = right.cols();
-  Vector scratch(rank * (rank + 3) / 2 * lane_multiple);
+  Vector memory;
+  double* scratch = aligned_room(memory, rank * (rank + 3) / 2 * lane_multiple);
   kernels->solvers->solve_rows({.m = count,
                                 .n = rank,
                                 .ld = right.rows(),
                                 .grams = &row_grams(first, 0),
                                 .right = &right(first, 0),
                                 .solutions = &rows(first, 0),
-                                .scratch = scratch.data(),
+                                .scratch = scratch,
                                 .tolerance = 1e-10});
 }
 
@@ -84,7 +85,10 @@ void split_weights(Matrix rows, Matrix& factor, Vector& weights) {
 
 void ConeConstraint::update(const NormalEquations& equations, Matrix& factor,
                             Vector& weights) const {
-  split_weights(solve(equations, factor * weights.asDiagonal()), factor, weights);
+  Matrix rows(factor.rows(), factor.cols());
+  kernels->f64.scale_columns(factor.rows(), factor.cols(), factor.data(), factor.rows(),
+                             weights.data(), rows.data(), rows.rows(), false);
+  split_weights(solve(equations, std::move(rows)), factor, weights);
   // A column of weight zero has kept its direction. Another axis may revive it, so it must be
   // feasible too: take the nearest feasible one, or a constant.
   for (Index r = 0; r < factor.cols(); ++r) {

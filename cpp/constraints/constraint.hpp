@@ -20,6 +20,8 @@ struct NormalEquations {
   Vector absorbed = {};
   // Unless null, the threads that share the rows.
   Team* team = nullptr;
+  // Whether better rows will do, where the best would take far longer.
+  bool rough = false;
 
   bool shared() const { return row_grams.size() == 0; }
   // The column of row_grams that holds entry (r, s).
@@ -54,6 +56,9 @@ class Constraint {
   enum class Region { everywhere, orthant, point, other };
   virtual Region region() const { return Region::other; }
   virtual const Matrix* fixed_factor() const { return nullptr; }
+  // Where only some columns are given: which, and a factor with these put in.
+  virtual std::vector<Index> fixed_columns() const { return {}; }
+  virtual void impose(Matrix&) const {}
 };
 
 // A constraint that holds for any positive multiple of a column, so that the weights are solved
@@ -71,6 +76,9 @@ using Constraints = std::vector<std::shared_ptr<const Constraint>>;
 std::shared_ptr<const ConeConstraint> unconstrained();
 std::shared_ptr<const ConeConstraint> nonnegative();
 std::shared_ptr<const Constraint> fixed(Matrix factor);
+// The columns of zeros in `factor` are fitted, under the constraint `others`.
+std::shared_ptr<const Constraint> partly_fixed(Matrix factor,
+                                               std::shared_ptr<const Constraint> others);
 
 std::vector<std::string> constraint_names();
 std::shared_ptr<const Constraint> constraint_named(const std::string& name);

@@ -1,8 +1,13 @@
 #include "constraints/constraint.hpp"
 #include "dense/decompositions.hpp"
+#include "kernels/solver_table.hpp"
 
 namespace lsfast {
 namespace {
+
+// A rough solution takes rounds until their change has fallen by this factor, in squares.
+constexpr double rough_tolerance = 1e-2;
+constexpr int rough_rounds = 10;
 
 // Minimises x'Gx - 2 m'x over x >= 0 by active sets (Lawson & Hanson), from a feasible x.
 class ActiveSet {
@@ -83,12 +88,30 @@ class Nonnegative final : public ConeConstraint {
   Region region() const override { return Region::orthant; }
 
   Matrix solve(const NormalEquations& equations, Matrix rows) const override {
-    equations.for_bands(
-        [&](Index first, Index count) { solve_band(equations, first, count, rows); });
+    equations.for_bands([&](Index first, Index count) {
+      (equations.rough ? improve_band : solve_band)(equations, first, count, rows);
+    });
     return rows;
   }
 
  private:
+  static void improve_band(const NormalEquations& equations, Index first, Index count,
+                           Matrix& rows) {
+    const bool shared = equations.shared();
+    Vector memory;
+    kernels->solvers->descend_rows(
+        {.m = count,
+         .n = rows.cols(),
+         .ld = rows.rows(),
+         .grams = shared ? equations.gram.data() : &equations.row_grams(first, 0),
+         .right = &equations.right(first, 0),
+         .solutions = &rows(first, 0),
+         .scratch = aligned_room(memory, 12 * rows.cols() * lane_multiple),
+         .shared = shared,
+         .tolerance = rough_tolerance,
+         .most_rounds = rough_rounds});
+  }
+
   static void solve_band(const NormalEquations& equations, Index first, Index count, Matrix& rows) {
     // A row whose free solution is feasible needs no more, and those are all solved at once.
     Matrix free;

@@ -1,6 +1,7 @@
 #include "dense/matrix.hpp"
 
 #include <algorithm>
+#include <memory>
 
 #include "kernels/solver_table.hpp"
 
@@ -62,6 +63,13 @@ Factors zeros_like(const Factors& a) {
   zeros.reserve(a.size());
   for (const Matrix& part : a) zeros.push_back(zeros_like(part));
   return zeros;
+}
+
+double* aligned_room(Vector& memory, Index size) {
+  memory.resize(size + lane_multiple);
+  void* start = memory.data();
+  std::size_t room = memory.size() * sizeof(double);
+  return static_cast<double*>(std::align(lane_multiple * sizeof(double), 0, start, room));
 }
 
 Matrix sum_in_order(Factors& parts) {

@@ -59,6 +59,9 @@ double inner(const Factors& a, const Factors& b);
 inline Matrix zeros_like(const Matrix& a) { return Matrix::Zero(a.rows(), a.cols()); }
 Factors zeros_like(const Factors& a);
 
+// Resizes `memory` to hold `size` doubles from the start of a cache line, and returns that.
+double* aligned_room(Vector& memory, Index size);
+
 // The sum of the tasks' parts, in an order that does not depend on the threads. It uses them up.
 Matrix sum_in_order(Factors& parts);
 // The symmetric matrix that has the lower triangle of a.

@@ -141,13 +141,17 @@ template <Reading As>
 bool read_weighted_as(const WeightedBlock& given, Scan& total) {
   const WeightedBlock p = given;
   const auto one = pset1<Packet<double>>(1), gain = pset1<Packet<double>>(p.gain);
+  const auto unit = pset1<Packet<double>>(p.weight_unit);
+  const auto trust = pset1<Packet<double>>(1 / trusted_weight);
   const auto zero = pzero(one), most = pset1<Packet<double>>(std::numeric_limits<double>::max());
   auto squares = zero, largest = zero, n_observed = zero, invalid = zero;
   for (Index j = 0; j < p.n; ++j) {
     for_each_packet<double>(p.m, [&](Index i, const auto& lanes) {
       double* out = p.out + j * p.ld + i;
+      __builtin_prefetch(p.values + (j + 2) * p.ld_values + i);
+      __builtin_prefetch(p.weights + (j + 2) * p.ld_weights + i);
       auto cells = lanes.load(p.values + j * p.ld_values + i);
-      auto weights = lanes.load(p.weights + j * p.ld + i);
+      auto weights = pmul(unit, lanes.load(p.weights + j * p.ld_weights + i));
       const auto observed = pandnot(pcmp_eq(cells, cells), pcmp_eq(weights, zero));
       const auto valid = pand(pcmp_lt(zero, weights), pcmp_le(weights, most));
       invalid = por(invalid, pandnot(observed, valid));
@@ -159,7 +163,7 @@ bool read_weighted_as(const WeightedBlock& given, Scan& total) {
       }
       cells = pand(cells, observed);
       if constexpr (As == Reading::imputed) {
-        cells = pmadd(pmul(gain, weights), cells, lanes.load(out));
+        cells = pmadd(pmul(gain, pmin(pmul(weights, trust), one)), cells, lanes.load(out));
         weights = one;
       }
       const auto weighted = pmul(weights, cells), square = pmul(weighted, cells);

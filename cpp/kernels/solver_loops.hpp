@@ -1,14 +1,9 @@
 // The loops that solver_table.hpp describes.
 #pragma once
 
-#include "kernels/products.hpp"
-#include "kernels/solver_table.hpp"
+#include "kernels/row_loops.hpp"
 
 namespace lsfast::simd {
-
-using Doubles = Packet<double>;
-
-inline Doubles all(double value) { return pset1<Doubles>(value); }
 
 // One register's rows of a x, for a with n columns.
 EIGEN_ALWAYS_INLINE Doubles combination(const double* a, Index lda, const double* x, Index n) {
@@ -184,47 +179,8 @@ inline void multiply_cells(Index n, const double* a, const double* b, double* to
   });
 }
 
-// By L D L', with a system in each lane.
-inline void solve_rows(const RowSystems& given) {
-  const RowSystems p = given;
-  const Index n = p.n;
-  // Column j of L has the reciprocal of its pivot on top, and the right-hand side as row n.
-  const auto at = [&](Index i, Index j) LSFAST_INLINE_LAMBDA {
-    return p.scratch + (j * (2 * n + 1 - j) / 2 + i) * width<double>;
-  };
-  for_each_packet<double>(p.m, [&](Index row, const auto& lanes) {
-    const double* entry = p.grams + row;
-    Doubles failed = all(0);
-    for (Index j = 0; j < n; ++j) {
-      for (Index i = j; i < n; ++i, entry += p.ld) pstoreu(at(i, j), lanes.load(entry));
-      pstoreu(at(n, j), lanes.load(p.right + j * p.ld + row));
-      const Doubles least = pmul(all(p.tolerance), ploadu<Doubles>(at(j, j)));
-      for (Index l = 0; l < j; ++l) {
-        const Doubles share = pmul(ploadu<Doubles>(at(j, l)), pnegate(ploadu<Doubles>(at(l, l))));
-        const double* from = at(j, l);
-        for (double* to = at(j, j); to <= at(n, j); to += width<double>, from += width<double>) {
-          pstoreu(to, pmadd(share, ploadu<Doubles>(from), ploadu<Doubles>(to)));
-        }
-      }
-      const Doubles pivot = ploadu<Doubles>(at(j, j));
-      failed = por(failed, pcmp_le(pivot, pmax(least, all(0))));
-      pstoreu(at(j, j), pdiv(all(1), pselect(failed, all(1), pivot)));
-    }
-    for (Index j = n - 1; j >= 0; --j) {
-      Doubles sum = ploadu<Doubles>(at(n, j));
-      for (Index i = j + 1; i < n; ++i) {
-        sum = psub(sum, pmul(ploadu<Doubles>(at(i, j)), ploadu<Doubles>(at(n, i))));
-      }
-      const Doubles solution = pmul(sum, ploadu<Doubles>(at(j, j)));
-      pstoreu(at(n, j), solution);
-      // Setting every bit gives a NaN.
-      lanes.store(p.solutions + j * p.ld + row, por(solution, failed));
-    }
-  });
-}
-
-inline constexpr SolverKernels solver_table{&solve_rows,     &regress_rows,  &reflect,
-                                            &count_below,    &plane_sums,    &turn_plane,
-                                            &oblimin_slopes, &multiply_cells};
+inline constexpr SolverKernels solver_table{&descend_rows, &solve_rows,     &regress_rows,
+                                            &reflect,      &count_below,    &plane_sums,
+                                            &turn_plane,   &oblimin_slopes, &multiply_cells};
 
 }  // namespace lsfast::simd

@@ -45,7 +45,21 @@ struct RowSystems {
   double tolerance;
 };
 
+// m problems min x'G x - 2 r'x over x >= 0, laid out as RowSystems are. If `shared`, `grams` is one
+// whole matrix for all. `scratch` has room for 12 n cache lines.
+struct RowDescents {
+  Index m, n, ld;
+  const double *grams, *right;
+  double *solutions, *scratch;
+  bool shared;
+  // Rounds end once one changes the solutions by this share of what the first did, in squares.
+  double tolerance;
+  int most_rounds;
+};
+
 struct SolverKernels {
+  // Improves the solutions one entry at a time (hierarchical alternating least squares).
+  void (*descend_rows)(const RowDescents&);
   void (*solve_rows)(const RowSystems&);
 
   // Returns the first variable not done: `end`, or one that is ill-conditioned or longer than 1.

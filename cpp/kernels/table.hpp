@@ -93,6 +93,10 @@ struct Scan {
   }
 };
 
+// In the imputed reading, a cell is trusted wholly if its weight is at least this share of the
+// mean. A larger weight would only magnify the model's error there.
+inline constexpr double trusted_weight = 0.03;
+
 // An m x n block of values with their weights. Its reading is written over the model in `out`.
 struct WeightedBlock {
   Reading reading;
@@ -102,8 +106,10 @@ struct WeightedBlock {
   const double* values;
   Index ld_values;
   const double* weights;
+  Index ld_weights;
+  double weight_unit;
   double* out;
-  Index ld;  // of these two
+  Index ld;
 };
 
 // to = (from - shift) * unit + offset on an m x n block, with one of each per variable. Unless

@@ -5,6 +5,7 @@ from types import ModuleType
 
 from lsfast import linalg
 from lsfast._config import Config, show_config
+from lsfast._inputs.fixed import Fixed
 from lsfast._results.archive import load
 from lsfast._results.labels import Labels
 from lsfast._results.variables import Variables
@@ -34,6 +35,7 @@ from lsfast.multiway.diagnostics.match import Match, match
 from lsfast.multiway.diagnostics.select_rank import RankSelection, select_rank
 from lsfast.multiway.diagnostics.split_half import SplitHalf, split_half
 from lsfast.multiway.indscal import IndscalResult, indscal
+from lsfast.multiway.nmf import nmf
 from lsfast.multiway.parafac import parafac
 from lsfast.multiway.parafac2 import parafac2
 from lsfast.multiway.parafac2_result import Parafac2Result
@@ -58,6 +60,7 @@ __all__ = [
     "FactorReport",
     "FactorResult",
     "FitWarning",
+    "Fixed",
     "HomogeneityReport",
     "HomogeneityResult",
     "IndscalResult",
@@ -91,6 +94,7 @@ __all__ = [
     "minres",
     "monitor",
     "mrfa",
+    "nmf",
     "parafac",
     "parafac2",
     "parallel_analysis",

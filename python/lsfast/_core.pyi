@@ -226,7 +226,7 @@ def fit_parafac(
     data: Data,
     rank: int,
     *,
-    constraints: Sequence[str | Floats | None],
+    constraints: Sequence[str | Floats | tuple[Floats, str | None] | None],
     center: Sequence[int],
     scale: Sequence[int],
     ridge: float | None,

@@ -100,6 +100,8 @@ ITERATIVE = {
     "parafac_weighted": lambda d, o: parafac(d, o, cell_weights=d.cube),
     "parafac_zeros": lambda d, o: parafac_listed(d, o, "zero", cell_weights=2.0),
     "parafac_listed": lambda d, o: parafac_listed(d, o, "missing"),
+    "parafac_known": lambda d, o: parafac(d, o, constraints={2: lsfast.Fixed(d.cube[0, 0])}),
+    "nmf": lambda d, o: lsfast.nmf(d.gappy.reshape(len(d.gappy), -1), d.rank, **o),
     "parafac2": parafac2,
     "parafac2_als": lambda d, o: parafac2(d, o, solver="als"),
     "parafac2_nonnegative": lambda d, o: parafac2(d, o, constraints="nonnegative"),

@@ -97,6 +97,8 @@ Standing Arena::judge() const {
   if (data_loss() <= exact_share * full.criterion.total) return Standing::exact;
   const double weakest =
       full.criterion.observed_share() * weakest_contribution(problem(), best().model);
+  // A matrix's components overlap, so that each adds little to the others even far above the noise.
+  if (full.is_matrix()) return Standing::in_doubt;
   if (weakest < tuning.near_noise * noise_level()) return Standing::near_noise;
   if (weakest < tuning.doubt * residual_level() || is_scarce(full)) return Standing::in_doubt;
   return Standing::clear;

@@ -20,6 +20,9 @@ Shape core_shape(const Problem& full, Index width) {
 Index core_width(const Problem& full, Index wanted) {
   const Source& source = full.criterion.source;
   if (source.is_sparse()) return 0;
+  // The factors of a matrix keep their lengths on a core, and so most of an iteration's cost.
+  if (full.is_matrix() && std::ranges::min(source.shape) < tuning.matrix_compression * wanted)
+    return 0;
   const auto widest = static_cast<Index>(pass_share * widest_link(source));
   const Index width = std::max(std::min(wanted, widest), full.rank);
   return tuning.least_compression * cell_count(core_shape(full, width)) < source.size() ? width : 0;
@@ -31,7 +34,12 @@ Model leading_component(const Problem& full) {
   plain.centering = nullptr;
   const Problem single(plain, 1, Constraints(full.n_axes(), unconstrained()), full.team);
   Model model = start_from(single, ones(full.criterion.source.shape));
-  Sweeper(single, false).sweep(model);
+  // Where cells only have weights, few are filled in, and zeros will do.
+  if (plain.observed_share() > 1 - 1e-9) {
+    model.weights.setZero();
+  } else {
+    Sweeper(single, false).sweep(model);
+  }
   return model;
 }
 
@@ -74,6 +82,7 @@ Criterion Core::criterion_for(const Problem& full) const {
   Criterion criterion =
       Criterion::of_core(source_, tucker_.core.values.squaredNorm(), std::move(bases));
   criterion.ridge = full.criterion.ridge;
+  criterion.outside = outside;
   return criterion;
 }
 

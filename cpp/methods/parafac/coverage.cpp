@@ -42,12 +42,32 @@ std::vector<Index> row_groups(const Matrix& table) {
 
 }  // namespace
 
-Coverage::Coverage(const Source& source, const Cells& cells)
-    : counts(count_observed(source, cells)), n_observed(counts[0].sum()), share(n_observed) {
+Coverage::Coverage(const Source& source, const Cells& cells) {
+  if (source.contents.weighted) {
+    count_weights(source, cells);
+  } else {
+    counts = count_observed(source, cells);
+  }
+  share = n_observed = counts[0].sum();
   for (const Matrix& count : counts) share /= count.cwiseSign().sum();
   // Unlisted zeros would make the table of a pair dense.
   if (source.contents.unlisted == Unlisted::zero) return;
   if ((share < 1 || source.contents.weighted) && may_have_structure()) examine_pairs(source, cells);
+}
+
+// The same pass also sums the weights with alternating signs, which leaves only their scatter.
+void Coverage::count_weights(const Source& source, const Cells& cells) {
+  Factors signs;
+  for (Index length : source.shape) {
+    Matrix& both = signs.emplace_back(Matrix::Ones(length, 2));
+    for (Index i = 1; i < length; i += 2) both(i, 1) = -1;
+    if (length > 1) both.col(1).array() -= both.col(1).mean();
+  }
+  const Factors sums = source.axis_products(cells.as(Reading::observed), signs).products;
+  for (const Matrix& both : sums) counts.push_back(both.col(0));
+  const Matrix& longest =
+      *std::ranges::max_element(sums, {}, [](const Matrix& m) { return m.rows(); });
+  if (counts[0].sum() > 0) weight_variance_ = longest.col(1).squaredNorm() / counts[0].sum();
 }
 
 Vector Coverage::slice_shares(int axis) const {
@@ -60,7 +80,8 @@ bool Coverage::may_have_structure() const {
   for (int axis = 0; axis < std::ssize(counts); ++axis) {
     const Eigen::ArrayXd shares = slice_shares(axis);
     const Eigen::ArrayXd live = shares.sign();
-    const double chance = live.sum() * live.sum() * (1 - share) / n_observed;
+    const double chance =
+        live.sum() * live.sum() * std::max(1 - share, weight_variance_) / n_observed;
     if ((shares - live).square().sum() > beyond_chance * chance) return true;
     if ((live > 0 && shares * share <= 0.5 + 1e-9).any()) return true;
   }
@@ -88,7 +109,7 @@ void Coverage::examine_pairs(const Source& source, const Cells& cells) {
       const double interaction =
           (table - slice_shares(first) * slice_shares(second).transpose()).squaredNorm() / n_live;
       const double binomial = (table.array() * (1 - share * table.array())).sum();
-      const double chance = binomial / n_observed;
+      const double chance = std::max(binomial, n_live * weight_variance_) / n_observed;
       if (interaction - beyond_chance * chance <= strongest) continue;
       strongest = interaction - beyond_chance * chance;
       pattern = {.axes = {first, second}, .shares = std::move(table)};

@@ -40,8 +40,12 @@ class Coverage {
   std::optional<SliceGroups> groups;
 
  private:
+  void count_weights(const Source& source, const Cells& cells);
   bool may_have_structure() const;
   void examine_pairs(const Source& source, const Cells& cells);
+
+  // The variance of the cells' weights, zeros included, over the observed share.
+  double weight_variance_ = 0;
 };
 
 }  // namespace lsfast

@@ -88,6 +88,8 @@ struct Criterion {
   double largest = 0;
   double largest_weight = 1;
   bool is_core = false;
+  // The sum of squares that a core leaves out.
+  double outside = 0;
   Factors bases = {};
   // Null for complete data.
   std::shared_ptr<const Coverage> coverage = {};

@@ -284,7 +284,8 @@ class Exploration {
 
   void leave_complete_cores() {
     const bool noisy = arena_->standing == Standing::near_noise;
-    if (wide() > narrow() && (noisy || iteration_work(full_) > tuning.wide_work)) {
+    if (wide() > narrow() && !full_.is_matrix() &&
+        (noisy || iteration_work(full_) > tuning.wide_work)) {
       const Model known = arena_->core()->expand(arena_->best().model);
       move_to(compressed(wide(), noisy ? tuning.noisy_passes : tuning.wide_passes, &known));
       if (noisy && n_starts_ == 0) seek_lost_component();

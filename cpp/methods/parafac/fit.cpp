@@ -88,6 +88,7 @@ bool is_scarce(const Problem& problem) {
 std::unique_ptr<Fit> fastest_fit(const Problem& problem, Model start, Stopping stopping,
                                  Random random, bool warm) {
   if (problem.own_fit) return problem.own_fit(problem, std::move(start), stopping, warm);
+  if (problem.is_matrix()) return momentum_fit(problem, std::move(start), stopping, random);
   const auto is_other = [](const auto& c) { return c->region() == Constraint::Region::other; };
   // With scarce cells, only exact sweeps know each row's own Gram matrix.
   if (std::ranges::any_of(problem.constraints, is_other) || is_scarce(problem) ||

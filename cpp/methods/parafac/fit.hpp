@@ -51,6 +51,10 @@ std::unique_ptr<Fit> alternating_fit(const Problem& problem, Model start, Stoppi
 std::unique_ptr<Fit> accelerated_fit(const Problem& problem, Model start, Stopping stopping,
                                      Random random);
 
+// Rough sweeps with momentum, for a non-negative model of a matrix.
+std::unique_ptr<Fit> momentum_fit(const Problem& problem, Model start, Stopping stopping,
+                                  Random random);
+
 // Damped Gauss-Newton steps. `warm` says that the start is feasible and near a minimum.
 std::unique_ptr<Fit> gauss_newton_fit(const Problem& problem, Model start, Stopping stopping,
                                       Random random, bool warm);

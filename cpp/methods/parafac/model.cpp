@@ -95,24 +95,27 @@ double least_congruence(const Model& a, const Model& b) {
 bool same_components(const Model& a, const Model& b) { return least_congruence(a, b) > 0.98; }
 
 void canonicalize(Model& model, const Constraints& constraints) {
-  Matrix* first_free = nullptr;
-  Vector left = model.weights.unaryExpr([](double w) { return w < 0 ? -1.0 : 1.0; });
-  for (std::size_t axis = 0; axis < constraints.size(); ++axis) {
-    if (!constraints[axis]->frees_signs()) continue;
-    if (!first_free) {
-      first_free = &model.factors[axis];
-      continue;
+  const auto takes_any_sign = [](const auto& constraint) {
+    return constraint->frees_signs() && constraint->fixed_columns().empty();
+  };
+  const Index taker = std::ranges::find_if(constraints, takes_any_sign) - constraints.begin();
+  if (taker < std::ssize(constraints)) {
+    Vector left = model.weights.unaryExpr([](double w) { return w < 0 ? -1.0 : 1.0; });
+    for (Index axis = 0; axis < std::ssize(constraints); ++axis) {
+      if (axis == taker || !constraints[axis]->frees_signs()) continue;
+      Vector signs = column_signs(model.factors[axis]);
+      signs(constraints[axis]->fixed_columns()).setOnes();
+      scale_columns(model.factors[axis], signs);
+      left.array() *= signs.array();
     }
-    const Vector signs = column_signs(model.factors[axis]);
-    scale_columns(model.factors[axis], signs);
-    left.array() *= signs.array();
-  }
-  if (first_free) {
-    scale_columns(*first_free, left);
+    scale_columns(model.factors[taker], left);
     model.weights = model.weights.cwiseAbs();
   }
 
-  if (std::ranges::any_of(constraints, &Constraint::fixed_factor)) return;
+  const auto holds_order = [](const auto& constraint) {
+    return constraint->fixed_factor() || !constraint->fixed_columns().empty();
+  };
+  if (std::ranges::any_of(constraints, holds_order)) return;
   std::vector<Index> order(model.rank());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](Index r) { return model.weights(r); });

@@ -89,6 +89,8 @@ Diagnosis diagnose(const SearchResult& found, const Model& model, double loss) {
   if (winner.flaw != Flaw::none) return diagnosis;
   diagnosis.redundant = is_redundant(problem, model, loss);
   diagnosis.ambiguous = found.ambiguous;
+  // The two factors of a matrix can nearly always be mixed a little.
+  if (problem.n_axes() == 2) return diagnosis;
   diagnosis.free_pair = find_free_pair(problem, model, loss, diagnosis.noise);
   return diagnosis;
 }

@@ -18,6 +18,8 @@ struct Problem {
   Index n_parameters() const;
   // Whether at most one factor is free, which leaves a regression.
   bool is_linear() const { return cycle.size() == 1; }
+  // Two factors, unlike three, leave long flat valleys. Many cheap sweeps cross those soonest.
+  bool is_matrix() const { return n_axes() == 2 && !own_fit; }
   // How many earlier steps an iteration may remember within the workspace, up to `most`.
   Index memory_depth(Index most) const;
   // About the multiply-adds in one iteration if starts should run on different threads, else 0.

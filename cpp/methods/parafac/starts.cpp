@@ -28,6 +28,7 @@ void redraw(const Problem& problem, Model& model, Index component, Random& rando
   for (int axis = 0; axis < problem.n_axes(); ++axis) {
     if (problem.constraints[axis]->fixed_factor()) continue;
     model.factors[axis].col(component) = random_columns(problem, axis, 1, random).normalized();
+    problem.constraints[axis]->impose(model.factors[axis]);
   }
 }
 
@@ -54,6 +55,9 @@ Model start_from(const Problem& problem, Factors factors) {
     for (auto column : model.factors[axis].colwise()) {
       if (column.dot(column.cwiseAbs()) < 0) column *= -1;
     }
+  }
+  for (int axis = 0; axis < problem.n_axes(); ++axis) {
+    problem.constraints[axis]->impose(model.factors[axis]);
   }
   return model;
 }

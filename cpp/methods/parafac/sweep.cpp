@@ -79,6 +79,7 @@ NormalEquations Sweeper::equations_for(int axis, const Cells& cells, const Model
                             .gram = hadamard(grams_, axis),
                             .row_grams = std::move(sums.grams)};
   equations.team = &problem_.team;
+  equations.rough = !textbook_ && problem_.is_matrix();
   // The other factors have columns of unit length, so the penalty adds a constant to the diagonal.
   const double penalty = criterion_.penalty(1);
   equations.gram.diagonal() *= 1 + penalty;

@@ -16,6 +16,8 @@ struct Tuning {
 
   // A core is used if least_compression * its cells < the data's.
   double least_compression = 2;
+  // A matrix gets one only if both its lengths are this many times the width.
+  Index matrix_compression = 10;
   // The first core has width rank + narrow_margin. That holds every component far above the noise.
   Index narrow_margin = 5;
   int narrow_passes = 3;

@@ -95,6 +95,12 @@ BlockReader::BlockReader(const Array& array, const Cells& cells, const Unfolding
   regular_ = is_regular(array, unfolding, column_stride_);
   cached_ = cell_count(array.shape) * array.cell_bytes < 800'000;
   in_place_ = regular_ && array.type == Scalar::f8 && stores_values(array, cells);
+  if (array.weights && array.weights->type == Scalar::f8) {
+    const Array own{.shape = array.shape,
+                    .cells = array.weights->cells,
+                    .byte_swapped = array.weights->byte_swapped};
+    if (!stores_values(own, {}) || !is_regular(own, unfolding, weight_stride_)) weight_stride_ = 0;
+  }
   const int n_axes = static_cast<int>(array.shape.size());
   for (int axis = 0; axis < n_axes; ++axis) {
     if (cells.offsets && (*cells.offsets)[axis].values.size() > 0) {
@@ -165,10 +171,16 @@ Block<double> BlockReader::read_values(Range rows, Range columns) {
 }
 
 Block<double> BlockReader::read_weights(Range rows, Range columns) {
-  Panel<double> block = scratch<double>(Slot::cell_weights, rows.size(), columns.size());
   const CellWeights& weights = *array_.weights;
-  kernels->load(gather(weights.cells, rows, columns), weights.type, weights.byte_swapped,
-                cells_.weight_unit, block.data(), block.outerStride());
+  if (weight_stride_ != 0) {
+    const char* first = weights.cells.data + byte_offset(array_.shape, weights.cells.strides,
+                                                         unfolding_.columns, columns.begin);
+    return {reinterpret_cast<const double*>(first) + rows.begin, rows.size(), columns.size(),
+            weight_stride_ / Index{sizeof(double)}};
+  }
+  Panel<double> block = scratch<double>(Slot::cell_weights, rows.size(), columns.size());
+  kernels->load(gather(weights.cells, rows, columns), weights.type, weights.byte_swapped, 1,
+                block.data(), block.outerStride());
   return {block.data(), block.rows(), block.cols(), block.outerStride()};
 }
 
@@ -198,6 +210,7 @@ Block<double> BlockReader::read(Range rows, Range columns) {
   Panel<double> out = scratch<double>(Slot::reading, rows.size(), columns.size());
   if (cells_.model) write_model(rows, columns, out);
   if (array_.weights) {
+    const Block<double> weights = read_weights(rows, columns);
     const WeightedBlock block{.reading = cells_.reading,
                               .squared = cells_.squared,
                               .gain = cells_.gain,
@@ -205,7 +218,9 @@ Block<double> BlockReader::read(Range rows, Range columns) {
                               .n = columns.size(),
                               .values = values.data(),
                               .ld_values = values.outerStride(),
-                              .weights = read_weights(rows, columns).data(),
+                              .weights = weights.data(),
+                              .ld_weights = weights.outerStride(),
+                              .weight_unit = cells_.weight_unit,
                               .out = out.data(),
                               .ld = out.outerStride()};
     if (!kernels->read_weighted(block, scan_)) throw std::invalid_argument(invalid_weights);

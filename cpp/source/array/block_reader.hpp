@@ -104,7 +104,7 @@ class BlockReader {
   // Preprocessed values, with NaN for missing cells.
   Block<double> read_values(Range rows, Range columns);
 
-  // The weights of an array that has them, times their unit.
+  // The weights of an array that has them.
   Block<double> read_weights(Range rows, Range columns);
 
   // Where a block lies in the array, if it is regular enough to prefetch.
@@ -128,6 +128,8 @@ class BlockReader {
   // An array this small stays in cache, where prefetching only costs.
   bool cached_;
   Index column_stride_ = 0;
+  // The same for weights that can be read in place, or else 0.
+  Index weight_stride_ = 0;
   std::vector<Strided> offsets_, scales_;
   std::vector<Run> runs_;
   Shape column_offsets_;

@@ -16,7 +16,8 @@ using Scales = std::vector<Vector>;
 // How a pass reads a cell x. Its value is z = (x * unit - sum of offsets) * product of scales.
 //
 // Where cells have weights w, one of weight 0 is missing. Each reading is multiplied by w, and so
-// is each square in a sum of squares; the imputed one is m + gain w (z - m).
+// is each square in a sum of squares; the imputed one is m + gain min(w / trusted_weight, 1) (z -
+// m).
 struct Cells {
   Reading reading = Reading::values;
   double unit = 1;

@@ -8,13 +8,6 @@ namespace {
 // Factors beyond this many bytes outgrow the second-level cache.
 constexpr Index cached_bytes = 1'000'000;
 
-double* aligned_room(Vector& memory, Index size) {
-  memory.resize(size + lane_multiple);
-  void* start = memory.data();
-  std::size_t room = memory.size() * sizeof(double);
-  return static_cast<double*>(std::align(lane_multiple * sizeof(double), 0, start, room));
-}
-
 }  // namespace
 
 FactorRows::FactorRows(const Factors& factors, const Axes& axes, Team& team)

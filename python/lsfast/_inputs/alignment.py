@@ -1,7 +1,8 @@
 """Lining up new samples and starts with labelled data, by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from lsfast._inputs.cell_weights import masked, weighted
 from lsfast._inputs.cellwise import align_cells, align_mask
+from lsfast._inputs.fixed import Fixed
 from lsfast._inputs.labelled import Labelled, default_dims
 from lsfast._inputs.labels import Coords, places, plain_label
 from lsfast._inputs.readers import read
@@ -59,21 +61,54 @@ def sample_places(data: Labelled, dims: tuple[str, ...], samples: Any) -> NDArra
 
 
 def align_rows(matrices: Any, data: Labelled, name: str) -> Any:
-    """One matrix per axis, with the rows of labelled ones in the order of the data."""
+    """One matrix per axis, with the rows of labelled ones in the order of the data.
+
+    A mapping has the names or numbers of some axes as keys, and the others get None.
+    """
+    if isinstance(matrices, Mapping):
+        matrices = _by_axis(matrices, data, name)
     if not isinstance(matrices, list | tuple) or len(matrices) != len(data.coords):
         return matrices
     aligned = list(matrices)
     for axis, matrix in enumerate(matrices):
+        own, dims = f"{name}[{axis}]", data.dims[axis : axis + 1]
+        if isinstance(matrix, Fixed):
+            columns = align_matrix(matrix.columns, own, dims, data.coords[axis])
+            aligned[axis] = replace(matrix, columns=columns)
         # Constraints may also be words, or None.
-        if hasattr(matrix, "shape") and not np.isscalar(matrix):
-            dims = data.dims[axis : axis + 1]
-            aligned[axis] = align_matrix(matrix, f"{name}[{axis}]", dims, data.coords[axis])
+        elif hasattr(matrix, "shape") and not np.isscalar(matrix):
+            aligned[axis] = align_matrix(matrix, own, dims, data.coords[axis])
     return aligned
+
+
+def _by_axis(mapping: Mapping[Any, Any], data: Labelled, name: str) -> list[Any]:
+    n_axes = len(data.coords)
+    axes = [check_axis(key, f"a key of {name}", n_axes, data.dims) for key in mapping]
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{name} names an axis twice: its keys are {list(mapping)}")
+    by_number = dict(zip(axes, mapping.values(), strict=True))
+    return [by_number.get(axis) for axis in range(n_axes)]
+
+
+def check_axis(key: object, name: str, n_axes: int, dims: Sequence[object]) -> int:
+    """The axis that a number or one of ``dims`` stands for."""
+    if isinstance(key, str):
+        if key not in dims:
+            known = f"its dimensions are {tuple(dims)}" if dims else "it has no dimension names"
+            raise ValueError(f"{name}={key!r} is not a dimension of X: {known}")
+        return dims.index(key)
+    if isinstance(key, bool) or not isinstance(key, Integral):
+        raise TypeError(f"{name} must be an axis or a dimension name, not {key!r}")
+    if not -n_axes <= int(key) < n_axes:
+        raise ValueError(f"{name}={key} is not an axis of X, which has {n_axes}")
+    return int(key) % n_axes
 
 
 def align_matrix(matrix: object, name: str, dims: Sequence[str], labels: Any) -> Labelled:
     """A matrix whose rows run along one of the data's ``dims``, in the order of ``labels``."""
     given = read(matrix, name)
+    if len(given.indexes) == 1:
+        return given.aligned([0], (labels,), name, "the data")
     if len(given.indexes) != 2:
         return given
     is_transposed = given.dims and given.dims[1] in dims and given.dims[0] not in dims

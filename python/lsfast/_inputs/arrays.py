@@ -43,7 +43,7 @@ def multiway_source(
 ) -> tuple["Data", tuple[int, ...]]:
     """The data as the extension takes them, and their shape. A large array stays where it lives."""
     limit = check_memory(max_memory)
-    check_shape(data, name)
+    check_shape(data, name, least=2)
     if data.is_sparse:
         cells = masked(data, observed, name).values
         if isinstance(cells, Sparse):
@@ -70,10 +70,10 @@ def _masks(data: Labelled, name: str, observed: object) -> list[Mask]:
     return masks if data.weights is None else [*masks, (data.weights, None)]
 
 
-def check_shape(data: Labelled, name: str) -> None:
+def check_shape(data: Labelled, name: str, least: int = 3) -> None:
     shape = data.values.shape
-    if not 3 <= len(shape) <= MAX_AXES:
-        raise ValueError(f"{name} must have 3 to {MAX_AXES} axes, but its shape is {shape}")
+    if not least <= len(shape) <= MAX_AXES:
+        raise ValueError(f"{name} must have {least} to {MAX_AXES} axes, but its shape is {shape}")
     if 0 in shape or not data.is_sparse:
         check_size(shape, name)
 

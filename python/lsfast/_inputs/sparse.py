@@ -21,9 +21,12 @@ _MOST_NAMED = 6
 
 
 def read_cells(
-    value: Any, name: str, absent: object = None, usual: Absent | None = None
+    value: Any, name: str, absent: object = None, usual: Absent | None = None, n_axes: int = 3
 ) -> Labelled:
-    """As ``read``, but listed cells are taken too. ``usual`` stands in for ``absent=None``."""
+    """As ``read``, but listed cells are taken too. ``usual`` stands in for ``absent=None``.
+
+    A frame is taken only where ``n_axes``, the least that the method needs, is 2.
+    """
     if absent is None and type(value) is np.ndarray:
         return read(value, name)
     if absent is not None:
@@ -40,7 +43,7 @@ def read_cells(
     if lists_cells(value):
         return Labelled(_read_chunks(value, name, said))
     data = read(value, name)
-    if isinstance(data.values, Frame) and len(data.values.shape) == 2:
+    if isinstance(data.values, Frame) and len(data.values.shape) == 2 < n_axes:
         _refuse_long_frame(value, data, name)
     if absent is not None and not data.is_sparse:
         raise ValueError(

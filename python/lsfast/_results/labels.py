@@ -51,7 +51,7 @@ class Labels(Frozen):
 
     def _fit_shape(self, shape: Sequence[int]) -> bool:
         """Axis 0 may be empty, as it is in the result of a pickled estimator."""
-        if len(shape) != len(self.dims) or len(shape) < 3 or 0 in shape[1:]:
+        if len(shape) != len(self.dims) or len(shape) < 2 or 0 in shape[1:]:
             return False
         axes = zip(self.coords, shape, strict=True)
         return all(labels is None or len(labels) == length for labels, length in axes)

@@ -34,6 +34,10 @@ def _parafac_from_1(fields: Fields) -> Fields:
         noise_components=(),
         ambiguous=False,
         absent=None,
+        fixed_columns=tuple(
+            tuple(range(len(fields["weights"]))) if name == "fixed" else ()
+            for name in fields["constraints"]
+        ),
         weight_unit=1.0,
     )
 

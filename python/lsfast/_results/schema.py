@@ -45,6 +45,7 @@ RECORDS: dict[str, dict[str, str]] = {
         "absent": "?str",
         "weight_unit": "float",
         "constraints": "d*?str",
+        "fixed_columns": "d*_*int",
         "ridge": "float",
         "noise_components": "_*int",
         "ambiguous": "bool",

@@ -22,17 +22,20 @@ from lsfast._results.labels import Labels
 from lsfast._sources.sparse import Absent
 from lsfast._types import Callback, Floats, Memory, Seed
 from lsfast.multiway.factors import (
-    FIXED,
     Constraint,
-    ConstraintLike,
+    ConstraintsLike,
     check_constraints,
     check_factors,
+    fixed_columns,
+    for_extension,
+    name_of,
     split_model,
 )
 from lsfast.multiway.occupied import Occupied
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.parafac_warnings import warn_about
 from lsfast.multiway.preprocessing import AxisNames, Preprocessing, check_axes, check_centring
+from lsfast.multiway.refits import carried_factors, parafac_start
 
 MAX_RANK = 2000
 DEFAULT_TOL = 1e-12
@@ -43,7 +46,7 @@ def parafac(
     X: ArrayLike,
     rank: int,
     *,
-    constraints: ConstraintLike | Sequence[ConstraintLike] = None,
+    constraints: ConstraintsLike = None,
     observed: ArrayLike | None = None,
     absent: Absent | None = None,
     cell_weights: ArrayLike | None = None,
@@ -76,8 +79,9 @@ def parafac(
     rank
         The number of components.
     constraints
-        One value for all axes, or one per axis: None, ``"nonnegative"``, ``"orthogonal"``,
-        ``"unimodal"`` (which includes non-negative), or a matrix that holds the factor fixed.
+        One value for all axes, one per axis, or a mapping from some axes' names or numbers: None,
+        ``"nonnegative"``, ``"orthogonal"``, ``"unimodal"`` (which includes non-negative), a matrix
+        that holds the factor fixed, or :class:`Fixed` for only some of its columns.
     observed
         A boolean array that broadcasts to ``X`` and is false at missing cells. One with
         labels is aligned by name.
@@ -100,7 +104,8 @@ def parafac(
         ``"auto"`` compresses the array, runs the starts on the core and refines the best.
         ``"als"`` is plain alternating least squares, and never chooses a ridge.
     init
-        A result, TensorLy's ``CPTensor`` or one matrix per axis, as the only start.
+        A result, TensorLy's ``CPTensor`` or one matrix per axis, as the only start. A result
+        may be of other samples, and of another rank.
     n_starts
         By default, ``"auto"`` adds starts while they disagree, and ``"als"`` uses 10.
     max_iter
@@ -133,6 +138,39 @@ def parafac(
     except RaggedError as error:
         raise ValueError(f"{error}; parafac2 fits slices of unequal length") from None
     check_shape(given, "X")
+    return fit_components(
+        given,
+        rank,
+        constraints=constraints,
+        observed=observed,
+        cell_weights=cell_weights,
+        ridge=ridge,
+        center=center,
+        scale=scale,
+        solver=solver,
+        init=init,
+        max_memory=max_memory,
+        iteration=(n_starts, max_iter, tol, rng, threads, progress, callback),
+    )
+
+
+def fit_components(
+    given: Labelled,
+    rank: int,
+    *,
+    constraints: object,
+    observed: object,
+    cell_weights: object,
+    ridge: object,
+    center: AxisNames,
+    scale: AxisNames,
+    solver: str,
+    init: object,
+    max_memory: Memory,
+    iteration: tuple[int | None, int, float | None, Seed, int | None, bool, Callback | None],
+) -> ParafacResult:
+    """``parafac`` for data that have been read, on two or more axes."""
+    n_starts, max_iter, tol, rng, threads, progress, callback = iteration
     shape = given.values.shape
     given = weighted(given, cell_weights, "X")
     if given.is_sparse:
@@ -154,13 +192,13 @@ def parafac(
         fit = _core.fit_parafac(
             data,
             rank,
-            constraints=[np.nan_to_num(c) if isinstance(c, np.ndarray) else c for c in per_axis],
+            constraints=list(map(for_extension, per_axis)),
             center=centred,
             scale=scaled,
             ridge=check_ridge(ridge),
             textbook=textbook,
             spares_noise=tol is None and not textbook,
-            init=occupied.rows_of(_check_init(init, given, rank)),
+            init=occupied.rows_of(_check_init(init, given, rank, options["seed"])),
             **options,
         )
 
@@ -171,7 +209,6 @@ def parafac(
     n_missing = int(fit["n_missing"])
     if unlisted == "missing":
         n_missing = math.prod(shape) - int(fit["n_observed"])
-    names = tuple(FIXED if isinstance(each, np.ndarray) else each for each in per_axis)
     for axis, constraint in enumerate(per_axis):
         _mark_unknown_rows(fit["factors"][axis], fit["empty_slices"][axis], constraint, axis)
     diagnosis = fit["diagnosis"]
@@ -181,7 +218,8 @@ def parafac(
         degenerate=diagnosis["flaw"] != "none",
         n_missing=n_missing,
         absent=unlisted,
-        constraints=names,
+        constraints=tuple(map(name_of, per_axis)),
+        fixed_columns=tuple(map(fixed_columns, per_axis)),
         ridge=fit["ridge"],
         noise_components=tuple(diagnosis["noise"]),
         ambiguous=bool(diagnosis["ambiguous"] or diagnosis["free_pair"] or diagnosis["groups"]),
@@ -201,8 +239,9 @@ def _mark_unknown_rows(factor: Floats, empty: list[int], constraint: Constraint,
     """Put NaN in the rows of empty slices, or in those that a fixed factor left open."""
     if not isinstance(constraint, np.ndarray):
         factor[empty] = np.nan
+    if constraint is None or isinstance(constraint, str):
         return
-    unknown = np.isnan(constraint[:, 0])
+    unknown = np.isnan(getattr(constraint, "columns", constraint)).all(axis=1)
     if needed := sorted(set(np.flatnonzero(unknown).tolist()) - set(empty)):
         raise ValueError(
             f"row {needed[0]} of constraints[{axis}] is missing, but X has observed cells in that "
@@ -211,12 +250,13 @@ def _mark_unknown_rows(factor: Floats, empty: list[int], constraint: Constraint,
     factor[unknown] = np.nan
 
 
-def _check_init(init: object, data: Labelled, rank: int) -> list[Floats]:
+def _check_init(init: object, data: Labelled, rank: int, seed: int = 0) -> list[Floats]:
     if init is None:
         return []
-    weights, factors = split_model(init, "weights")
     if isinstance(init, ParafacResult):
-        factors = list(map(np.nan_to_num, factors))
+        carried = carried_factors(init.factors, init.labels, data)
+        return parafac_start(carried, init.weights, rank, np.random.default_rng(seed))
+    weights, factors = split_model(init, "weights")
     shape = data.values.shape
     start = check_factors(align_rows(factors, data, "init"), shape, [rank] * len(shape))
     if weights is not None:

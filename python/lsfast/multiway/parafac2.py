@@ -18,7 +18,6 @@ from lsfast._inputs.checks import (
 from lsfast._inputs.groups import read_groups
 from lsfast._inputs.iteration import check_starts, iteration_options
 from lsfast._inputs.labelled import default_dims
-from lsfast._inputs.labels import places
 from lsfast._limits import limits_blas
 from lsfast._results.base import iterative_fields
 from lsfast._results.labels import Labels
@@ -34,6 +33,7 @@ from lsfast.multiway.parafac2_result import (
     check_long_enough,
     slice_signs,
 )
+from lsfast.multiway.refits import carried_rows, parafac_start, strongest
 from lsfast.multiway.slices import Slices
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ def parafac2(
             ridge=None if penalty is None else penalty * data.observed_share,
             textbook=textbook,
             init=start,
-            init_varying=_profiles_of(init, labels, data.rows),
+            init_varying=_profiles_of(init, labels, data.rows, rank),
             **options,
         )
 
@@ -207,14 +207,7 @@ def _check_init(init: Any, data: Slices, labels: Labels, rank: int) -> list[Floa
     if init is None:
         return []
     if isinstance(init, Parafac2Result):
-        a, _, c = init.factors
-        a, c, phi = a * init.weights, np.nan_to_num(c), init.phi
-        for axis, noun in ((0, "slices"), (2, "columns")):
-            moves = places(
-                init.labels.coords[axis], labels.coords[axis], f"init's {noun}", "slices"
-            )
-            if moves is not None:
-                a, c = (a[moves], c) if axis == 0 else (a, c[moves])
+        a, phi, c = _carried(init, data, labels, rank)
     elif isinstance(init, Sequence) and not isinstance(init, Mapping | str) and len(init) == 3:
         a, b, c = init
         first = np.nan_to_num(real_array(b[0], "init[1][0]"))
@@ -230,13 +223,28 @@ def _check_init(init: Any, data: Slices, labels: Labels, rank: int) -> list[Floa
     return start
 
 
-def _profiles_of(init: object, labels: Labels, rows: list[int]) -> list[Floats]:
+def _carried(
+    init: Parafac2Result, data: Slices, labels: Labels, rank: int
+) -> tuple[Floats, Floats, Floats]:
+    """A with the weights, phi and C for these slices and this rank. New slices start as typical."""
+    a, _, c = init.factors
+    columns = carried_rows(len(c), init.labels.coords[2], data.n_columns, labels.coords[2], 2)
+    c = np.where(columns[:, None] < 0, 0, c[columns])
+    slices = carried_rows(len(a), init.labels.coords[0], len(data.rows), labels.coords[0], 0)
+    a = np.vstack([a, np.full(init.rank, np.nan)])[slices]
+    a, c = parafac_start([a, c], init.weights, rank, np.random.default_rng(0))
+    kept, phi = strongest(init.weights, rank), np.eye(rank)
+    phi[: len(kept), : len(kept)] = init.phi[np.ix_(kept, kept)]
+    return a, phi, c
+
+
+def _profiles_of(init: object, labels: Labels, rows: list[int], rank: int) -> list[Floats]:
     """A result's B, if it is about the same slices. It then also fills the missing cells."""
-    if not isinstance(init, Parafac2Result):
+    if not isinstance(init, Parafac2Result) or init.rank != rank:
         return []
     profiles = init.factors[1]
-    moves = places(init.labels.coords[0], labels.coords[0], "init's slices", "slices")
-    chosen = [profiles[k] for k in (range(len(profiles)) if moves is None else moves)]
+    slices = carried_rows(len(profiles), init.labels.coords[0], len(rows), labels.coords[0], 0)
+    chosen = [profiles[k] for k in slices if k >= 0]
     return list(map(np.nan_to_num, chosen)) if list(map(len, chosen)) == rows else []
 
 

@@ -45,6 +45,8 @@ class ParafacResult(IterativeResult):
     """What the unlisted cells of sparse data were. None for dense data."""
     constraints: tuple[str | None, ...]
     """For each axis the constraint's name, ``"fixed"`` or None."""
+    fixed_columns: tuple[tuple[int, ...], ...]
+    """For each axis, the components whose columns were given."""
     ridge: float
     """The penalty on the squared weights, as given or as chosen. 0 for plain least squares."""
     noise_components: tuple[int, ...]
@@ -196,7 +198,7 @@ class ParafacResult(IterativeResult):
         threads: int | None,
         max_memory: Memory,
     ) -> "Data":
-        given = read_cells(new, "new", absent, self.absent)
+        given = read_cells(new, "new", absent, self.absent, len(self.shape))
         check_centring(self.preprocessing.center, given.is_sparse, "new")
         data, _ = new_samples(
             given, observed, self.labels, self.shape, max_memory, cell_weights, threads
@@ -229,6 +231,7 @@ class ParafacResult(IterativeResult):
             and 0 <= float(self.ridge) < math.inf
             and 0 <= self.n_missing < (math.prod(self.shape) or math.inf)
             and 0 < self._observed_share <= 1
+            and all(set(own) <= set(range(self.rank)) for own in self.fixed_columns)
             and 0 < self._weight_unit < math.inf
             and self.absent in (None, "zero", "missing")
             and list(self.noise_components)

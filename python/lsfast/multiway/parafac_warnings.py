@@ -29,7 +29,7 @@ def warn_about(result: ParafacResult, fit: "ParafacFit") -> None:
         _warn_of_degeneracy(result, diagnosis)
     elif diagnosis["redundant"]:
         warn(f"components are redundant: a rank below {result.rank} fits as well")
-    elif diagnosis["free_pair"] or diagnosis["ambiguous"]:
+    elif diagnosis["free_pair"] or (diagnosis["ambiguous"] and len(result.shape) > 2):
         _warn_of_ambiguity(result, diagnosis)
 
 

@@ -33,6 +33,7 @@ from lsfast.multiway.preprocessing import (
     check_axes,
     check_centring,
 )
+from lsfast.multiway.refits import carried_factors, widened
 from lsfast.multiway.tucker_ranks import check_ranks, n_numbers, nonnegative_fit, smallest_fit
 from lsfast.multiway.tucker_result import TuckerResult
 
@@ -132,7 +133,8 @@ def tucker(
             )
 
         if share is None:
-            fit = solve(wanted, occupied.rows_of(_check_init(init, given, wanted)), nonnegative)
+            start = _check_init(init, given, wanted, observed, options["seed"])
+            fit = solve(wanted, occupied.rows_of(start), nonnegative)
         else:
             fit = smallest_fit(partial(solve, bounded=False), kept, share)
             if nonnegative:
@@ -187,13 +189,25 @@ def _is_nonnegative(constraints: object, n_axes: int) -> bool:
     return constraints is not None
 
 
-def _check_init(init: object, data: Labelled, ranks: Sequence[int]) -> list[Floats]:
+def _check_init(
+    init: object, data: Labelled, ranks: Sequence[int], observed: object, seed: int
+) -> list[Floats]:
     if init is None:
         return []
-    factors = split_model(init, "core")[1]
-    if isinstance(init, TuckerResult):
-        factors = list(map(np.nan_to_num, factors))
-    return check_factors(align_rows(factors, data, "init"), data.values.shape, ranks)
+    if not isinstance(init, TuckerResult):
+        factors = split_model(init, "core")[1]
+        return check_factors(align_rows(factors, data, "init"), data.values.shape, ranks)
+    factors = carried_factors(init.factors, init.labels, data)
+    is_alike = data.values.shape[1:] == init.shape[1:] and data.dims[1:] in (
+        (),
+        init.labels.dims[1:],
+    )
+    if np.isnan(factors[0]).any() and is_alike:
+        # A pass may use the samples' basis before it updates that, so new samples are scored.
+        factors[0] = init.transform(data, observed=observed)  # type: ignore[arg-type]
+    random = np.random.default_rng(seed)
+    pairs = zip(factors, ranks, strict=True)
+    return [widened(np.nan_to_num(factor), rank, random) for factor, rank in pairs]
 
 
 def _in_standard_form(fit: "TuckerFit", nonnegative: bool) -> tuple[Floats, tuple[Floats, ...]]:

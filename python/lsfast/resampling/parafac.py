@@ -12,6 +12,7 @@ from lsfast import _core
 from lsfast._inputs.alignment import align_samples
 from lsfast._inputs.arrays import multiway_source
 from lsfast._inputs.cell_weights import weighted
+from lsfast._inputs.fixed import Fixed
 from lsfast._inputs.labelled import Labelled
 from lsfast._inputs.sparse import read_cells
 from lsfast._inputs.weights import SampleWeights
@@ -56,6 +57,11 @@ def parafac_plan(
     absent: Absent | None,
     cell_weights: object,
 ) -> Plan:
+    if len(fit.shape) == 2:
+        raise ValueError(
+            "fit is a result of nmf, whose components need not be unique, so draws cannot be "
+            "aligned with them; bootstrap takes PARAFAC models of three or more axes"
+        )
     if (tie := fit.constraints[0]) not in CONSTRAINTS:
         raise ValueError(
             f"the constraint {tie!r} on axis 0 ties the samples to each other, so they cannot be "
@@ -80,6 +86,10 @@ def parafac_plan(
         and not given.is_sparse
         and set(fit.constraints) <= set(CONSTRAINTS)
         and tie != FIXED
+        and all(
+            name == FIXED or not own
+            for name, own in zip(fit.constraints, fit.fixed_columns, strict=True)
+        )
         and len(scaled) <= 1
     ):
         refit = partial(_in_batches, Compressed(data, fit, threads), aligned, refit)
@@ -124,8 +134,8 @@ def _on_cells(
         own = given.weights
         drawn = replace(given, weights=weights if own is None else weights * loaded(own))
     constraints = [
-        factor if name == FIXED else name
-        for name, factor in zip(fit.constraints, fit.factors, strict=True)
+        _constraint_of(*axis)
+        for axis in zip(fit.constraints, fit.factors, fit.fixed_columns, strict=True)
     ]
     refitted = parafac(
         drawn,
@@ -141,6 +151,13 @@ def _on_cells(
         max_memory=max_memory,
     )
     return [each[None] for each in (refitted.factors[0] * refitted.weights, *refitted.factors[1:])]
+
+
+def _constraint_of(name: Any, factor: Floats, given: tuple[int, ...]) -> Any:
+    if not given:
+        return name
+    is_given = np.isin(np.arange(factor.shape[1]), given)
+    return factor if name == FIXED else Fixed(np.where(is_given, factor, np.nan), name)
 
 
 def _aligned(
@@ -160,9 +177,8 @@ def _aligned(
             # Slices that a draw lacks must not leave their share of the length to the others.
             factor *= column_lengths(zeros_for_nan(fit.factors[axis]) * ~unknown)
         estimates[f"factors.{axis}"] = factor
-    for axis, constraint in enumerate(fit.constraints):
-        if constraint == FIXED:
-            estimates[f"factors.{axis}"][:] = fit.factors[axis]
+    for axis, given in enumerate(map(list, fit.fixed_columns)):
+        estimates[f"factors.{axis}"][..., given] = fit.factors[axis][:, given]
     return [{name: each[k] for name, each in estimates.items()} for k in range(len(counts))]
 
 

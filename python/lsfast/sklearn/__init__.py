@@ -4,7 +4,7 @@ Their parameters are those of the functions, and ``result_`` is the fitted resul
 leaves out what that holds about single training samples.
 """
 
-from lsfast.sklearn._multiway import Indscal, Parafac, Parafac2, Tucker
+from lsfast.sklearn._multiway import NMF, Indscal, Parafac, Parafac2, Tucker
 from lsfast.sklearn._tables import (
     CCA,
     PCA,
@@ -19,6 +19,7 @@ from lsfast.sklearn._tables import (
 
 __all__ = [
     "CCA",
+    "NMF",
     "PCA",
     "Homogeneity",
     "Indscal",

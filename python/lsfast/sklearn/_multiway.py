@@ -1,9 +1,12 @@
 """Estimators for arrays with three or more axes."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 import lsfast
+from lsfast._types import Floats
 from lsfast.sklearn._base import AcceptsMissing, Iterative, Reconstructing
 
 
@@ -49,6 +52,38 @@ class Parafac(_Masked):
     solver: str = "auto"
 
     _function = lsfast.parafac
+
+
+@dataclass(eq=False, repr=False)
+class NMF(AcceptsMissing, Reconstructing, Iterative):
+    """:func:`lsfast.nmf`. ``X`` is about ``transform(X) @ components_``."""
+
+    rank: int = 2
+    _: KW_ONLY
+    observed: Any = None
+    absent: str | None = None
+    ridge: float | str = "auto"
+    scale: Any = None
+
+    _function = lsfast.nmf
+    _checks: ClassVar[dict[str, Any]] = AcceptsMissing._checks | {"accept_sparse": True}
+
+    @property
+    def components_(self) -> Floats:
+        """A row of unit length for each component."""
+        return np.asarray(self._result().factors[1].T)
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The samples that have these scores, on the scale of the fit."""
+        return np.asarray(X, float) @ self.components_
+
+    def _new_options(self) -> dict[str, Any]:
+        return super()._new_options() | {"observed": self.observed}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 @dataclass(eq=False, repr=False)
