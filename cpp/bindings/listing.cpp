@@ -102,6 +102,7 @@ Contents to_contents(const py::handle& object) {
 }
 
 void bind_listing(py::module_& module) {
+  module.attr("trusted_weight") = trusted_weight;
   module.attr("invalid_weights") = invalid_weights;
   py::class_<Listing>(module, "Listing")
       .def(py::init(&make_listing))

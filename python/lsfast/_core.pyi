@@ -112,6 +112,7 @@ class ParafacFit(TypedDict):
 
 eigen_version: str
 invalid_weights: str
+trusted_weight: float
 constraint_names: list[str]
 
 def supported_levels() -> list[str]: ...

@@ -27,6 +27,11 @@ def test_chromatography(run, tmp_path):
     assert len(list(tmp_path.glob("*.png"))) == 2
 
 
+def test_events(run, tmp_path):
+    assert run("events")["favourite"] == "beach 1"
+    assert (tmp_path / "events.png").exists()
+
+
 def test_fluorescence(run, tmp_path):
     found = run("fluorescence")
     assert found["fit"].explained > 0.99

@@ -50,8 +50,8 @@ Coverage::Coverage(const Source& source, const Cells& cells) {
   }
   share = n_observed = counts[0].sum();
   for (const Matrix& count : counts) share /= count.cwiseSign().sum();
-  // Unlisted zeros would make the table of a pair dense.
-  if (source.contents.unlisted == Unlisted::zero) return;
+  // Unlisted zeros would make the table of a pair dense, and that of a matrix is the mask itself.
+  if (source.contents.unlisted == Unlisted::zero || source.n_axes() == 2) return;
   if ((share < 1 || source.contents.weighted) && may_have_structure()) examine_pairs(source, cells);
 }
 

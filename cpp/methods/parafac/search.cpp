@@ -14,6 +14,20 @@ bool shrinks(const Model& before, const Model& after, double share) {
   return (after.weights.array().abs() < share * before.weights.array().abs()).any();
 }
 
+// Whether the cells cannot determine the model: see Tuning::starved_cells.
+bool is_starved(const Problem& problem) {
+  const Criterion& criterion = problem.criterion;
+  if (criterion.source.contents.unlisted != Unlisted::missing) return false;
+  double n_unknowns = 0, n_open = 0;
+  for (int axis : problem.cycle) {
+    const auto counts = criterion.coverage->counts[axis].array();
+    n_unknowns += problem.rank * (counts > 0).count();
+    n_open += (counts > 0).select(problem.rank - counts, 0.0).cwiseMax(0.0).sum();
+  }
+  return criterion.n_observed() < tuning.starved_cells * n_unknowns &&
+         n_open > tuning.starved_share * n_unknowns;
+}
+
 class Solver {
  public:
   Solver(const Problem& problem, const SearchOptions& options, Race& race)
@@ -30,6 +44,7 @@ class Solver {
       const bool warm = options_.warm_init || proves_warm(start);
       return {finish(std::move(start), warm)};
     }
+    if (chooses_ridge() && is_starved(problem_)) return run_starved();
     Explored found = explore(problem_, options_.n_starts, options_.stopping, race_, random_);
     // On a large array the core's verdict stands: to watch components diverge takes many passes.
     const bool dear = tuning.typical_iterations * iteration_work(problem_) > tuning.verdict_work;
@@ -49,6 +64,19 @@ class Solver {
     return options_.stopping.tol > 0 && !race_.stopped() && !problem_.is_linear();
   }
   bool chooses_ridge() const { return options_.auto_ridge && gives_verdict(); }
+
+  // The verdict is known, so the way to it and the low rungs of the ladder are skipped.
+  SearchResult run_starved() {
+    const Problem bounded = problem_.with_ridge(tuning.starved_ridge);
+    const Index n_starts = std::max<Index>(options_.n_starts, 1);
+    Explored found = explore(bounded, n_starts, options_.stopping, race_, random_);
+    auto fit =
+        fastest_fit(bounded, std::move(found.model), options_.stopping, random_.fork(), true);
+    if (options_.spares_noise) fit->least_gain = tuning.starved_gain;
+    fit = run_to_end(std::move(fit));
+    fit->flaw = Flaw::hiding;
+    return {.winner = std::move(fit), .gaps = std::move(found.gaps)};
+  }
 
   // Where the data are stored, one pass is well spent to learn that a start is feasible and all but
   // stationary. That saves the six of the opening sweeps.

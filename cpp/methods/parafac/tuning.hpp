@@ -119,6 +119,14 @@ struct Tuning {
   // order. These replace exploring_ridge and final_ridge among unlisted zeros.
   double zeros_exploring_ridge = 1e-3;
   double zeros_final_ridge = 3e-4;
+  // Listed cells starve a model if they are fewer than starved_cells * its unknowns, and slices
+  // with fewer cells than components leave over starved_share of those open (ratings). Least
+  // squares then has no unique minimum, and to learn that by descents takes minutes. One start runs
+  // under starved_ridge, until an iteration gains less than starved_gain.
+  double starved_cells = 3;
+  double starved_share = 0.1;
+  double starved_ridge = 0.1;
+  double starved_gain = 1e-4;
   // With many cells for each unknown, a spectral start needs little easing.
   Easing listed_easing = {.ridge = 0.3, .step = 5, .iterations = 6};
 

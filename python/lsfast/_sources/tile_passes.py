@@ -114,7 +114,9 @@ class _Tile:
         if reading == "residuals":
             return z, weights
         z *= self._operands["gain"]
-        model += _weigh(z, weights)
+        if weights is not None:
+            z *= xp.clip(weights / _core.trusted_weight, max=1.0)
+        model += z
         return model, None
 
     def _read(self) -> tuple[Any, Any]:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from lsfast._inputs.fixed import Fixed
 from lsfast._results.label_text import label_texts
 from lsfast._types import Floats
 from lsfast._warnings import FitWarning, held_warnings
@@ -100,6 +101,8 @@ def _fit_rows(
     labels = request.labels
     first, *others = check_constraints(options["constraints"], request.values.shape, rank)
     part, own = request.part(rows)
+    if isinstance(first, Fixed):
+        first = replace(first, columns=first.columns[rows])
     own["constraints"] = [first[rows] if isinstance(first, np.ndarray) else first, *others]
     # Without labels of their own, a half's samples go by their positions in the whole array.
     names = rows if labels.coords[0] is None else labels.coords[0][rows]
