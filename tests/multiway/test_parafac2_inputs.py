@@ -171,7 +171,7 @@ INFINITE = [SLICES[0], np.where(np.arange(20) == 7, np.inf, SLICES[1])]
         (SLICES, {"constraints": "nonnegative", "solver": "als"}, ValueError, "cannot constrain B"),
         (SLICES, {"center": 0}, TypeError, "center"),
         (SLICES, {"init": "svd"}, TypeError, "init must be"),
-        (SLICES[:3], {"init": EXPECTED}, ValueError, "A of init"),
+        (SLICES[:3], {"init": EXPECTED.factors}, ValueError, "A of init"),
     ],
 )
 def test_bad_input(slices, options, error, message):

@@ -78,7 +78,7 @@ def test_constraints_go_by_the_names_of_axes():
 
 def test_a_bootstrap_keeps_the_known_columns():
     fit = lsfast.parafac(X, 3, constraints={1: lsfast.Fixed(TRUTH[1][:, 0])})
-    errors = lsfast.bootstrap(X, fit, n_draws=20).standard_errors["factors"][1]
+    errors = lsfast.bootstrap(X, fit, n_draws=40).standard_errors["factors"][1]
     assert errors[:, 0].max() < 1e-14 < 1e-4 < errors[:, 1:].min()
 
 

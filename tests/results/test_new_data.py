@@ -36,6 +36,9 @@ def test_aligned_by_name(name):
             xr.DataArray(reverse).T,
         ]
         short, message = new.drop(columns="b"), "lacks the column 'b'"
+        if name == "nmf":
+            # It reads its samples as PARAFAC does: along axis 0, unless the fit named its axes.
+            forms, message = forms[:-1], "lacks the label 'b'"
     else:
         forms = [shuffled(new), shuffled(new).rename({new.dims[0]: "batch"}), new.values]
         forms += [[sample.T[::-1] for sample in new], [sample.to_pandas()[::-1] for sample in new]]

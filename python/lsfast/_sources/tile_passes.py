@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from lsfast import _core
+
 
 class Recipe(NamedTuple):
     """All that decides which operations a pass consists of."""

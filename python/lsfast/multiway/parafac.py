@@ -241,7 +241,8 @@ def _mark_unknown_rows(factor: Floats, empty: list[int], constraint: Constraint,
         factor[empty] = np.nan
     if constraint is None or isinstance(constraint, str):
         return
-    unknown = np.isnan(getattr(constraint, "columns", constraint)).all(axis=1)
+    given = constraint if isinstance(constraint, np.ndarray) else constraint.columns
+    unknown = np.isnan(given).all(axis=1)
     if needed := sorted(set(np.flatnonzero(unknown).tolist()) - set(empty)):
         raise ValueError(
             f"row {needed[0]} of constraints[{axis}] is missing, but X has observed cells in that "
