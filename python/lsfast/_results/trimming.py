@@ -1,5 +1,6 @@
 """A copy of a result that holds nothing about single training samples."""
 
+from collections.abc import Sized
 from dataclasses import fields, replace
 from typing import Any
 
@@ -36,6 +37,15 @@ def without_samples(result: Any) -> Any:
         # INDSCAL counts the missing cells among the subjects that it holds.
         changes["n_missing"] = 0
     return replace(result, **changes)
+
+
+def check_has_samples(by_sample: Sized, name: str = "fit") -> None:
+    """``by_sample`` is any of the fit's arrays with a row for each sample."""
+    if not len(by_sample):
+        raise ValueError(
+            f"{name} holds nothing about its samples, as after without_samples() or in a pickled "
+            "estimator; pass the fit that still has them"
+        )
 
 
 def _empty(array: Any) -> Any:

@@ -29,6 +29,7 @@ from lsfast.linalg.support import column_signs, sum_of_squares
 from lsfast.multiway.degeneracy import divergence, warn_of_degeneracy
 from lsfast.multiway.indscal_input import ROUNDING, as_slices, looks_like_distances, read_subjects
 from lsfast.multiway.indscal_warnings import check_coverage, warn_if_redundant
+from lsfast.multiway.refits import widened
 
 Subjects: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
 
@@ -198,7 +199,7 @@ def indscal(
     scale
         Whether each subject's scalar products are divided by their norm, so that all count alike.
     init
-        A result, or coordinates.
+        Coordinates, or a result, which may have other subjects and another rank.
     n_starts, max_iter, tol, rng, threads, max_memory, progress, callback
         As for :func:`parafac`. There are 20 starts by default. With free saliences or missing
         cells a ``tol`` above the default acts as the default, since an early stop would hide
@@ -227,7 +228,7 @@ def indscal(
     workspace = 3 * n_subjects * n * (2 * rank + 24) + starts * (40 * n + n_subjects) * rank
     check_workspace(workspace, f"rank={rank} on shape {(n_subjects, n, n)}")
     with iteration_options(starts, max_iter, tol, rng, threads, progress, callback) as options:
-        start = np.empty((0, 0)) if init is None else _check_init(init, given, n, rank)
+        start = _check_init(init, given, n, rank, options["seed"])
         fit = _core.fit_indscal(
             data, rank, nonnegative, penalty, distances, scale, start, **options
         )
@@ -268,10 +269,13 @@ def _stimuli(coords: Coords) -> NDArray[Any] | None:
     return next((labels for labels in coords[1:] if labels is not None), None)
 
 
-def _check_init(init: object, data: Labelled, n: int, rank: int) -> Floats:
+def _check_init(init: object, data: Labelled, n: int, rank: int, seed: int) -> Floats:
     """The coordinates, with the stimuli in the order of the data if both have labels."""
+    if init is None:
+        return np.empty((0, 0))
     if isinstance(init, IndscalResult):
-        init = Labelled(init.coordinates, (), (_stimuli(init.labels.coords), None))
+        coordinates = widened(init.coordinates, rank, np.random.default_rng(seed))
+        init = Labelled(coordinates, (), (_stimuli(init.labels.coords), None))
     given = align_matrix(init, "init", data.dims[1:], _stimuli(data.coords))
     start = finite_matrix(given, "init", (n, rank))
     largest = np.abs(start).max(axis=0)

@@ -17,6 +17,7 @@ from lsfast._results.base import IterativeResult
 from lsfast._results.labels import Labels
 from lsfast._results.leverage import leverage_of
 from lsfast._results.parts import Parts, parts_of
+from lsfast._results.trimming import check_has_samples
 from lsfast._sources.sparse import Absent
 from lsfast._types import Floats, Memory
 from lsfast.multiway.factors import is_nonnegative
@@ -110,6 +111,7 @@ class ParafacResult(IterativeResult):
         >>> parafac(X, 1).predict([[0, 0, 0], [1, 1, 1]]).round(6)
         array([ 1., 30.])
         """
+        check_has_samples(self.factors[0])
         indices = cell_indices(cells, self.labels, self.shape)
         return model_at(indices, self._factors_by_rows, self.weights, self.preprocessing)
 

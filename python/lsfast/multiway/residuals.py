@@ -68,11 +68,12 @@ def dense_samples(
 
 def blocks_of_samples(samples: Labelled, mask: Labelled | None, name: str) -> Iterator[Block]:
     """A few samples at a time, from wherever they live."""
-    n, *others = samples.values.shape
+    array = samples.array(name)
+    n, *others = array.shape
     step = max(_BLOCK_CELLS // math.prod(others), 1)
     for first in range(0, n, step):
         rows = range(first, min(first + step, n))
-        values = nan_where_masked(real_numbers(_rows(samples.values, rows), name))
+        values = nan_where_masked(real_numbers(_rows(array, rows), name))
         if mask is not None:
             values = np.where(_rows(mask.values, rows), values, np.nan)
         weights = samples.weights

@@ -198,16 +198,24 @@ def _check_init(
         factors = split_model(init, "core")[1]
         return check_factors(align_rows(factors, data, "init"), data.values.shape, ranks)
     factors = carried_factors(init.factors, init.labels, data)
-    is_alike = data.values.shape[1:] == init.shape[1:] and data.dims[1:] in (
-        (),
-        init.labels.dims[1:],
-    )
-    if np.isnan(factors[0]).any() and is_alike:
+    if np.isnan(factors[0]).any() and _can_score(init, data):
         # A pass may use the samples' basis before it updates that, so new samples are scored.
         factors[0] = init.transform(data, observed=observed)  # type: ignore[arg-type]
     random = np.random.default_rng(seed)
     pairs = zip(factors, ranks, strict=True)
     return [widened(np.nan_to_num(factor), rank, random) for factor, rank in pairs]
+
+
+def _can_score(fit: TuckerResult, data: Labelled) -> bool:
+    """Whether the samples have the fit's axes and slices, and can take its preprocessing."""
+    if data.is_sparse and fit.preprocessing.center:
+        return False
+    if data.values.shape[1:] != fit.shape[1:] or data.dims[1:] not in ((), fit.labels.dims[1:]):
+        return False
+    return all(
+        ours is None or theirs is None or set(ours.tolist()) == set(theirs.tolist())
+        for ours, theirs in zip(fit.labels.coords[1:], data.coords[1:], strict=True)
+    )
 
 
 def _in_standard_form(fit: "TuckerFit", nonnegative: bool) -> tuple[Floats, tuple[Floats, ...]]:

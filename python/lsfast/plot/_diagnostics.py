@@ -12,6 +12,7 @@ from lsfast._inputs.labels import places
 from lsfast._inputs.readers import read
 from lsfast._inputs.sparse import lists_cells, read_cells
 from lsfast._results.base import IterativeResult, Result
+from lsfast._results.trimming import check_has_samples
 from lsfast._types import Floats
 from lsfast.linalg import TraceMinimum
 from lsfast.multivariate.correlations import Correlations
@@ -20,6 +21,8 @@ from lsfast.multivariate.sca_result import ScaResult
 from lsfast.multiway.diagnostics.rank_rule import CONSISTENT
 from lsfast.multiway.diagnostics.search import REPRODUCED
 from lsfast.multiway.diagnostics.select_rank import RankSelection
+from lsfast.multiway.indscal import IndscalResult
+from lsfast.multiway.indscal_input import read_subjects
 from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.plot._canvas import (
     GUIDE,
@@ -115,6 +118,7 @@ def outliers(
         )
     n_named = check_integer(n_named, "n_named", least=0, most=10**6)
     leverage, squares, labels = _sample_measures(fit, X, options)
+    check_has_samples(leverage)
     if len(squares) != len(leverage):
         raise ValueError(f"X must hold the {len(leverage)} fitted samples, not {len(squares)}")
     ax, points = panel(ax), np.column_stack([leverage, squares])
@@ -139,7 +143,10 @@ def _sample_measures(fit: Any, X: object, options: dict[str, Any]) -> tuple[Floa
         rows = places(slices.labels, labels, "the slices of X", "the fit")
         return fit.leverage, squares if rows is None else squares[rows], labels
     absent = options.get("absent") or getattr(fit, "absent", None)
-    data = read_cells(X, "X", absent) if lists_cells(X) else read(X, "X")
+    if isinstance(fit, IndscalResult):
+        data = read_subjects(X, "X", fit.distances)
+    else:
+        data = read_cells(X, "X", absent) if lists_cells(X) else read(X, "X")
     leverage, squares = fit.leverage, fit.residual_ss(data, **options)
     if hasattr(fit, "labels"):
         labels = fit.labels.coords[0]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lsfast._inputs.labels import label_array, plain_labels
+from lsfast._results.trimming import check_has_samples
 from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.plot._canvas import Axes, LineCollection, titles
 
@@ -19,8 +20,7 @@ class Overlay:
 
     def __init__(self, fit: Parafac2Result) -> None:
         self._profiles, self._title = fit.factors[1], fit.labels.dims[1]
-        if not self._profiles:
-            raise ValueError("fit comes from a pickled estimator, which keeps no profiles to draw")
+        check_has_samples(self._profiles)
         rows = list(map(_within_slice, fit.row_labels, map(len, self._profiles)))
         kinds = {labels.dtype.kind for labels in rows}
         if kinds == {"m"}:

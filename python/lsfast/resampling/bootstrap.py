@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from lsfast._inputs.checks import check_integer, check_share, check_workspace
 from lsfast._inputs.iteration import check_seed, check_threads, progress_steps
 from lsfast._limits import limits_blas
+from lsfast._results.trimming import check_has_samples
 from lsfast._sources.sparse import Absent
 from lsfast._types import Floats, Memory, Seed
 from lsfast._warnings import held_warnings, warn
@@ -179,8 +180,7 @@ def _plan(
         return one_table_plan(X, fit, threads, max_memory, **given)
     if not isinstance(fit, ParafacResult | Parafac2Result):
         return two_tables_plan(X, fit, threads, max_memory, **given)
-    if not len(fit.factors[0]):
-        raise ValueError("fit holds nothing about its samples; pass the fit that still has them")
+    check_has_samples(fit.factors[0])
     if isinstance(fit, ParafacResult):
         return parafac_plan(X, fit, rng, threads, max_memory, **given)
     return parafac2_plan(X, fit, rng, threads, max_memory)

@@ -13,6 +13,7 @@ from lsfast._inputs.checks import check_workspace
 from lsfast._inputs.iteration import check_threads
 from lsfast._inputs.sparse import read_cells
 from lsfast._limits import limits_blas
+from lsfast._results.trimming import check_has_samples
 from lsfast._types import Floats
 from lsfast.multiway.diagnostics.slice_core import core_of_slices
 from lsfast.multiway.parafac2_result import Parafac2Result, SlicesLike
@@ -62,6 +63,9 @@ def core_consistency(
     >>> round(core_consistency(X, parafac(X, 1)))
     100
     """
+    if not isinstance(fit, ParafacResult | Parafac2Result):
+        raise TypeError(f"fit must be the result of parafac or parafac2, not {type(fit).__name__}")
+    check_has_samples(fit.factors[0])
     if isinstance(fit, Parafac2Result):
         if observed is not None or cell_weights is not None:
             raise TypeError(
@@ -69,8 +73,11 @@ def core_consistency(
                 "or a mask"
             )
         return _consistency(core_of_slices(X, fit)) if fit.weights.any() else 0.0
-    if not isinstance(fit, ParafacResult):
-        raise TypeError(f"fit must be the result of parafac or parafac2, not {type(fit).__name__}")
+    if len(fit.shape) == 2:
+        raise ValueError(
+            "fit is a result of nmf, but core consistency needs three or more axes, since a "
+            "matrix's core can always be made diagonal; choose the rank by hidden cells"
+        )
     given, labels = read_cells(X, "X", usual=fit.absent), fit.labels
     samples, mask = align_samples(given, "X", observed, labels.dims, labels.coords, cell_weights)
     data, shape = multiway_source(samples, "X", mask, None, threads)

@@ -11,6 +11,7 @@ from lsfast._inputs.arrays import finite_matrix, real_array
 from lsfast._inputs.labels import Coords, label_array, places
 from lsfast._inputs.readers import read
 from lsfast._results.base import Frozen
+from lsfast._results.trimming import check_has_samples
 from lsfast._types import Floats
 from lsfast.linalg.support import size_of
 from lsfast.multivariate.factor_result import FactorResult
@@ -115,12 +116,15 @@ def match(fit: Components, other: Components, *, axes: AxisNames = None) -> Matc
         axes = (0,)
     elif axes is None:
         samples = [set(each.tolist()) for each in (wanted[0], present[0]) if each is not None]
-        same = len(ours[0]) == len(theirs[0]) and samples[:1] == samples[-1:]
+        same = 0 < len(ours[0]) == len(theirs[0]) and samples[:1] == samples[-1:]
         same = same and (len(samples) == 2 or has_same_slices(*rows))
         axes = tuple(range(0 if same else 1, n_axes))
     compared = check_axes(axes, "axes", n_axes, dims)
     if not compared:
         raise ValueError("axes must name at least one axis")
+    if 0 in compared:
+        check_has_samples(ours[0])
+        check_has_samples(theirs[0], "other")
     moves = {n: places(present[n], wanted[n], f"axis {n} of other", "fit") for n in compared}
     for axis, moved_rows in moves.items():
         theirs[axis] = theirs[axis] if moved_rows is None else theirs[axis][moved_rows]
@@ -165,6 +169,7 @@ def _factors(model: object, name: str) -> tuple[list[Floats], Coords]:
         return list(model.factors), model.labels.coords
     if isinstance(model, Parafac2Result):
         a, b, c = model.factors
+        check_has_samples(a, name)
         return [a, np.vstack(b), c], model.labels.coords
     if isinstance(model, Loadings):
         names = model.names if isinstance(model, Rotation) else model.variables.names
