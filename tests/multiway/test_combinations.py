@@ -1,5 +1,7 @@
 """Refits, trimmed fits and fits of two axes, in the functions that take a result."""
 
+import warnings
+
 import lsfast
 import numpy as np
 import pytest
@@ -81,3 +83,27 @@ def test_a_centred_fit_starts_tucker_on_more_samples_that_are_sparse():
 def test_a_fit_without_samples_has_no_cells_to_predict():
     with pytest.raises(ValueError, match="holds nothing about its samples"):
         lsfast.parafac(X, 2).without_samples().predict([[0, 0, 0]])
+
+
+@pytest.mark.parametrize("method", [lsfast.parafac, lsfast.tucker])
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_a_check_tells_of_readings_after_the_longest_fitted_batch(method, is_padded):
+    xr = pytest.importorskip("xarray")
+    data = xr.DataArray(X, dims=("batch", "time", "sensor"), coords={"time": np.arange(8)})
+    padded = data.where(data.time < 6)
+    reference = padded if is_padded else data[:, :6]
+    with warnings.catch_warnings(action="ignore"):
+        chart = lsfast.monitor(method(reference, 2), reference)
+    with warnings.catch_warnings(action="error"):
+        expected = chart.check(padded[:3]).q
+    with pytest.warns(lsfast.FitWarning, match=f"ignores {3 * 2 * 7} observed cells"):
+        assert_allclose(chart.check(data[:3]).q, expected)
+
+
+def test_causes_takes_the_name_of_a_sample():
+    pd = pytest.importorskip("pandas")
+    new = pd.DataFrame(TABLE[:2] + [[0], [1]] * np.eye(8)[3], index=["good", "bad"])
+    check = lsfast.monitor(lsfast.pca(TABLE, 2), TABLE).check(new)
+    assert check.causes("bad") == check.causes(1) != {}
+    with pytest.raises(ValueError, match="0 samples are named 'other'"):
+        check.causes("other")

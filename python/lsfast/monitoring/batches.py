@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from lsfast._inputs.groups import Groups, read_groups
 from lsfast._inputs.iteration import check_threads
+from lsfast._inputs.labelled import Labelled
+from lsfast._inputs.readers import is_instance
 from lsfast._results.labels import Labels
 from lsfast._sources.stored import nan_where_masked
 from lsfast._types import Floats
@@ -16,7 +18,7 @@ from lsfast.monitoring.slice_design import slice_design
 from lsfast.multivariate.pca import PcaResult
 from lsfast.multiway.parafac2_result import Parafac2Result
 from lsfast.multiway.parafac_result import ParafacResult
-from lsfast.multiway.residuals import blocks_of_samples, dense_samples, explain
+from lsfast.multiway.residuals import Block, blocks_of_samples, dense_samples, explain
 from lsfast.multiway.tucker_result import TuckerResult
 
 Monitored: TypeAlias = ParafacResult | Parafac2Result | TuckerResult | PcaResult
@@ -33,11 +35,15 @@ class Batch(NamedTuple):
     """Of the cells, as they broadcast to the samples."""
     design: Floats | None = None
     """That of a slice of PARAFAC2, which has its own: cells by components."""
+    n_ignored: int = 0
+    """The observed cells of which the fit knows nothing."""
 
 
 class Samples(NamedTuple):
     labels: NDArray[Any] | None
     batches: Iterator[Batch]
+    n_dropped: int = 0
+    """The observed cells under labels that the fit lacks."""
 
 
 def labels_of(fit: Monitored) -> Labels:
@@ -75,10 +81,12 @@ def read_samples(
     if isinstance(fit, ParafacResult | TuckerResult):
         samples, mask = dense_samples(fit, new, name, observed, cell_weights)
         labels = samples.coords[0] if samples.indexes else None
+        n_dropped = _n_dropped(new, samples, name)
         if cell_weights is None and usual_weights is not None:
             samples = type(samples)(samples.values, weights=usual_weights)
         blocks = blocks_of_samples(samples, mask, name)
-        return Samples(labels, (_of_array(fit, block, check_threads(threads)) for block in blocks))
+        batches = (_of_array(fit, block, check_threads(threads)) for block in blocks)
+        return Samples(labels, batches, n_dropped)
     if observed is not None:
         raise ValueError("observed needs a fit of parafac or tucker; mark missing cells by NaN")
     if isinstance(fit, PcaResult):
@@ -94,13 +102,33 @@ def read_samples(
     return Samples(groups.labels, slices)
 
 
-def _of_array(fit: ParafacResult | TuckerResult, block: Any, threads: int) -> Batch:
+def _of_array(fit: ParafacResult | TuckerResult, block: Block, threads: int) -> Batch:
     scores, residuals = explain(fit, block, threads)
     n_spent = np.zeros(len(scores))
     own_axes = [axis for axis in fit.preprocessing.center if axis > 0]
     if own_axes:
         n_spent += _n_offsets(~np.isnan(residuals), own_axes)
-    return Batch(scores, residuals.reshape(len(scores), -1), n_spent, block.weights)
+    n_ignored = _n_ignored(block, scores, residuals) if fit.n_missing else 0
+    flat = residuals.reshape(len(scores), -1)
+    return Batch(scores, flat, n_spent, block.weights, n_ignored=n_ignored)
+
+
+def _n_ignored(block: Block, scores: Floats, residuals: Floats) -> int:
+    """The observed cells that have no residual, in samples that have scores."""
+    ignored = np.isnan(residuals) > np.isnan(block.values)
+    if block.weights is not None:
+        ignored &= block.weights > 0
+    if not np.count_nonzero(ignored):
+        return 0
+    return int(np.count_nonzero(ignored[~np.isnan(scores[:, 0])]))
+
+
+def _n_dropped(new: Any, aligned: Labelled, name: str) -> int:
+    """The other columns of a frame do not count, as they are often no measurements."""
+    if not is_instance(new, "xarray", "DataArray") or new.size == math.prod(aligned.values.shape):
+        return 0
+    blocks = blocks_of_samples(aligned, None, name)
+    return int(new.count()) - sum(int(np.sum(~np.isnan(block.values))) for block in blocks)
 
 
 def _n_offsets(observed: NDArray[np.bool_], axes: list[int]) -> Floats:

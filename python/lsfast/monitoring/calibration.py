@@ -87,7 +87,7 @@ def monitor(
             f"fit must be a result of parafac, parafac2, tucker or pca, not {type(fit).__name__}"
         )
     level = check_share(level, "level")
-    labels, found = read_samples(fit, reference, "reference", observed, cell_weights, threads)
+    labels, found, _ = read_samples(fit, reference, "reference", observed, cell_weights, threads)
     batches, n_cells = [], 0
     for batch in found:
         n_cells += batch.residuals.size

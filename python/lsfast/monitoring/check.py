@@ -57,14 +57,16 @@ class Check(Model):
         names = [axis.name for axis in self._axes()[1:]]
         return dict(zip(names, self._by_axis(self._contributions), strict=True))
 
-    def causes(self, sample: int, n_named: int = 3) -> dict[str, list[Any]]:
-        """What caused the alarm of the sample at this position; empty if there was none.
+    def causes(self, sample: int | str, n_named: int = 3) -> dict[str, list[Any]]:
+        """What caused the alarm of the sample at this position or of this name; empty if none.
 
         If ``q`` is too high, each axis has the labels of the slices that exceed their usual
         contribution most. If ``t2`` is, ``"component"`` has the components whose scores lie
         furthest from their usual ones. The worst comes first.
         """
         n = len(self.t2)
+        if isinstance(sample, str):
+            sample = self._place_of(sample)
         sample = check_integer(sample, "sample", least=-n, most=n - 1)
         n_named = check_integer(n_named, "n_named", least=1, most=10**9)
         causes: dict[str, list[Any]] = {}
@@ -84,6 +86,12 @@ class Check(Model):
             standard = deviations / np.where(spreads > 0, spreads, np.inf)
             causes[self._component().name] = np.argsort(-standard)[:n_named].tolist()
         return causes
+
+    def _place_of(self, name: str) -> int:
+        labels = [] if self.sample_labels is None else self.sample_labels.tolist()
+        if (count := labels.count(name)) != 1:
+            raise ValueError(f"{count} samples are named {name!r}; pass the sample's position")
+        return labels.index(name)
 
     def _by_axis(self, slices: Floats) -> list[Floats]:
         # The rows of PARAFAC2's slices come first, and are as many as the longest has.

@@ -14,6 +14,7 @@ from lsfast._results.base import Model
 from lsfast._results.labels import Labels
 from lsfast._results.parts import Parts, parts_of
 from lsfast._types import Floats
+from lsfast._warnings import warn
 from lsfast.monitoring.batches import (
     Batch,
     Monitored,
@@ -101,10 +102,19 @@ class Monitor(Model):
                 "cell_weights both to monitor and to check, or to neither"
             )
         weights = self._cell_weights
-        labels, batches = read_samples(
+        labels, batches, n_ignored = read_samples(
             self.fit, new, "new", observed, cell_weights, threads, weights
         )
-        verdicts = [(batch.scores, *self._judge(batch)[:2]) for batch in batches]
+        verdicts = []
+        for batch in batches:
+            verdicts.append((batch.scores, *self._judge(batch)[:2]))
+            n_ignored += batch.n_ignored
+        if n_ignored:
+            warn(
+                f"the check ignores {n_ignored:,} observed cells of new, which lie where the fit "
+                "had no data, as in a batch that runs longer than any fitted one; look at those "
+                "cells, or set them to NaN if they do not matter"
+            )
         scores, figures, contributions = self._joined(verdicts)
         return Check(
             t2=figures[0],
