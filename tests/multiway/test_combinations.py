@@ -107,3 +107,13 @@ def test_causes_takes_the_name_of_a_sample():
     assert check.causes("bad") == check.causes(1) != {}
     with pytest.raises(ValueError, match="0 samples are named 'other'"):
         check.causes("other")
+
+
+def test_a_bootstrap_of_very_few_samples_warns():
+    with pytest.warns(lsfast.FitWarning, match="only 6 samples"):
+        lsfast.bootstrap(X[:6], lsfast.parafac(X[:6], 1), 40)
+
+
+def test_tucker_says_which_forms_its_ranks_take():
+    with pytest.raises(TypeError, match="a tuple in the order of the axes"):
+        lsfast.tucker(X, {0: 2, 1: 2, 2: 2})

@@ -1,7 +1,7 @@
 """The ranks of a Tucker model: as given, or the smallest found that explain a share of the data."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -23,6 +23,8 @@ _NONNEGATIVE_GROWTH = 1.25
 def check_ranks(ranks: object, shape: tuple[int, ...]) -> list[int]:
     if isinstance(ranks, np.ndarray):
         ranks = ranks.tolist()
+    if isinstance(ranks, Mapping):
+        raise TypeError("ranks must be one integer, or a tuple in the order of the axes of X")
     if not isinstance(ranks, Sequence) or isinstance(ranks, str):
         return [check_integer(ranks, "ranks", least=1, most=min(shape))] * len(shape)
     if len(ranks) != len(shape):

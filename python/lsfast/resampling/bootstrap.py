@@ -30,6 +30,8 @@ from lsfast.resampling.tables import one_table_plan, two_tables_plan
 MAX_DRAWS = 10**6
 # The draws of a field are held about this many times while they are sorted.
 _COPIES = 5
+# Fewer samples than this get a warning.
+_FAR_TOO_FEW = 10
 # For each kind of fit, the arguments that say what its data are.
 _ARGUMENTS = {
     ParafacResult: ("observed", "absent", "cell_weights"),
@@ -122,6 +124,11 @@ def bootstrap(
                 kept.append(draw)
             step()
     _report(failures, n_draws, level)
+    if n_samples < _FAR_TOO_FEW:
+        warn(
+            f"the draws come from only {n_samples} samples, so the intervals are rough and "
+            "likely too narrow; collect at least 20"
+        )
 
     names = tuple(name for name in plan.estimates if not name.endswith(RIVAL))
     lower, upper, errors = zip(*(_interval(plan, name, kept, level) for name in names), strict=True)

@@ -75,7 +75,7 @@ class NMF(AcceptsMissing, Reconstructing, Iterative):
 
     def inverse_transform(self, X: Any) -> Floats:
         """The samples that have these scores, on the scale of the fit."""
-        return np.asarray(X, float) @ self.components_
+        return np.asarray(np.asarray(X, float) @ self.components_)
 
     def _new_options(self) -> dict[str, Any]:
         return super()._new_options() | {"observed": self.observed}
