@@ -27,9 +27,8 @@ def align_samples(
     """Samples and their mask, laid out as the fit's data were. Axis 0 may have any name."""
     data = read(samples, name)
     if len(data.values.shape) != len(dims):
-        remedy = (
-            "select it by a list, as in .loc[[label]]" if data.is_sparse else f"pass {name}[None]"
-        )
+        by_label = data.is_sparse or data.indexes
+        remedy = "select it by a list, as in .loc[[label]]" if by_label else f"pass {name}[None]"
         raise ValueError(
             f"{name} has {len(data.values.shape)} axes, but the fit has {len(dims)}; "
             f"{name} needs a sample axis, also for one sample: {remedy}"
