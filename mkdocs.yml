@@ -87,6 +87,8 @@ nav:
       - benchmarks/index.md
       - benchmarks/survey.md
       - benchmarks/multiway.md
+      - benchmarks/sparse.md
+      - benchmarks/production.md
       - benchmarks/parafac2.md
       - benchmarks/tables.md
       - benchmarks/factors.md
