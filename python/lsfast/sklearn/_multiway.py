@@ -66,7 +66,7 @@ class NMF(AcceptsMissing, Reconstructing, Iterative):
     scale: Any = None
 
     _function = lsfast.nmf
-    _checks: ClassVar[dict[str, Any]] = AcceptsMissing._checks | {"accept_sparse": True}
+    _checks: ClassVar[dict[str, Any]] = AcceptsMissing._checks | {"accept_sparse": ["coo", "csr"]}
 
     @property
     def components_(self) -> Floats:
