@@ -75,7 +75,7 @@ def test_tucker_goes_on_with_new_samples_and_a_shifted_window():
 
 
 def test_a_centred_fit_starts_tucker_on_more_samples_that_are_sparse():
-    cells = pytest.importorskip("scipy.sparse").coo_array(X)
+    cells = pytest.importorskip("scipy", "1.15").sparse.coo_array(X)
     later = lsfast.tucker(cells, 2, absent="zero", init=lsfast.tucker(X[:20], 2, center=0))
     assert later.loss == pytest.approx(lsfast.tucker(X, 2).loss)
 

@@ -181,6 +181,7 @@ def test_annotations_reach_the_scheduler(client, around):
 
 
 @pytest.mark.parametrize(("persisted", "most"), [(True, 2), (False, 8)])
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_many_chunks_make_few_tasks_and_the_same_bits(client, persisted, most, monkeypatch):
     def read(block_id):
         return array[2 * block_id[0] : 2 * block_id[0] + 2]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Alias, Task
+from dask.task_spec import DataNode, GraphNode
 
 # Chunks that must be read are dealt to this many tasks for each thread, to even out their speeds.
 _RUNS_PER_THREAD = 4
@@ -80,7 +80,7 @@ class Planner:
         shared = {key for key, count in n_users.items() if count > 1}
         for own in origins:
             tasks = [self._tasks.get(key) for key in own - shared]
-            if len(own) > _MOST_INLINED or not all(isinstance(t, Task | Alias) for t in tasks):
+            if len(own) > _MOST_INLINED or not all(map(_is_computed, tasks)):
                 return []
         if any(n_users[key] < len(origins) for key in shared):
             return []
@@ -107,3 +107,8 @@ class Planner:
 def _split(numbers: Sequence[int], n_parts: int) -> list[list[int]]:
     length = math.ceil(len(numbers) / n_parts)
     return [list(numbers[first : first + length]) for first in range(0, len(numbers), length)]
+
+
+def _is_computed(node: object) -> bool:
+    """Whether it is a task or an alias, and not data."""
+    return isinstance(node, GraphNode) and not isinstance(node, DataNode)
