@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
+from lsfast._inputs.alignment import check_axis
 from lsfast._results.base import Frozen
 from lsfast._types import Floats
 
@@ -90,20 +91,12 @@ def check_axes(value: AxisNames, name: str, n_axes: int, dims: Sequence[object])
         return ()
     axes = []
     for item in value if isinstance(value, tuple | list) else [value]:
-        if isinstance(item, str):
-            if item not in dims:
-                known = f"its dimensions are {tuple(dims)}" if dims else "it has no dimension names"
-                raise ValueError(f"{name}={item!r} is not a dimension of X: {known}")
-            axes.append(dims.index(item))
-        elif isinstance(item, bool) or not isinstance(item, Integral):
+        if isinstance(item, bool) or not isinstance(item, str | Integral):
             raise TypeError(
                 f"{name} must be None, an axis, a dimension name or a tuple of them, "
                 f"such as {name}={int(name == 'scale')}, not {item!r}"
             )
-        elif not -n_axes <= int(item) < n_axes:
-            raise ValueError(f"{name}={item} is not an axis of X, which has {n_axes}")
-        else:
-            axes.append(int(item) % n_axes)
+        axes.append(check_axis(item, name, n_axes, dims))
     if len(set(axes)) < len(axes):
         raise ValueError(f"{name}={value!r} names an axis twice")
     return tuple(sorted(axes))

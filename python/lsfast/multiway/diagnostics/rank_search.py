@@ -6,7 +6,6 @@ Each has starts of its own, so that the held-out cells cannot leak and the halve
 its effort.
 """
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,7 +13,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsfast import _core
-from lsfast._types import Floats
 from lsfast.multiway.diagnostics.core_consistency import consistency_of
 from lsfast.multiway.diagnostics.options import Fitted, ParafacOptions, Request
 from lsfast.multiway.diagnostics.search import CHECKING, COMPARING, EXACT, Search
@@ -23,6 +21,7 @@ from lsfast.multiway.factors import FIXED, allows_rank
 from lsfast.multiway.parafac import MAX_RANK
 from lsfast.multiway.parafac_result import ParafacResult
 from lsfast.multiway.passes import plain_cells, residual_cells
+from lsfast.multiway.refits import parafac_start
 
 if TYPE_CHECKING:
     from lsfast._core import Cells
@@ -197,16 +196,6 @@ class RankSearch(Search[ParafacResult]):
         return self._training_fits[rank]
 
     def _sketch(self, request: Request, known: ParafacResult, rank: int) -> Fitted[ParafacResult]:
-        start = _grown(known, rank, np.random.default_rng([request.seed, 2, rank]))
+        random = np.random.default_rng([request.seed, 2, rank])
+        start = parafac_start(list(map(np.nan_to_num, known.factors)), known.weights, rank, random)
         return request.fit(rank, _SKETCHING | request.options | {"n_starts": None}, start)
-
-
-def _grown(fit: ParafacResult, rank: int, random: np.random.Generator) -> list[Floats]:
-    """A start of this rank: the fit, and random components a hundredth of its weakest."""
-    n_new = rank - fit.rank
-    first, *others = (
-        np.hstack([factor, random.random((len(factor), n_new)) / math.sqrt(len(factor))])
-        for factor in map(np.nan_to_num, fit.factors)
-    )
-    weights = np.append(fit.weights, np.full(n_new, 0.01 * fit.weights.min()))
-    return [first * weights, *others]
